@@ -18,6 +18,12 @@ MAY_IMPORT = {
     "query": {"model", "relational", "data", "network", "infer", "ground"},
     "text": {"query"},
 }
+BELOW_ENGINES = {*MAY_IMPORT["query"], "query"}
+MAY_IMPORT["lifted"] = MAY_IMPORT["continuous"] = BELOW_ENGINES
+MAY_IMPORT["temporal"] = {*BELOW_ENGINES, "continuous"}
+MAY_IMPORT["statespace"] = {*BELOW_ENGINES, "continuous", "temporal"}
+MAY_IMPORT["analysis"] = MAY_IMPORT["information"] = {*BELOW_ENGINES, "continuous", "analysis"}
+MAY_IMPORT["cases"] = MAY_IMPORT["learn"] = {*BELOW_ENGINES, "continuous", "temporal", "statespace", "cases"}
 STAGES = {*MAY_IMPORT, "api", "draw", "cli", "repl", "magic"}
 
 

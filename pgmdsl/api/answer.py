@@ -6,18 +6,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl.query.results import Result, to_frame, to_pandas
+from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
     import polars as pl
 
 
 class Answer:
-    method = "junction tree"
-    exact = True
-
-    def __init__(self, query: str, content: Result) -> None:
+    def __init__(self, query: str, content: Result, provenance: Provenance) -> None:
         self.query = query
         self.content = content
+        self.provenance = provenance
+        self.method, self.exact, self.diagnostics = provenance.method, provenance.exact, dict(provenance.diagnostics)
 
     @cached_property
     def result(self) -> Any:
@@ -36,7 +36,8 @@ class Answer:
         return answer_html(self.query, self.content)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"query": self.query, "method": self.method, "exact": self.exact, "result": self.result}
+        head = {"query": self.query, "method": self.method, "exact": self.exact, "result": self.result}
+        return {**head, "diagnostics": self.diagnostics} if self.diagnostics else head
 
     def __repr__(self) -> str:
         from pgmdsl.text.answers import render_answer

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.network import Network
+from pgmdsl.api.routes import is_grounding_deferred
 from pgmdsl.check.program import Program
 from pgmdsl.check.queries import check_query, checking_more
 from pgmdsl.data.dataset import Dataset, Statement
 from pgmdsl.diagnostics import Diagnostic, Source, error, listing
-from pgmdsl.ground.evidence import no_evidence, with_evidence
-from pgmdsl.ground.grounding import ground
 from pgmdsl.model.dependencies import dependencies
 from pgmdsl.model.template import Observation
-from pgmdsl.query.normalisers import require_normalisers
+from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_query
@@ -64,10 +63,10 @@ class Model:
         if steps is not None and not self.program.names.uses_time:
             raise error(None, "steps were asked for, but the model has no Time", "a dynamic model has `plate t: Time`")
         dataset = self._dataset([*self._imported_tables, *map(Path, paths)], tables, steps)
-        grounding = ground(self.program.template, dataset.skeleton)
-        require_normalisers(grounding.network)
-        evidence = with_evidence(grounding, no_evidence(grounding.network), dataset.evidence)
-        network = Network(self, grounding, dataset._replace(evidence=()), evidence)
+        instance = Instance.of(self.program.template, dataset.skeleton, dataset.evidence)
+        if not is_grounding_deferred(instance):
+            _ = instance.evidence  # so that errors come now
+        network = Network(self, dataset._replace(evidence=()), instance)
         for amendment in self.program.amendments:
             network = network.amended(amendment)
         return network

@@ -11,23 +11,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.answer import Answer
+from pgmdsl.api.routes import answered
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
 from pgmdsl.check.scope import Scope
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import Diagnostic, Source, error, suggest, unsupported
-from pgmdsl.ground.evidence import Evidence, with_evidence, without_evidence_on
+from pgmdsl.diagnostics import Diagnostic, Source, error, suggest
+from pgmdsl.ground.evidence import Evidence, without_evidence_on
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer import exact
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Query
 from pgmdsl.query.answering import answer, require_values
-from pgmdsl.query.assignments import with_assignments
+from pgmdsl.query.assignments import as_values, with_assignments
 from pgmdsl.query.engines import Exact, completed, explain
 from pgmdsl.query.failures import explained
+from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.normalisers import fully_normalised
+from pgmdsl.query.settings import METHODS, Settings
 from pgmdsl.query.situation import Situation, situate
 from pgmdsl.query.subjects import named_variables
 from pgmdsl.query.summary import summarise
@@ -42,18 +45,25 @@ if TYPE_CHECKING:
     from pgmdsl.draw.picture import Picture
     from pgmdsl.query.samples import Samples
 
-_METHODS = ("auto", "exact")
-_LATER_METHODS = ("bp", "gibbs", "importance")
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
     """`memory` bounds the junction tree, in bytes or as `"4GB"`. By default it is half of what is free."""
 
     model: Model
-    grounding: Grounding
     dataset: Dataset
-    evidence: Evidence
+    instance: Instance
+
+    @property
+    def grounding(self) -> Grounding:
+        return self.instance.grounding
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.instance.evidence
+
+    def with_only(self, evidence: Evidence) -> Network:
+        return replace(self, instance=self.instance.with_only(evidence))
 
     @property
     def warnings(self) -> Sequence[Diagnostic]:
@@ -66,15 +76,15 @@ class Network:
         *,
         method: str = "auto",
         memory: int | str | None = None,
+        time: float | None = None,
+        seed: int = 0,
         memo: exact.Memo | None = None,
     ) -> Answer:
         """A `memo` that is passed to many queries lets each reuse the work of the last."""
         checked = self._checked(query)
-        if method in _LATER_METHODS:
-            raise unsupported(None, f"the method `{method}`", "every answer is exact: leave the method out")
-        if method not in _METHODS:
-            raise error(None, f"there is no method `{method}`", suggest(method, _METHODS, "use `auto` or `exact`"))
-        return Answer(checked.span.text, answer(self.grounding, self.evidence, checked, Exact(_bytes(memory), memo)))
+        return Answer(
+            checked.span.text, *answered(self.instance, checked, settings_of(method, memory, time, seed, memo))
+        )
 
     def explain(self, query: str | tree.Query, *, memory: int | str | None = None) -> exact.Explanation:
         """The plan that a query would follow, without running it."""
@@ -121,17 +131,21 @@ class Network:
         if not hasattr(stated, "items"):
             raise error(None, f"a {type(stated).__name__} is not evidence", 'give a dict such as {"X(ann)": True}')
         attributes = self.model.program.names.attributes
-        evidence = with_assignments(self.grounding, self.evidence, attributes, keyword, stated)
-        return Network(self.model, self.grounding, self.dataset, evidence)
+        stated = dict(stated.items())
+        instance = self.instance.stating(
+            lambda: as_values(self.dataset.skeleton, attributes, keyword, stated),
+            lambda: with_assignments(self.grounding, self.evidence, attributes, keyword, stated),
+        )
+        return replace(self, instance=instance)
 
     def amended(self, statement: tree.Statement) -> Network:
         """This network after a statement of evidence or a `retract`."""
         if isinstance(statement, tree.Retract):
-            return replace(self, evidence=without_evidence_on(self.evidence, self.retracted_by(statement)))
+            return self.with_only(without_evidence_on(self.evidence, self.retracted_by(statement)))
         assert isinstance(statement, tree.Evidence)
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
             observation = check_evidence(statement, Scope(names, names_objects=True))
-        return replace(self, evidence=with_evidence(self.grounding, self.evidence, [Statement(observation)]))
+        return replace(self, instance=self.instance.stating(lambda: [Statement(observation)]))
 
     def retracted_by(self, statement: tree.Retract) -> Ints:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
@@ -206,3 +220,16 @@ class Network:
 
 def _bytes(memory: int | str | None) -> int | None:
     return parse_bytes(memory) if isinstance(memory, str) else memory
+
+
+def settings_of(
+    method: str, memory: int | str | None, time: float | None, seed: int, memo: exact.Memo | None = None
+) -> Settings:
+    if method not in METHODS:
+        hint = suggest(method, METHODS, f"the methods are {', '.join(METHODS)}")
+        raise error(None, f"there is no method `{method}`", hint)
+    if time is not None and not (isinstance(time, int | float) and 0 < time < np.inf):
+        raise error(None, f"the time cannot be {time!r}", "give a number of seconds, above 0")
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
+        raise error(None, f"the seed cannot be {seed!r}", "give a whole number, 0 or more")
+    return Settings(method, _bytes(memory), time, int(seed), memo)

@@ -16,10 +16,10 @@ from pgmdsl.model.types import BOOL, REAL, UNKNOWN, base_of
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
-_KINDS = ("P", "E", "map", "loglik", "logZ")
-_LATER_KINDS = ("filter", "entropy", "information", "independent", "parents", "blanket")
+_KINDS = ("P", "filter", "E", "map", "loglik", "logZ")
+_LATER_KINDS = ("entropy", "information", "independent", "parents", "blanket")
 QUERY_KINDS = (*_KINDS, *_LATER_KINDS)
-_TARGETS = {"P": (1, None), "E": (1, 1), "map": (0, None), "loglik": (0, 0), "logZ": (0, 0)}
+_TARGETS = {"P": (1, None), "filter": (1, None), "E": (1, 1), "map": (0, None), "loglik": (0, 0), "logZ": (0, 0)}
 
 
 @contextmanager
@@ -68,7 +68,7 @@ def _targets(syntax: tree.Query) -> tuple[tree.Expr, ...]:
     if len(syntax.targets) > 1:
         raise error(syntax.span, f"`{kind}` takes no `;`", "separate its variables with commas")
     written = syntax.targets[0] if syntax.targets else ()
-    least, most = (1, 1) if generator and kind in ("P", "E") else _TARGETS[kind]
+    least, most = (1, 1) if generator and kind in ("P", "filter", "E") else _TARGETS[kind]
     if len(written) < least or (most is not None and len(written) > most) or (generator and not written):
         example = {0: f"{kind}()", 1: f"{kind}(X)", None: f"{kind}(X, Y | Z = z)"}[most]
         raise error(syntax.span, f"`{kind}` cannot take {len(written)} expressions here", f"write `{example}`")

@@ -49,7 +49,10 @@ def query(options: Namespace) -> None:
                 None, "there is no query to answer", 'add one, as in `-q "P(X)"`, or a `query` line to the file'
             )
         network = _ground(model, data, options)
-        answers = [network.query(each, method=options.method, memory=memory) for each in queries]
+        answers = [
+            network.query(each, method=options.method, memory=memory, time=options.time, seed=options.seed)
+            for each in queries
+        ]
         if output:
             from pgmdsl.cli.output import write_answers
 

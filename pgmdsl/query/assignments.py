@@ -13,6 +13,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observed
 from pgmdsl.model.types import Finite, label_of
+from pgmdsl.relational.skeleton import Skeleton
 
 _CALL = re.compile(r"\s*(`[^`]+`|[^(]*?)\s*(?:\((.*)\)\s*)?", re.DOTALL)
 _PARENTHESES = re.compile(r"\(((?:`[^`]*`|[^()`])*)\)")
@@ -27,8 +28,7 @@ def with_assignments(
     given: Mapping[str, Any],
 ) -> Evidence:
     """A value of None is unobserved. Variables with no arguments skip the table readers, which are slow to start."""
-    keys, variables, states = [], [], []
-    rows: dict[Attribute, list[tuple[str, list[str]]]] = {}
+    keys, variables, states, others = [], [], [], {}
     for key, value in given.items():
         attribute = attributes.get(key)
         type_ = attribute.type if attribute and not attribute.arguments else None
@@ -38,17 +38,26 @@ def with_assignments(
             variables.append(grounding.blocks[attribute].first)
             states.append(state)
         elif value is not None:
-            attribute, arguments = _parsed(key, value, attributes)
-            rows.setdefault(attribute, []).append((key, [*arguments, label_of(value)]))
+            others[key] = value
     if keys:
         finding = Finding(
             keyword, np.array(variables), np.array(states), lambda row: _span(keys[row], given[keys[row]])
         )
         evidence = with_findings(grounding.network, evidence, [finding])
-    if rows:
-        tables = [_values(Observed(keyword, attribute), each, given, grounding) for attribute, each in rows.items()]
-        evidence = with_evidence(grounding, evidence, tables)
+    if others:
+        evidence = with_evidence(grounding, evidence, as_values(grounding.world.skeleton, attributes, keyword, others))
     return evidence
+
+
+def as_values(
+    skeleton: Skeleton, attributes: Mapping[str, Attribute], keyword: str, given: Mapping[str, Any]
+) -> list[Values]:
+    rows: dict[Attribute, list[tuple[str, list[str]]]] = {}
+    for key, value in given.items():
+        if value is not None:
+            attribute, arguments = _parsed(key, value, attributes)
+            rows.setdefault(attribute, []).append((key, [*arguments, label_of(value)]))
+    return [_values(Observed(keyword, attribute), each, given, skeleton) for attribute, each in rows.items()]
 
 
 def _span(key: str, value: Any) -> Span:
@@ -74,7 +83,7 @@ def _parsed(key: str, value: Any, attributes: Mapping[str, Attribute]) -> tuple[
 
 
 def _values(
-    target: Observed, rows: list[tuple[str, list[str]]], given: Mapping[str, Any], grounding: Grounding
+    target: Observed, rows: list[tuple[str, list[str]]], given: Mapping[str, Any], skeleton: Skeleton
 ) -> Values:
     import polars as pl
 
@@ -84,7 +93,7 @@ def _values(
     def locate(row: int) -> Span:
         return _span(rows[row][0], given[rows[row][0]])
 
-    skeleton, attribute = grounding.world.skeleton, target.attribute
+    attribute = target.attribute
     *columns, last = (Column(pl.Series(cells), locate, is_written=True) for cells in zip(*(row for _, row in rows)))
     keys = [read_keys(column, binder.type, skeleton) for column, binder in zip(columns, attribute.arguments)]
     return Values(target, keys, read_values(last, attribute.type, skeleton), locate)

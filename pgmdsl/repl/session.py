@@ -151,7 +151,7 @@ class Session:
             if np.isin(freed, np.concatenate(stated)).any():
                 retraction = statement if isinstance(statement, tree.Retract) else _retraction(freed, network)
                 amendments += (Amendment(retraction, freed),)
-            network = replace(network, evidence=without_evidence_on(network.evidence, freed))
+            network = network.with_only(without_evidence_on(network.evidence, freed))
         if isinstance(statement, tree.Evidence):
             amendments, network = (*amendments, new), network.amended(statement)
         self._commit(statement.span.text, replace(self.state, amendments=amendments, networks=(base, network)))
@@ -208,7 +208,7 @@ def _amend(state: State, base: Network) -> tuple[Network, Network]:
 def _applied(statement: tree.Evidence | tree.Retract, network: Network) -> Amendment:
     if isinstance(statement, tree.Retract):
         return Amendment(statement, network.retracted_by(statement))
-    alone = replace(network, evidence=no_evidence(network.grounding.network)).amended(statement).evidence
+    alone = network.with_only(no_evidence(network.grounding.network)).amended(statement).evidence
     has_condition = not all(weighting.is_likelihood for weighting in alone.weightings)
     return Amendment(statement, variables_with_evidence(alone), has_condition)
 

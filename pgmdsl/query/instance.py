@@ -1,0 +1,71 @@
+"""A template on one skeleton, with its evidence. It is ground only when something needs the ground network."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import TypeAlias
+
+from pgmdsl.data.dataset import Statement, Values
+from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
+from pgmdsl.ground.grounding import Grounding, ground
+from pgmdsl.model.template import Template
+from pgmdsl.query.normalisers import require_normalisers
+from pgmdsl.relational.skeleton import Skeleton
+
+Stated: TypeAlias = Sequence[Values | Statement]
+
+
+@dataclass(eq=False)
+class _Ground:
+    """Shared by the instances that differ only in their evidence."""
+
+    grounding: Grounding | None = None
+
+
+@dataclass(eq=False)
+class Instance:
+    template: Template
+    skeleton: Skeleton
+    _ground: _Ground
+    _stated: tuple[Callable[[], Stated], ...] | None
+    _evidence: Evidence | None = None
+
+    @staticmethod
+    def of(template: Template, skeleton: Skeleton, stated: Stated) -> "Instance":
+        return Instance(template, skeleton, _Ground(), (lambda: stated,))
+
+    @property
+    def stated(self) -> Stated | None:
+        """All the evidence, in order. None after a retraction, when only `evidence` has it."""
+        return None if self._stated is None else [item for items in self._stated for item in items()]
+
+    @property
+    def is_ground(self) -> bool:
+        return self._evidence is not None
+
+    @property
+    def grounding(self) -> Grounding:
+        if self._ground.grounding is None:
+            grounding = ground(self.template, self.skeleton)
+            require_normalisers(grounding.network)
+            self._ground.grounding = grounding
+        return self._ground.grounding
+
+    @property
+    def evidence(self) -> Evidence:
+        if self._evidence is None:
+            self._evidence = with_evidence(self.grounding, no_evidence(self.grounding.network), self.stated or ())
+        return self._evidence
+
+    def stating(self, items: Callable[[], Stated], applied: Callable[[], Evidence] | None = None) -> "Instance":
+        """With more evidence. `applied` is a quicker way to add it to the ground network."""
+        items = cache(items)
+        stated = None if self._stated is None else (*self._stated, items)
+        if not self.is_ground:
+            items()
+            return replace(self, _stated=stated)
+        applied = applied or partial(with_evidence, self.grounding, self.evidence, items())
+        return replace(self, _stated=stated, _evidence=applied())
+
+    def with_only(self, evidence: Evidence) -> "Instance":
+        return replace(self, _stated=None, _evidence=evidence)
