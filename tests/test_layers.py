@@ -29,7 +29,7 @@ STAGES = {*MAY_IMPORT, "api", "draw", "cli", "repl", "magic"}
 
 @pytest.mark.parametrize("stage", MAY_IMPORT)
 def test_a_stage_imports_only_those_below_it(stage):
-    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "pgmdsl" / stage).glob("*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "pgmdsl" / stage).rglob("*.py"))
     imported = set(re.findall(r"(?:from|import) pgmdsl(?:\.| import )(\w+)", source))
     assert imported & STAGES <= MAY_IMPORT[stage] | {stage}
     assert not re.search(r"\bprint\(", source)

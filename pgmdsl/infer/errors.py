@@ -1,4 +1,4 @@
-"""Why exact inference gives no answer."""
+"""Why inference gives no answer."""
 
 from typing import NamedTuple
 
@@ -37,3 +37,15 @@ class PlanTooLarge(Exception):
     def __str__(self) -> str:
         bound = "" if self.cost.complete else "at least "
         return f"exact inference needs {bound}{self.cost.bytes:,} bytes, and the limit is {self.memory:,}"
+
+
+class NotConverged(Exception):
+    """An approximation has no answer that can be trusted."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        super().__init__(message, hint)
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return self.message

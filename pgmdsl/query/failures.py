@@ -11,7 +11,7 @@ from pgmdsl import progress
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.ground.evidence import place_of
-from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 from pgmdsl.infer.exact import is_possible
 from pgmdsl.network.factors import Role, without
 from pgmdsl.query.situation import Situation
@@ -27,6 +27,8 @@ def explained(situation: Situation, span: Span | None) -> Iterator[None]:
         yield
     except (ImpossibleEvidence, PlanTooLarge) as failure:
         raise _explanation(failure, situation, span) from None
+    except NotConverged as failure:
+        raise error(span, failure.message, failure.hint) from None
 
 
 def _explanation(failure: ImpossibleEvidence | PlanTooLarge, situation: Situation, span: Span | None) -> PgmError:
