@@ -1,0 +1,1 @@
+"""Many independent cases or worlds of one model: reading them, answering them in batches, and spreading them."""

@@ -1,0 +1,173 @@
+"""A table with a row for each case, and its columns as small integers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.data.cells import as_text, clean_text, read_values
+from pgmdsl.data.delimited import Delimited
+from pgmdsl.data.tables import Column, DataTable, converted, open_table, table_of_frame
+from pgmdsl.diagnostics import error
+from pgmdsl.files import TABLE_FORMATS, format_of, is_table_file
+from pgmdsl.model.template import TableFile
+from pgmdsl.model.types import BOOL, Finite, Type, integers
+from pgmdsl.relational.keys import Groups, group_rows
+from pgmdsl.relational.skeleton import Skeleton
+
+_GUARD = r"^'([=+\-@])"  # `pgm` writes an apostrophe before text that a spreadsheet would run
+_BOOL_WORDS = {"true", "false", "yes", "no", "t", "f"}
+_SAMPLE = 2_000  # cells that are likely to show every spelling
+
+
+class CaseTable(DataTable):
+    """Unlike in other tables, a row of blank cells counts: it is a case of which nothing is known."""
+
+    @property
+    def places(self) -> list[int]:
+        """All the columns but those with no name that are empty or, as pandas and R write, number the rows."""
+        return [place for place, header in enumerate(self.headers) if header or self._holds_data(place)]
+
+    def _holds_data(self, place: int) -> bool:
+        column = self.column(place)
+        is_index = place == 0 and column.numbers is not None and bool((np.diff(column.numbers) > 0).all())
+        return not is_index and bool(clean_text(column).is_not_null().any())
+
+    @staticmethod
+    def of(table: DataTable, columns: list[pl.Series], records: Ints | None) -> "CaseTable":
+        cases = CaseTable(table.name, [re.sub(_GUARD, r"\1", each) for each in table.headers], table.read, table.locate)
+        vars(cases)["_content"] = columns if records is None else [each.gather(records) for each in columns], records
+        return cases
+
+
+class _CaseFile(Delimited):
+    def filled_records(self, columns: list[pl.Series]) -> Ints | None:
+        """The records that are not empty lines. With one column, only those at the end are told from blank cells."""
+        count, text = len(columns[0]), self._content.rstrip(b" \r\n")
+        last = count - max(0, self._content.count(b"\n", len(text)) - 1) - self._content.endswith(b"\n ")
+        if len(columns) > 1 and columns[-1].head(last).has_nulls() and re.search(rb"\n[ \r]*\n", text):
+            records = self._records(self._decoded(text))
+            return np.flatnonzero([len(record.fields) > 1 for record in records][1:])
+        return None if last == count else np.arange(last)
+
+
+def open_cases(source: Any) -> CaseTable:
+    """From a path, a polars or pandas frame, or a mapping of names to columns."""
+    if not isinstance(source, str | PathLike):
+        table = table_of_frame("<cases>", source)
+    elif not is_table_file(path := Path(source)):
+        message = f"cannot tell the format of {path}" if path.exists() else f"there is no file or folder {path}"
+        raise error(None, message, f"a table of cases has a name that ends in {', '.join(TABLE_FORMATS)}")
+    elif format_of(path) == ".parquet":
+        table = open_table(TableFile(path))
+    else:
+        text = _CaseFile(TableFile(path))
+        table, columns = DataTable(str(path), text.headers, text.read, text.locate), text.read()
+        return CaseTable.of(table, columns, text.filled_records(columns))
+    return CaseTable.of(table, table.read(), None)
+
+
+class Spellings(NamedTuple):
+    """A column as its distinct cells, so that each is read once."""
+
+    distinct: Column
+    of_row: Ints  # -1 for a null
+
+    @staticmethod
+    def of(column: Column) -> "Spellings":
+        cells = as_text(column.cells) if column.cells.dtype.is_nested() else column.cells
+        for known in (cells.head(_SAMPLE), cells):
+            distinct = known.drop_nulls().unique(maintain_order=True)
+            if (places := _places_among(distinct, cells)).null_count() == cells.null_count():
+                break
+        of_row = places.cast(pl.Int32).fill_null(-1).to_numpy()
+        return Spellings(Column(as_text(distinct), lambda at: column.locate(int(np.argmax(of_row == at)))), of_row)
+
+    def values(self, type_: Type, skeleton: Skeleton) -> Floats:
+        """The value of each distinct cell."""
+        labels, cells = skeleton.finite(type_).labels, self.distinct.cells
+        if cells.str.contains(_GUARD).any():
+            cells = cells.zip_with(cells.is_in(labels), cells.str.replace(_GUARD, "$1"))
+        return read_values(Column(cells, self.distinct.locate), type_, skeleton)
+
+    def codes(self, type_: Type, skeleton: Skeleton) -> Ints:
+        """Each row's state, or -1."""
+        values, domain = self.values(type_, skeleton), skeleton.finite(type_)
+        states = np.where(np.isnan(values), -1, domain.states(np.nan_to_num(values)))
+        return np.append(states, -1).astype(np.min_scalar_type(-len(domain))).take(self.of_row)
+
+
+def _places_among(distinct: pl.Series, cells: pl.Series) -> pl.Series:
+    if cells.dtype == pl.String:
+        return converted(cells, pl.Enum(distinct)).to_physical()
+    if distinct.is_empty():
+        return pl.repeat(None, len(cells), dtype=pl.Int32, eager=True)
+    known, given = distinct.to_physical(), cells.to_physical()
+    if isinstance(cells.dtype, pl.Enum | pl.Categorical | pl.Boolean):
+        known, given = known.cast(pl.UInt32), given.cast(pl.UInt32)
+        lookup = pl.repeat(None, int(given.to_frame().max().item()) + 1, dtype=pl.Int32, eager=True)
+        return lookup.scatter(known, np.arange(len(known), dtype=np.int32)).gather(given)
+    return given.replace_strict(known, np.arange(len(known), dtype=np.int32), default=None)
+
+
+def stacked_codes(columns: Sequence[Ints], count: int) -> Ints:
+    return np.stack(columns) if columns else np.empty((0, count), np.int8)
+
+
+class Coded(NamedTuple):
+    table: CaseTable
+    names: list[str]
+    types: list[Finite]
+    codes: Ints  # (column, case): a position in the column's type, or -1 for a blank
+
+
+def read_coded(source: Any, types: Mapping[str, Finite] = {}) -> Coded:
+    """Every column, with no model to say what it holds. `types` says it for some of them."""
+    table = open_cases(source)
+    names, found, codes = [], [], []
+    for place in table.places:
+        if not (name := table.headers[place]):
+            raise error(table.locate(-1, place), f"column {place + 1} has no name", "name it, or remove it")
+        spellings = Spellings.of(table.column(place))
+        names.append(name)
+        found.append(types[name] if name in types else _type_of(spellings.distinct, table, place))
+        codes.append(spellings.codes(found[-1], Skeleton()))
+    return Coded(table, names, found, stacked_codes(codes, table.height))
+
+
+def _type_of(spellings: Column, table: CaseTable, place: int) -> Finite:
+    text, name = clean_text(spellings).str.replace(_GUARD, "$1"), table.headers[place]
+    labels = text.drop_nulls().unique().sort()
+    if labels.is_empty():
+        raise error(table.locate(-1, place), f"the column `{name}` is blank in every row", "fill it, or remove it")
+    if set(labels.str.to_lowercase()) <= _BOOL_WORDS:
+        return BOOL
+    numbers = labels.cast(pl.Float64, strict=False)
+    if numbers.has_nulls() or not labels.str.contains(r"^-?\d").all():
+        return Finite(tuple(labels), "names")
+    for row in np.flatnonzero(text.str.contains(r"\.\d*[1-9]").fill_null(False).to_numpy())[:1]:
+        message = f"the column `{name}` holds fractions, such as {text[int(row)]}"
+        raise error(spellings.locate(int(row)), message, "cut it into a few ranges, or remove it")
+    if labels.str.contains(r"^-?(0|[1-9]\d{0,14})(\.0*)?$").all():
+        return integers(numbers.cast(pl.Int64).unique().sort().to_list())
+    return Finite(tuple(labels), "names")
+
+
+def distinct_cases(codes: Ints) -> Groups:
+    """The cases that differ, from an array (column, case)."""
+    words: list[Ints] = []
+    room = 0
+    for column in codes:
+        bits = (int(column.max(initial=0)) + 1).bit_length()
+        if bits > room:
+            words.append(np.zeros(codes.shape[1], np.int32))
+            room = 30
+        words[-1] <<= bits
+        words[-1] += column
+        room -= bits
+    return group_rows(words, codes.shape[1])
