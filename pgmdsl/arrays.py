@@ -44,3 +44,16 @@ def assign(store: Array, places: Ints, values: Array) -> tuple[int, float] | Non
 
 def sums_by(groups: Ints, weights: Array, group_count: int) -> Floats:
     return np.bincount(groups, weights, group_count).astype(np.float64, copy=False)
+
+
+def softmax_by(logs: Floats, lengths: Ints) -> tuple[Floats, Floats]:
+    """Each run of logarithms as probabilities, and the logarithm of its total. A run of zeros gives zeros."""
+    if not len(lengths):
+        return np.empty(0), np.empty(0)
+    starts = offsets(lengths)[:-1]
+    peaks = np.maximum(np.maximum.reduceat(logs, starts), -1e300)
+    weights = np.exp(logs - np.repeat(peaks, lengths))
+    totals = np.add.reduceat(weights, starts)
+    weights /= np.repeat(np.maximum(totals, 1), lengths)
+    with np.errstate(divide="ignore"):
+        return weights, peaks + np.log(totals)

@@ -30,6 +30,7 @@ unsigned = np.uint64
 _LOAD_SECONDS = 0.3  # to import numba and load cached kernels
 _STEP_SECONDS = 1e-6  # to interpret one turn of a simple loop
 _WAKE_SECONDS = 0.05  # A signal does not always wake a thread that waits.
+_MOST_THREADS = 4
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 _forced: ContextVar[bool | None] = ContextVar("forced", default=None)
@@ -90,6 +91,11 @@ def is_compiled(steps: float) -> bool:
     if (choice := _forced.get()) is not None:
         return choice
     return _is_loaded or _interpreted_seconds + steps * _STEP_SECONDS > _LOAD_SECONDS
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
 
 
 @contextmanager

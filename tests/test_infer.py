@@ -137,7 +137,7 @@ def test_interpreted_kernels_sweep_cliques_of_several_blocks():
 
 def test_cliques_shared_among_threads_agree_with_enumeration(monkeypatch):
     monkeypatch.setattr(propagate, "_SHARED_CELLS", 300)
-    monkeypatch.setattr(propagate, "_thread_count", lambda: 3)
+    monkeypatch.setattr(propagate, "thread_count", lambda: 3)
     with kernels.forced(compiled=True):
         for seed in range(200):
             check_against_enumeration(*random_case(seed, 5, 12))

@@ -65,17 +65,17 @@ def from_pgmpy(network: Any) -> Model:
     """The model of a pgmpy Bayesian or Markov network."""
     from pgmdsl.formats import peers
 
-    return _of_tables(peers.from_pgmpy(network))
+    return of_tables(peers.from_pgmpy(network))
 
 
 def from_pyagrum(network: Any) -> Model:
     """The model of a pyAgrum Bayesian network or Markov random field."""
     from pgmdsl.formats import peers
 
-    return _of_tables(peers.from_pyagrum(network))
+    return of_tables(peers.from_pyagrum(network))
 
 
-def _of_tables(network: TableNetwork) -> Model:
+def of_tables(network: TableNetwork) -> Model:
     return Model(check_program([], network, _headers_of), ())
 
 

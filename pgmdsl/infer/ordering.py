@@ -35,7 +35,8 @@ class Attempt(NamedTuple):
     seed: int  # zero for no noise in the scores
     cell_limit: float  # give up at a clique with more cells
     step_limit: float  # or after this much work
-    order: Ints = np.empty(0, np.int64)  # if given, it overrules MIN_WEIGHT past `_FREE_BUCKET`
+    order: Ints = np.empty(0, np.int64)  # if given, it overrules MIN_WEIGHT past `_FREE_BUCKET`,
+    is_strict: bool = False  # or everywhere
 
 
 class Elimination(NamedTuple):
@@ -319,7 +320,7 @@ def _eliminate(
         while queue.after[head] == head:
             head += 1
         variable, edges.counts[_LOWEST] = queue.after[head], head - heads
-        if len(attempt.order) and head - heads > _FREE_BUCKET:
+        if len(attempt.order) and (attempt.is_strict or head - heads > _FREE_BUCKET):
             while queue.status[attempt.order[turn]] == _GONE:
                 turn += 1
             variable = attempt.order[turn]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import offsets, runs
+from pgmdsl.arrays import Ints, offsets, runs
 from pgmdsl.infer.chains import order_along_chains
 from pgmdsl.infer.errors import Cost, PlanTooLarge
 from pgmdsl.infer.ordering import FRONTIER, MIN_FILL, MIN_WEIGHT, WEIGHTED_FILL, Attempt, eliminate
@@ -25,6 +25,7 @@ _SEARCH_STEPS = 20_000_000  # the most to spend on restarts
 _LARGE_STEPS = 2_000_000  # for one attempt on a large graph
 _NEAR_MISS = 1_000  # Restarts are not tried on a plan that is further than this factor from fitting.
 _RIVAL = 5  # A heuristic is restarted while its plans are within this factor of the best.
+_RUN_SECONDS, _WORK_SECONDS, _CLIQUE_SECONDS = 4e-4, 1.5e-9, 2e-6
 _ALWAYS_FREE = 1 << 25  # bytes
 _HUB_FACTORS = 24  # A variable in more factors is a hub.
 _SAMPLE_SHARE = 13  # a prime, so as not to fall in step with a template
@@ -142,6 +143,19 @@ def _is_worth_more(best: Plan, steps: int, is_restart: bool, memory: int | None,
         return True
     is_near = best.tree is not None and best.cost.bytes < _NEAR_MISS * memory_limit(memory)
     return is_near and steps < min(_SEARCH_STEPS, work_of(best))
+
+
+def tree_along(graph: Graph, order: Ints) -> Tree:
+    """The tree for an order whose cliques are known to be small."""
+    order = order[np.isin(order, graph.variables)]
+    tree = _try(graph, Attempt(MIN_WEIGHT, 0, math.inf, math.inf, order, is_strict=True)).tree
+    assert tree is not None
+    return tree
+
+
+def seconds_for(tree: Tree) -> float:
+    """About how long both passes take on a slow machine."""
+    return _RUN_SECONDS + tree.work * _WORK_SECONDS + len(tree.cliques.start) * _CLIQUE_SECONDS
 
 
 def work_of(plan: Plan) -> float:

@@ -6,7 +6,6 @@ weight is then its posterior, so the way down needs no scaling, and loses only w
 """
 
 import math
-import os
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -20,10 +19,9 @@ from pgmdsl.infer.small import is_small, sweep_small
 from pgmdsl.infer.sweep import Operands, Space, Visit, list_axes, make_space, sweep
 from pgmdsl.infer.tables import SAFE_FLOOR, Layout, Tables, extremes, lay_out, log_or_minus_infinity, store_logs
 from pgmdsl.infer.tree import Cliques, Tree
-from pgmdsl.kernels import Kernel, helper, is_compiled, unsigned
+from pgmdsl.kernels import Kernel, helper, is_compiled, thread_count, unsigned
 
 _SHARED_CELLS = 2_000_000  # A clique with fewer is not worth waking a thread for.
-_MOST_THREADS = 4
 _LONG_RUN = 20_000_000  # cells
 _STOPPABLE_WORK = 60_000_000  # A pass with less is over before anyone could interrupt it.
 
@@ -133,13 +131,13 @@ class Propagation:
     def _shared_cliques(self) -> set[int]:
         """The summed cliques that are large enough to share among threads."""
         cliques = self._tree.cliques
-        if self._tree.cost.largest < _SHARED_CELLS or _thread_count() == 1 or not is_compiled(self._steps):
+        if self._tree.cost.largest < _SHARED_CELLS or thread_count() == 1 or not is_compiled(self._steps):
             return set()
         large = np.flatnonzero(cliques.cells >= _SHARED_CELLS)
         return set(large[~self._problem.graph.is_maximised[cliques.members[cliques.start[large]]]].tolist())
 
     def _run_shared(self, clique: int, is_down: bool) -> None:
-        parts = _thread_count()
+        parts = thread_count()
         self._spaces += [self._make_space() for _ in range(len(self._spaces), parts)]
         tasks = [_Task(clique, clique + 1, is_down, part, parts) for part in range(parts + 1)]
         cells = self._run(*tasks[:parts])
@@ -161,11 +159,6 @@ class Propagation:
         if empty >= 0:
             raise problem.impossible(cliques.members[cliques.start[empty] : cliques.end[empty]])
         return cells
-
-
-def _thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
 
 
 @helper
