@@ -79,6 +79,16 @@ class Propagation:
     def distribute(self) -> None:
         self._pass(is_down=True)
 
+    def count(self, starts: Ints, cell_count: int) -> Floats:
+        """In place of `distribute`: add each view's posterior into the table at its start, unless that is -1."""
+        first, tables = self._tree.sum_cells, self._layout.tables
+        tables.is_wanted[:] = True
+        counted = np.where(starts >= 0, first + starts + self._problem.views.start[: len(starts)], -1)
+        self._layout = self._layout._replace(tables=tables._replace(counted=counted))
+        self._spaces = [(space._replace(sums=np.zeros(first + cell_count)), rest) for space, rest in self._spaces]
+        self.distribute()
+        return sum((space.sums[first:] for space, _ in self._spaces[1:]), self._spaces[0][0].sums[first:])
+
     @property
     def log_mass(self) -> float:
         in_logs, scale = self._results.in_logs, self._results.scale
@@ -179,6 +189,8 @@ def _list_operands(
         if is_down and not is_maximised and table >= first_message and tables.is_wanted[table - first_message]:
             operands.output[count] = cells
             cells += tables.length[table]
+        elif table < len(tables.counted):
+            operands.output[count] = tables.counted[table]
         floor *= tables.floor[table]
         table, count = tables.next[table], count + 1
     input_end = count
@@ -272,7 +284,7 @@ def _store_outputs(
     for operand in range(count):
         table, source = operands.table[operand], operands.output[operand]
         child, start = table - first_message, views.start[table]
-        if source < 0:
+        if source < 0 or child < 0:
             continue
         is_separator = child < len(tables.first)
         _store_posteriors(tables, views, table, sums, source, is_separator)

@@ -33,6 +33,7 @@ class Tables(NamedTuple):
     is_wanted: Mask  # (clique,): whether it or a clique below it eliminates a target
     posterior: Ints  # (variable,): a target's table
     via: Ints  # (variable,): the message whose separator gives a target's posterior, or 0 if its clique does
+    counted: Ints  # (view,), or empty: where among the sums the way down adds up a factor's posterior, or -1
 
 
 class Layout(NamedTuple):
@@ -59,7 +60,7 @@ def lay_out(problem: Problem, tree: Tree, targets: Ints) -> Layout:
     values = np.zeros(posterior_start + int(np.add.reduce(graph.sizes[targets])))
     first, is_wanted = _ints(clique_count), np.zeros(clique_count, np.bool_)
     posterior, via = _ints(len(graph.sizes)), np.zeros(len(graph.sizes), np.int64)
-    tables = Tables(values, np.empty(count), length, _ints(count), first, is_wanted, posterior, via)
+    tables = Tables(values, np.empty(count), length, _ints(count), first, is_wanted, posterior, via, _ints(0))
     shifts = np.zeros(view_count)
     _load_factors.sized(steps)(factors, problem.states, problem.source, original, tables, views.start, shifts)
     tally = np.zeros(clique_count, np.int64)
