@@ -1,0 +1,1 @@
+"""Learning params from data."""

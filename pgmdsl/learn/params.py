@@ -1,0 +1,118 @@
+"""The params being fitted, laid end to end in one vector."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, sums_by
+from pgmdsl.diagnostics import Span
+from pgmdsl.learn.roles import roles_of
+from pgmdsl.model.declarations import Table
+from pgmdsl.model.template import Template
+from pgmdsl.model.types import Type
+from pgmdsl.relational.evaluate import table_values
+from pgmdsl.relational.frame import Fault, World
+from pgmdsl.relational.skeleton import Skeleton
+
+
+class Param(NamedTuple):
+    """The last axis of a Dist is its outcomes, and so is that of a Prob, which is held as (1 - p, p)."""
+
+    name: str
+    kind: str  # "Real", "Positive", "Prob" or "Dist"
+    labels: Sequence[Sequence[str]]  # for each axis
+    start: Floats  # NaN where it has no value
+    role: str = "count"  # see `roles`
+    span: Span | None = None
+
+    @property
+    def is_chance(self) -> bool:
+        return self.kind in ("Prob", "Dist")
+
+
+class Params:
+    def __init__(self, params: Sequence[Param]) -> None:
+        self.params = tuple(params)
+        self._sizes = np.array([param.start.size for param in params], np.int64)
+        bounds = offsets(self._sizes).tolist()
+        self._slices = {param.name: slice(*bounds[at : at + 2]) for at, param in enumerate(params)}
+        self.size: int = bounds[-1]
+        self.start: Floats = np.concatenate([np.empty(0), *(param.start.ravel() for param in params)])
+        self.is_real, self.is_positive = self.of_kind("Real"), self.of_kind("Positive")
+        self.chances = np.flatnonzero(self.of_kind("Prob", "Dist"))
+        shapes = [param.start.shape for param in params if param.is_chance]
+        widths = np.repeat([shape[-1] for shape in shapes], [int(np.prod(shape[:-1])) for shape in shapes])
+        self._row_of = np.repeat(np.arange(len(widths)), widths.astype(np.int64))
+
+    def slice_of(self, name: str) -> slice:
+        return self._slices[name]
+
+    def shaped(self, param: Param, values: Floats) -> Floats:
+        """The param's part of the vector, as the model indexes it."""
+        own = values[self.slice_of(param.name)].reshape(param.start.shape)
+        return own[..., 1] if param.kind == "Prob" else own
+
+    def of_kind(self, *kinds: str) -> Mask:
+        return np.repeat(np.array([param.kind in kinds for param in self.params], bool), self._sizes)
+
+    def in_role(self, *roles: str) -> Mask:
+        return np.repeat(np.array([param.role in roles for param in self.params], bool), self._sizes)
+
+    def row_totals(self, chances: Floats) -> Floats:
+        """For numbers in the places `self.chances`: the sum over the distribution that each is in."""
+        return sums_by(self._row_of, chances, 0)[self._row_of]
+
+    def normalised(self, values: Floats) -> Floats:
+        if len(self.chances):
+            values = values.copy()
+            values[self.chances] /= self.row_totals(values[self.chances])
+        return values
+
+    @property
+    def neutral(self) -> Floats:
+        """Where a fit starts if nothing is said: uniform chances, weights and means of 0, and 1 for a Positive."""
+        return self.normalised(np.where(self.is_real, np.where(self.in_role("weight", "mean"), 0.0, 0.1), 1.0))
+
+    @property
+    def filled(self) -> Floats:
+        return np.where(np.isnan(self.start), self.neutral, self.start)
+
+
+def params_of(template: Template, skeletons: Sequence[Skeleton], fix: Collection[str] = ()) -> Params:
+    """The params that the model reads. One that a class indexes ranges over the objects of all the skeletons."""
+    return Params([_param(table, role, skeletons) for table, role in roles_of(template, fix).items()])
+
+
+def _param(table: Table, role: str, skeletons: Sequence[Skeleton]) -> Param:
+    labels = [list(dict.fromkeys(x for each in skeletons for x in _labels(axis, each))) for axis in table.axes]
+    start = np.full([len(axis) for axis in labels], np.nan)
+    for skeleton in skeletons:
+        try:
+            own = table_values(table, World(skeleton))
+        except Fault as fault:
+            raise fault.as_error() from None
+        there = np.ix_(*(skeleton.positions(axis, skeleton.values(axis)) for axis in table.axes))
+        start[np.ix_(*(_among(axis, skeleton, known) for axis, known in zip(table.axes, labels)))] = own[there]
+    if table.kind == "Prob":
+        labels, start = [*labels, ["false", "true"]], np.stack([1 - start, start], axis=-1)
+    return Param(table.name, table.kind, labels, start, role, table.span)
+
+
+def _labels(axis: Type, skeleton: Skeleton) -> Sequence[str]:
+    return skeleton.finite(axis).labels
+
+
+def _among(axis: Type, skeleton: Skeleton, labels: Sequence[str]) -> Ints:
+    place = {label: at for at, label in enumerate(labels)}
+    return np.array([place[label] for label in _labels(axis, skeleton)], np.int64)
+
+
+def places_of(table: Table, skeleton: Skeleton, params: Params) -> Ints:
+    """For each cell of the table on this skeleton, its place in the vector; 0 for objects outside a subclass."""
+    param = next(param for param in params.params if param.name == table.name)
+    numbers = params.shaped(param, np.arange(params.size, dtype=np.float64))
+    places = np.zeros([skeleton.extent(axis) for axis in table.axes], np.int64)
+    there = np.ix_(*(skeleton.positions(axis, skeleton.values(axis)) for axis in table.axes))
+    places[there] = numbers[np.ix_(*(_among(axis, skeleton, known) for axis, known in zip(table.axes, param.labels)))]
+    return places

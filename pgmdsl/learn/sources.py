@@ -1,0 +1,86 @@
+"""What the fitting loop asks of the data: the log likelihood and its slopes, for any values of the params."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Protocol
+
+from pgmdsl.arrays import Floats
+from pgmdsl.query.settings import Provenance
+
+
+class OutOfRange(Exception):
+    """At these values the model is not defined, as when a probability leaves [0, 1]. It holds a `PgmError`."""
+
+
+def together(first: Provenance, second: Provenance) -> Provenance:
+    methods = dict.fromkeys(method for each in (first, second) for method in each.method.split(" + "))
+    if len(methods) > 1:
+        methods.pop("counting", None)
+    return Provenance(" + ".join(methods), first.exact and second.exact, {**first.diagnostics, **second.diagnostics})
+
+
+@dataclass(frozen=True)
+class Score:
+    """A slope is by the value for a Real, and by its logarithm otherwise: for a chance, it is the expected count.
+
+    The last three come only with `detail`, and only from sources that know them.
+    """
+
+    log_likelihood: float
+    slopes: Floats
+    provenance: Provenance
+    curvature: Floats | None = None  # roughly, the second derivatives, with their sign changed
+    exposure: Floats | None = None  # for a rate or a spread, what its slope subtracts; for a mean, the weight on it
+    normal_matrix: Any = None  # sparse: the normal equations of the means
+
+    def __add__(self, other: Score) -> Score:
+        details = (a if b is None else b if a is None else a + b for a, b in zip(self._details, other._details))
+        provenance = together(self.provenance, other.provenance)
+        return Score(self.log_likelihood + other.log_likelihood, self.slopes + other.slopes, provenance, *details)
+
+    def __mul__(self, count: float) -> Score:
+        details = (None if each is None else each * abs(count) for each in self._details)
+        return Score(self.log_likelihood * count, self.slopes * count, self.provenance, *details)
+
+    @property
+    def _details(self) -> tuple[Any, ...]:
+        return self.curvature, self.exposure, self.normal_matrix
+
+
+@dataclass(frozen=True)
+class Traits:
+    has_em: bool = True  # the likelihood has no normaliser that depends on the params
+    is_complete: bool = False  # nothing is summed out
+    is_latent: bool = False  # some attribute is never observed, so there may be many optima
+    objective: str = "likelihood"
+
+    def __add__(self, other: Traits) -> Traits:
+        return Traits(
+            self.has_em and other.has_em,
+            self.is_complete and other.is_complete,
+            self.is_latent and other.is_latent,
+            other.objective if self.objective == "likelihood" else self.objective,
+        )
+
+
+class Source(Protocol):
+    @property
+    def traits(self) -> Traits: ...
+
+    def score(self, values: Floats, detail: bool = False) -> Score:
+        """Raises `ImpossibleEvidence` or `OutOfRange` for values that are of no use."""
+
+
+class Summed:
+    """Independent parts of the data."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+        self.traits: Traits = reduce(operator.add, (source.traits for source in sources))
+
+    def score(self, values: Floats, detail: bool = False) -> Score:
+        return reduce(operator.add, (source.score(values, detail) for source in self._sources))
