@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.factors import potentials_of, without
 from pgmdsl.network.graph import Graph, Pairs, cliques, distinct
+from pgmdsl.network.network import Network
 from pgmdsl.query.situation import Situation, situate
 
 if TYPE_CHECKING:
@@ -48,15 +50,19 @@ def to_networkx(grounding: Grounding, evidence: Evidence) -> nx.Graph[str]:
     return result
 
 
+def variable_names(network: Network) -> list[str]:
+    """The name of every named variable. Two that are written alike are an error."""
+    names = [name for block in network.blocks for name in block.names(np.arange(block.size))]
+    if len(set(names)) < len(names):
+        message = f"two variables are both written {Counter(names).most_common(1)[0][0]}"
+        raise error(None, message, "rename the objects whose ids hold commas")
+    return names
+
+
 def _add_nodes(result: nx.Graph[str], situation: Situation) -> list[str]:
-    names: list[str] = []
-    forced = set(situation.evidence.forced.tolist())
+    names, forced = variable_names(situation.network), set(situation.evidence.forced.tolist())
     for block in situation.network.blocks:
-        names += block.names(np.arange(block.size))
         for variable, state in enumerate(situation.states[block.variables].tolist(), block.first):
-            if names[variable] in result:
-                hint = "rename the objects whose ids hold commas"
-                raise error(None, f"two variables are both written {names[variable]}", hint)
             result.add_node(
                 names[variable],
                 attribute=block.name,
@@ -69,9 +75,13 @@ def _add_nodes(result: nx.Graph[str], situation: Situation) -> list[str]:
 
 def _moral_edges(graph: Graph, parents: Pairs) -> Pairs:
     families = distinct(parents, Pairs(parents.first, parents.first))
-    scopes = graph.scopes(potentials_of(graph.factors))
-    sizes = np.concatenate([np.bincount(families.first), np.bincount(scopes.first)])
+    return bounded_cliques(families, graph.scopes(potentials_of(graph.factors)))
+
+
+def bounded_cliques(*scopes: Pairs) -> Pairs:
+    """Each two variables that share a scope. Too many are an error."""
+    sizes = np.concatenate([np.bincount(each.first) for each in scopes])
     if (count := int((sizes * (sizes - 1) // 2).sum())) > MOST_MORAL_EDGES:
         message = f"the undirected graph has up to {count:,} edges; the limit is {MOST_MORAL_EDGES:,}"
         raise error(None, message, "a factor joins every two of its variables: ground a part of the data")
-    return distinct(cliques(families), cliques(scopes))
+    return distinct(*map(cliques, scopes))

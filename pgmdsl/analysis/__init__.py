@@ -1,0 +1,1 @@
+"""Reasoning about structure: independence, I-maps and equivalence."""

@@ -1,0 +1,25 @@
+"""The ways into analysis. They import it only when they are called, so that a small query does not pay for it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pgmdsl.api.network import settings_of
+
+if TYPE_CHECKING:
+    from pgmdsl.api.analysis import Analysis
+
+
+def analyze(source: Any, *, memory: int | str | None = None, data: Sequence[str | PathLike[str]] = ()) -> Analysis:
+    """The analysis of a network, a model or its files, a table of cases, a networkx graph, or `"A -> B, B -- C"`.
+
+    `data` are the tables for a model that is not yet ground, be it this one or one that it is compared with.
+    """
+    from pgmdsl.api.analysed import source_of
+    from pgmdsl.api.analysis import Analysis
+
+    paths = list(map(Path, data))
+    return Analysis(source_of(source, paths), settings_of("auto", memory, None, 0), paths)

@@ -1,0 +1,87 @@
+"""The tasks of `pgm analyze` and `:analyze`: their options, running one, and saving what it gives."""
+
+from argparse import SUPPRESS, ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from pgmdsl.api import structure_tasks
+from pgmdsl.api.analysis import Analysis
+from pgmdsl.api.answer import Answer
+from pgmdsl.api.graphs import Graph
+from pgmdsl.api.network import Network
+from pgmdsl.api.task import Task
+from pgmdsl.diagnostics import Diagnostic, error, suggest
+from pgmdsl.draw.picture import FORMATS
+from pgmdsl.files import TABLE_FORMATS
+from pgmdsl.text.answers import render_answer
+from pgmdsl.text.summary import render_summary
+
+TASKS = {task.name: task for task in (*structure_tasks.TASKS,)}
+
+
+def task_named(name: str, where_listed: str) -> Task:
+    if name not in TASKS:
+        raise error(None, f"there is no analysis `{name}`", suggest(name, TASKS, f"`{where_listed}` lists them"))
+    return TASKS[name]
+
+
+def usage_rows() -> list[tuple[str, str]]:
+    return [(f"{task.name} {task.about}".strip(), task.purpose) for task in TASKS.values()]
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise error(None, message, " ".join(self.format_usage().split()))
+
+
+def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParser:
+    description = f"{task.purpose[0].upper()}{task.purpose[1:]}."
+    parser = _Parser(f"{command} {task.name}", description=description, add_help=add_help, allow_abbrev=False)
+    parser.add_argument("about", nargs="*", metavar=task.about.strip("[]") or "-", help=None if task.about else SUPPRESS)
+    for flag, value, purpose, type_ in task.options:
+        details: dict[str, Any] = {"action": "store_true"} if type_ is bool else {"metavar": value, "type": type_}
+        parser.add_argument(flag, help=purpose, default=SUPPRESS, **details)
+    parser.add_argument("-o", "--output", metavar="FILE", help="write a picture, a network or a table, by its ending")
+    return parser
+
+
+def run_task(task: Task, analysis: Analysis, options: Namespace) -> Answer | Network:
+    about = " ".join(options.about).strip()
+    if about and not task.about:
+        raise error(None, f"`{task.name}` takes nothing after it, and got `{about}`", "files come before its name")
+    if not about and task.about and not task.about.startswith("["):
+        raise error(None, f"`{task.name}` needs more", f'write `{task.name} "{task.about}"`')
+    names = (option.flag.lstrip("-").replace("-", "_") for option in task.options)
+    return task.run(analysis, about, **{name: getattr(options, name) for name in names if name in options})
+
+
+def answer_of(outcome: Answer | Network) -> Answer | None:
+    """A converted network brings a report of what was done."""
+    return outcome if isinstance(outcome, Answer) else getattr(outcome, "report", None)
+
+
+def as_text(outcome: Answer | Network, most_rows: int | None) -> Iterator[str]:
+    if (answer := answer_of(outcome)) is not None:
+        return render_answer(answer.query, answer.content, most_rows)
+    return iter(render_summary(as_json(outcome)))
+
+
+def as_json(outcome: Answer | Network) -> dict[str, Any]:
+    if (answer := answer_of(outcome)) is not None:
+        return answer.to_dict()
+    assert isinstance(outcome, Network)
+    return outcome.summary()
+
+
+def save_outcome(outcome: Answer | Network, path: Path) -> Sequence[Diagnostic]:
+    """Write a picture or a network. Returns what the file leaves out."""
+    if isinstance(outcome, Graph):
+        return outcome.save(path)
+    if path.suffix.lower() in FORMATS and hasattr(outcome, "draw"):
+        outcome.draw().save(path)
+        return ()
+    if isinstance(outcome, Network):
+        return outcome.export(path)
+    endings = [*TABLE_FORMATS, *(FORMATS if hasattr(outcome, "draw") else ())]
+    raise error(None, f"this answer cannot be written to {path}", f"end its name in {', '.join(endings)}")

@@ -1,0 +1,93 @@
+"""`pgm analyze FILE... TASK [ABOUT] [OPTIONS]`"""
+
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from pgmdsl import api
+from pgmdsl.analysis.notation import is_graph_text
+from pgmdsl.api import tasks
+from pgmdsl.api.analysis import Analysis
+from pgmdsl.api.analyzing import analyze
+from pgmdsl.api.task import Task
+from pgmdsl.cli.commands import _ground, _load, _new_path, _warn
+from pgmdsl.cli.status import showing_progress
+from pgmdsl.diagnostics import error
+from pgmdsl.files import TABLE_FORMATS, is_table_file
+from pgmdsl.text.layout import table
+
+_MOST_ROWS_ON_A_TERMINAL = 50
+_USAGE = """usage: pgm analyze FILE... TASK [ABOUT] [OPTIONS]
+
+FILE is a model with its data, one table of cases, or a graph such as "A -> B <- C, B -- D".
+`pgm analyze TASK --help` lists a task's options. The tasks:
+"""
+
+
+def run(words: list[str]) -> int:
+    at = next((at for at, word in enumerate(words) if word in tasks.TASKS), None)
+    if at is None:
+        return _without_a_task(words)
+    task = tasks.TASKS[words[at]]
+    options = _with_common_options(tasks.parser_for(task, "pgm analyze FILE...")).parse_intermixed_args(words[at + 1 :])
+    options = _files_parser().parse_intermixed_args(words[:at], options)
+    output = _new_path(options) if options.output else None
+    with showing_progress():
+        outcome = tasks.run_task(task, _analysis(task, options), options)
+        if output:
+            _write(outcome, output)
+    if options.json:
+        print(json.dumps(tasks.as_json(outcome)))
+    else:
+        print("\n".join(tasks.as_text(outcome, _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None)))
+    sys.stdout.flush()
+    return 0
+
+
+def _without_a_task(words: Sequence[str]) -> int:
+    if not words or {"-h", "--help"} & set(words):
+        print(_USAGE, *table(list(zip(*tasks.usage_rows())), "<<"), sep="\n")
+        return 0
+    for word in words:
+        if word.replace("-", "").isalpha() and not word.startswith("-") and not Path(word).exists():
+            tasks.task_named(word, "pgm analyze --help")
+    raise error(None, "there is no task after the files", "add one, such as `graph`; `pgm analyze --help` lists them")
+
+
+def _with_common_options(parser: ArgumentParser) -> ArgumentParser:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--steps", type=int, metavar="N", help="the number of time slices")
+    parser.add_argument("--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="set a const")
+    parser.add_argument("--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
+    return parser
+
+
+def _files_parser() -> ArgumentParser:
+    parser = ArgumentParser("pgm analyze", usage="pgm analyze FILE... TASK [ABOUT] [OPTIONS]")
+    parser.add_argument("files", nargs="*")
+    return _with_common_options(parser)
+
+
+def _analysis(task: Task, options: Namespace) -> Analysis:
+    files = options.files
+    if not files:
+        if task.needs_source:
+            hint = f"the files come first, as in `pgm analyze model.pgm {task.name}`"
+            raise error(None, "there is nothing to analyse", hint)
+        return analyze(api.loads(""), memory=options.memory)
+    if len(files) == 1 and (is_table_file(Path(files[0])) or is_graph_text(files[0])):
+        return analyze(files[0], memory=options.memory)
+    model, data = _load(options)
+    return analyze(_ground(model, data, options), memory=options.memory, data=data)
+
+
+def _write(outcome: api.Answer | api.Network, path: Path) -> None:
+    if path.suffix.lower() in TABLE_FORMATS and (answer := tasks.answer_of(outcome)) is not None:
+        from pgmdsl.cli.output import write_answers
+
+        write_answers([answer], path)
+    else:
+        _warn(tasks.save_outcome(outcome, path))
+    print(f"wrote {path}", file=sys.stderr)
