@@ -1,0 +1,154 @@
+"""Distributions and expectations of expressions, under one body of evidence."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from pgmdsl.arrays import Array, Floats, Ints, sums_by
+from pgmdsl.lifted.counting import Budget, Counted, count, planned, possible_values
+from pgmdsl.lifted.kinds import ORDERINGS, Kinds, compares_objects, ordered_pairs
+from pgmdsl.lifted.parts import Part, alone, split
+from pgmdsl.lifted.populations import populations_of, roots
+from pgmdsl.lifted.tables import Tables
+from pgmdsl.lifted.terms import Hiding, NotLiftable, Term, aggregates, substituted, summands
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.types import Type
+from pgmdsl.relational.evaluate import truth
+from pgmdsl.relational.frame import Frame
+from pgmdsl.relational.keys import group_rows
+
+_T = TypeVar("_T")
+
+
+class Impossible(Exception):
+    """The total weight is zero."""
+
+
+@dataclass
+class Asking:
+    whole: Part
+    budget: Budget
+    _is_possible: bool = False
+
+    def log_mass(self) -> Array:
+        total = sum((count(Tables(part), self.budget).log_mass for part in split(self.whole)), np.zeros(()))
+        if total == -np.inf:
+            raise Impossible
+        return total
+
+    def asked_part(self, targets: Sequence[Term]) -> Part:
+        """The other parts cannot change the answer, unless they are impossible."""
+        part, *others = split(self.whole._replace(targets=targets))
+        if not (self._is_possible or all(self._has_mass(Tables(other)) for other in others)):
+            raise Impossible
+        self._is_possible = True
+        return part
+
+    def _has_mass(self, tables: Tables) -> bool:
+        if not tables.readers and np.isfinite(tables.pair_weights()[1]).all():
+            return any(weighing.census.length for weighing in planned(tables, Budget(np.inf)))
+        return bool(count(tables, self.budget).log_mass > -np.inf)
+
+    def _counted(self, tables: Tables) -> Counted:
+        if (counted := count(tables, self.budget)).log_mass == -np.inf:
+            raise Impossible
+        return counted
+
+    def joint(self, exprs: Sequence[ex.Expr]) -> tuple[list[Floats], Floats]:
+        """Of expressions about named objects: the value of each in every outcome, and the outcomes' probabilities."""
+        counted = self._counted(Tables(self.asked_part([Term((), (), expr) for expr in exprs])))
+        return counted.values, counted.probabilities
+
+    def support(self, term: Term) -> Floats:
+        """The values that it can take, whatever the evidence. It is an error if it can have none."""
+        hidden = Hiding().of(term)
+        if not term.binders:
+            return np.unique(possible_values(Tables(alone(self.whole.world, [], [hidden])), self.budget))
+        tables = Tables(alone(self.whole.world, [], [hidden]))
+        values = (
+            tables.population_of(term)
+            .scene(tables.part, tables.globals)
+            .values(hidden.value, {term.binders[0]: 0}, term.guard, np.nan)
+        )
+        return np.unique(values[~np.isnan(values)])
+
+    def is_about_cells(self, term: Term) -> bool:
+        """Whether one object's cell and the global state give its value."""
+        return len(term.binders) == 1 and not aggregates(split(self.whole._replace(targets=[term]))[0].targets[0].value)
+
+    def by_kind(self, term: Term) -> tuple[Kinds, Ints, Floats, Floats]:
+        """For a term about cells: the kinds, and then the kind, the value and the probability of each outcome."""
+        tables = Tables(self.asked_part([term]))
+        population, (target,) = tables.population_of(term), tables.part.targets
+        posteriors = self._counted(tables).cells[tables.populations.index(population)]
+        values = population.scene(tables.part, tables.globals).values(target.value, {term.binders[0]: 0}, term.guard)
+        where = np.nonzero(posteriors)
+        return population.kinds, where[1], np.broadcast_to(values, posteriors.shape)[where], posteriors[where]
+
+    def by_orbit(self, term: Term, frame: Frame, ask: Callable[[ex.Expr], _T]) -> tuple[Ints, list[_T]]:
+        """Ask about one row of each set that the model cannot tell apart. Returns each row's set, and the answers."""
+        kinds, skeleton = self._kinds(term), frame.world.skeleton
+        objects = [skeleton.positions(type_, frame[b.slot]) for type_, b in zip(roots(term.binders), term.binders)]
+        columns: list[Array] = [each.of_object[own] for each, own in zip(kinds, objects)]
+        if len(kinds) == 2 and kinds[0] is kinds[1]:
+            columns.append(np.sign(objects[0] - objects[1]))
+        if not frame.size:
+            self._counted(Tables(self.asked_part([term])))
+        orbits, answers = group_rows(columns, frame.size), []
+        for row in orbits.first.tolist():
+            named = {b.slot: ex.constant(float(frame[b.slot][row]), b.type, term.value.span) for b in term.binders}
+            spent = self.budget.spent
+            answers.append(ask(substituted(term.value, named)))
+            left = len(orbits.first) - len(answers)
+            self.budget.expect((self.budget.spent - spent) * left, f"{len(orbits.first):,} kinds of instance")
+        return np.array(orbits.of_row), answers
+
+    def _kinds(self, term: Term) -> list[Kinds]:
+        for part in (part for aggregate in aggregates(term.value) for part in aggregate.walk()):
+            if isinstance(part, ex.Apply) and part.operator in ORDERINGS and compares_objects(part):
+                raise NotLiftable(part.span, "this depends on the order in which the objects are listed")
+        found: dict[Type, Kinds] = {each.type: each.kinds for each in populations_of(self.asked_part([term]), 1)}
+        return [found[type_] for type_ in roots(term.binders)]
+
+    def expectation(self, expr: ex.Expr) -> float:
+        return sum(map(self._expected_sum, summands(Term((), (), expr))))
+
+    def _expected_sum(self, term: Term) -> float:
+        if not term.binders:
+            self.support(term)
+            (values,), chances = self.joint([term.value])
+            return float(values @ chances)
+        if self.is_about_cells(term):
+            self.support(term)
+            kinds, kind_of, values, chances = self.by_kind(term)
+            return float(kinds.sizes[kind_of] @ (values * chances))
+        frame, counts = self.assignments(term)
+        orbit_of, means = self.by_orbit(term, frame, self.expectation)
+        return float(counts @ np.array(means)[orbit_of])
+
+    def assignments(self, term: Term) -> tuple[Frame, Array]:
+        """One of each set of the term's assignments that cannot be told apart, and the sizes of the sets."""
+        positions, counts = _orbits(self._kinds(term), self.budget)
+        world = self.whole.world
+        columns = {b.slot: world.skeleton.values(t)[p] for b, t, p in zip(term.binders, roots(term.binders), positions)}
+        frame = Frame(world, len(counts), columns, term.binders)
+        passes = truth(term.guard, frame)
+        return frame.where(passes), counts[passes]
+
+
+def _orbits(kinds: list[Kinds], budget: Budget) -> tuple[list[Ints], Array]:
+    first, last = kinds[0], kinds[-1]
+    if len(kinds) == 1:
+        return [first.first], first.sizes
+    budget.expect(len(first.sizes) * len(last.sizes) * 1e-2, f"{len(first.sizes) * len(last.sizes):,} kinds of pair")
+    if first is not last:
+        own, other = np.divmod(np.arange(len(first.sizes) * len(last.sizes)), len(last.sizes))
+        return [first.first[own], last.first[other]], first.sizes[own] * last.sizes[other]
+    members = (first.of_object == kind for kind in range(len(first.sizes)))
+    before = np.array([sums_by(first.of_object, np.cumsum(each) - each, len(first.sizes)) for each in members])
+    own, other = ordered_pairs(first)
+    early, late, counts = first.first[own], first.last[other], before[own, other]
+    positions = [np.concatenate([early, late, first.first]), np.concatenate([late, early, first.first])]
+    return positions, np.concatenate([counts, counts, first.sizes])

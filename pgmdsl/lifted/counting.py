@@ -1,0 +1,159 @@
+"""The sum over all global states and histograms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from math import log10
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.arrays import Array, Floats, Ints, sums_by
+from pgmdsl.lifted.histograms import Multinomial, TwoWays
+from pgmdsl.lifted.logs import Wide, log_sums, relative, times
+from pgmdsl.lifted.tables import Tables
+from pgmdsl.lifted.terms import NotLiftable
+from pgmdsl.lifted.weighing import Weighing, weighings
+from pgmdsl.relational.draws import comparable
+from pgmdsl.relational.keys import group_rows
+
+_NEGLIGIBLE = 800  # A histogram whose log weight is so far below another's has a share too small for a float to hold.
+_STEP_SECONDS = 1.5e-8
+_STATE_SECONDS = 2e-3
+
+
+class Planned(Exception):
+    """Ends a query that was only to be planned."""
+
+
+@dataclass
+class Budget:
+    """The work that is allowed and done, estimated in seconds from sizes alone, so that the choice can be repeated."""
+
+    allowed: float
+    only_plans: bool = False
+    spent: float = 0.0
+    objects: int = 0
+    histograms: int = 0
+    global_states: int = 0
+    kinds: int = 0
+    classes: int = 0
+
+    def charge(self, tables: Tables, each: Sequence[Weighing], is_answer: bool = True) -> None:
+        self.histograms, self.global_states = sum(weighing.census.length for weighing in each), tables.count
+        self.objects = sum(len(population.objects) for population in tables.populations)
+        self.kinds = sum(len(population.kinds.sizes) for population in tables.populations)
+        self.classes = max((len(weighing.census.examples) for weighing in each), default=0)
+        steps = min(sum(weighing.steps for weighing in each), 10**30) + 2 * self.objects
+        count = f"{self.histograms:,}" if self.histograms < 10**15 else f"over 1e{int(log10(self.histograms))}"
+        self.expect(seconds := steps * _STEP_SECONDS + (len(each) + 2) * _STATE_SECONDS, f"{count} histograms to sum")
+        self.spent += seconds
+        if self.only_plans and is_answer and tables.part.attributes:
+            raise Planned
+
+    def expect(self, seconds: float, what: str) -> None:
+        if self.spent + seconds > self.allowed:
+            raise NotLiftable(None, f"there are {what}, too many for {self.allowed:g} s")
+
+
+class Counted(NamedTuple):
+    log_mass: Array
+    values: list[Floats]  # for each target that is about no particular object, its value in each outcome
+    probabilities: Floats  # (outcome,)
+    cells: list[Floats]  # for each population, (global state, kind, cell of a kind): the joint posterior of one object
+
+
+class _Piece(NamedTuple):
+    """Some histograms of one global state. Weights are relative to `exp(scale)`."""
+
+    scale: Array
+    values: list[Floats]
+    weights: Floats
+    cells: Floats | None  # (cell,): weighted counts of objects
+
+
+def planned(tables: Tables, budget: Budget) -> list[Weighing]:
+    found = weighings(tables, *tables.pair_weights())
+    budget.charge(tables, found)
+    return found
+
+
+def count(tables: Tables, budget: Budget) -> Counted:
+    plan, wants_cells = planned(tables, budget), any(reader.term.binders for reader in tables.targets)
+    found = [(weighing, piece) for weighing in plan for piece in _pieces(weighing, wants_cells)]
+    if not found:
+        return Counted(np.array(-np.inf, Wide), [], np.empty(0), [])
+    top = max(piece.scale for _, piece in found)
+    shares = [float(np.exp(piece.scale - top)) for _, piece in found]
+    weights = np.concatenate([piece.weights * share for (_, piece), share in zip(found, shares)])
+    values, total = [np.concatenate(each) for each in zip(*(piece.values for _, piece in found))], weights.sum()
+    cells = [np.zeros(each.shape) for each in tables.cells] if wants_cells else []
+    for (weighing, piece), share in zip(found, shares):
+        for number, posteriors in enumerate(cells):
+            assert piece.cells is not None
+            live, sizes = weighing.census.cells, weighing.census.sizes
+            own = live.population == number
+            posteriors[weighing.state, live.kind[own], live.state[own]] += (
+                (piece.cells / sizes[live.group])[own] * share / total
+            )
+    return Counted(top + np.log(total), *_merged(tables, values, weights / total), cells)
+
+
+def possible_values(tables: Tables, budget: Budget) -> list[Floats]:
+    """Evaluate every term and target for all counts, whatever they weigh. Returns the targets' joint values."""
+    pairs = np.zeros((tables.count, tables.face_count, tables.face_count), Wide)
+    plan, found = weighings(tables, np.zeros(tables.count, Wide), pairs), []
+    budget.charge(tables, plan, is_answer=False)
+    for weighing in plan:
+        for totals, _ in weighing.histograms():
+            weighing.of_histograms(totals)
+            weighing.of_cells(totals)
+            found.append(_merged(tables, weighing.targets(totals), np.ones(len(totals)))[0])
+    return [np.concatenate(each) for each in zip(*found)]
+
+
+def _merged(tables: Tables, values: list[Floats], weights: Floats) -> tuple[list[Floats], Floats]:
+    types = (reader.term.value.type for reader in tables.targets if not reader.term.binders)
+    first, of_row = group_rows([comparable(each, type_) for each, type_ in zip(values, types)], len(weights))
+    return [each[first] for each in values], sums_by(of_row, weights, len(first))
+
+
+def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
+    census, best, done = weighing.census, np.array(-np.inf, Wide), 0
+    for totals, counts in weighing.histograms():
+        if done:
+            progress.report(f"counting objects: {done / census.length:.0%}")
+        done += len(totals)
+        cell_logs = weighing.of_cells(totals)
+        slot_logs = log_sums(cell_logs, census.slot_starts)
+        logs = weighing.of_histograms(totals) + times(census.fixed_sizes, slot_logs[:, census.fixed_slots]).sum(axis=1)
+        axes = list(zip(census.axes, counts))
+        direct = [(axis, own) for axis, own in axes if isinstance(axis, Multinomial)]
+        tilted = [(axis, axis.tilted(own, slot_logs)) for axis, own in axes if isinstance(axis, TwoWays)]
+        logs = sum((axis.log_weights(own, slot_logs) for axis, own in direct), logs)
+        logs = sum((each.bounds for _, each in tilted), logs)
+        best = np.maximum(best, logs.max())
+        if not len(rows := np.flatnonzero(logs > best - _NEGLIGIBLE)):
+            continue
+        refined = [(axis, *each.refined(rows)) for axis, each in tilted]
+        logs = sum((correction for _, correction, _ in refined), logs[rows])
+        weights = np.exp((logs - logs.max()).astype(np.float64))
+        cells = None
+        if wants_cells:
+            members = [(census.fixed_slots, census.fixed_sizes[None]), *((a.slots, own[rows]) for a, own in direct)]
+            members += [(axis.slots.ravel(), own.reshape(len(rows), -1)) for axis, _, own in refined]
+            varying = rows if len(cell_logs) > 1 else np.zeros(1, np.int64)
+            shares = relative(cell_logs[varying], slot_logs[varying][:, census.slots]).astype(np.float64)
+            cells = _in_cells(members, weights, shares, census.slots)
+        yield _Piece(logs.max(), *_merged(weighing.tables, weighing.targets(totals[rows]), weights), cells)
+
+
+def _in_cells(members: list[tuple[Ints, Array]], weights: Floats, shares: Floats, slot_of_cell: Ints) -> Floats:
+    """`members` are slots with their counts of objects, and `shares` says how each slot divides among its cells."""
+    in_slots = np.zeros((len(shares), slot_of_cell.max() + 1))
+    for slots, counts in members:
+        if len(shares) > 1:
+            in_slots[:, slots] = weights[:, None] * counts
+        else:
+            in_slots[0, slots] = weights.sum() * counts[0] if len(counts) == 1 else weights @ counts
+    return (in_slots[:, slot_of_cell] * shares).sum(axis=0)

@@ -1,0 +1,61 @@
+"""All posteriors. Those of pairs are worked out when they are asked for, as there may be too many to hold."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from pgmdsl.diagnostics import PgmError
+from pgmdsl.ground.grounding import Grounding
+from pgmdsl.lifted import answering
+from pgmdsl.lifted.asking import Asking
+from pgmdsl.lifted.scene import exists
+from pgmdsl.lifted.terms import each_instance
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.declarations import Attribute
+from pgmdsl.query.assignments import as_values
+from pgmdsl.query.marginals import Marginals
+from pgmdsl.query.results import Posteriors
+
+
+class LiftedMarginals(Marginals):
+    def __init__(self, singles: Grounding, asking: Asking, ask: Callable[[Callable[[Asking], Any]], Any]) -> None:
+        found = (answering.posteriors(asking, attribute).probabilities.ravel() for attribute in singles.blocks)
+        super().__init__(singles.network, np.concatenate([np.empty(0), *found]))
+        self._pairs = {each.name: each for each in asking.whole.attributes if each not in singles.blocks}
+        self._world, self._ask = singles.world, ask
+        self._of_pairs = cache(lambda name: ask(partial(answering.posteriors, attribute=self._pairs[name])))
+
+    def _posteriors(self, attribute: str) -> Posteriors:
+        return self._of_pairs(attribute) if attribute in self._pairs else super()._posteriors(attribute)
+
+    def __getitem__(self, name: str) -> dict[str, float]:
+        skeleton = self._world.skeleton
+        attribute = self._pairs.get(re.sub(r"\(.*?\)(?=\.|$)", "", name))
+        if attribute is None:
+            return super().__getitem__(name)
+        try:
+            (values,) = as_values(skeleton, self._pairs, "observe", {name: skeleton.finite(attribute.type).labels[0]})
+        except PgmError:
+            raise KeyError(name) from None
+        if not exists(attribute, values.keys, self._world).all():
+            raise KeyError(name)
+        objects = (
+            ex.constant(float(key[0]), b.type, attribute.span) for key, b in zip(values.keys, attribute.arguments)
+        )
+        read = ex.Read(attribute.type, attribute.span, tuple(objects), attribute)
+        return self._ask(partial(answering.joint, exprs=[read], names=[name])).result()
+
+    def __iter__(self) -> Iterator[str]:
+        yield from super().__iter__()
+        for name in self._pairs:
+            yield from self._posteriors(name).instances.names()
+
+    def __len__(self) -> int:
+        return super().__len__() + sum(self._ask(partial(_instance_count, attribute=a)) for a in self._pairs.values())
+
+
+def _instance_count(asking: Asking, attribute: Attribute) -> int:
+    return int(asking.assignments(each_instance(attribute))[1].sum())

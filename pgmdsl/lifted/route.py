@@ -1,0 +1,208 @@
+"""When counting answers a query, and what is said when it cannot."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from pgmdsl import progress
+from pgmdsl.arrays import Array
+from pgmdsl.data.dataset import Statement, Values
+from pgmdsl.diagnostics import PgmError, Span, error, listing
+from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.lifted import answering
+from pgmdsl.lifted.asking import Asking, Impossible
+from pgmdsl.lifted.counting import Budget, Planned
+from pgmdsl.lifted.facts import facts_of
+from pgmdsl.lifted.marginals import LiftedMarginals
+from pgmdsl.lifted.model import Outline, outline_of, require_valid, singles_of
+from pgmdsl.lifted.parts import Part
+from pgmdsl.lifted.terms import NotLiftable
+from pgmdsl.limits import MOST_GROUNDINGS
+from pgmdsl.model.template import Query
+from pgmdsl.query.answering import require_values
+from pgmdsl.query.instance import Instance, Stated
+from pgmdsl.query.marginals import Marginals
+from pgmdsl.query.results import Number, Result
+from pgmdsl.query.settings import Answered, Provenance, Settings
+
+_T = TypeVar("_T")
+_MANY_PAIRS = 500
+_MANY_OBJECTS = 20_000
+_LONG_AGGREGATE = 1_000
+_MOST_SUSPECTS = 24
+_SECONDS_BESIDE_A_TREE, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
+
+
+def is_worth_deferring(instance: Instance) -> bool:
+    """Whether the model can be counted and its ground network is large. If so, its errors are raised now."""
+    outline = instance.derived(outline_of)
+    if isinstance(outline, NotLiftable) or not (
+        outline.pair_assignments >= _MANY_PAIRS
+        or outline.single_assignments >= _MANY_OBJECTS
+        or outline.longest_aggregate >= _LONG_AGGREGATE
+    ):
+        return False
+    try:
+        with faults_as_errors():
+            _whole(instance, instance.stated, Budget(_SECONDS_BESIDE_AN_ESTIMATE))
+    except NotLiftable:
+        return False
+    return True
+
+
+def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
+    progress.report(f"answering {' '.join(query.span.text.split())}")
+    budget = _budget(instance, settings)
+    content = _attempt(instance, settings, query.span, lambda: _answer(instance, query, budget))
+    return None if content is None else Answered(content, Provenance("lifted"))
+
+
+def marginals(instance: Instance, settings: Settings) -> Marginals | None:
+    budget = _budget(instance, settings)
+
+    def ask(job: Callable[[Asking], _T]) -> _T:
+        budget.spent = 0
+        return _asked(instance, instance.stated, budget, None, job)
+
+    def insist(job: Callable[[Asking], _T]) -> _T:
+        found = _attempt(instance, settings._replace(method="lifted"), None, lambda: ask(job))
+        assert found is not None
+        return found
+
+    def make() -> Marginals:
+        return ask(lambda asking: LiftedMarginals(_accepted(instance.derived(singles_of)), asking, insist))
+
+    return _attempt(instance, settings, None, make)
+
+
+def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
+    """The first count that the query would make, as rows of text."""
+    budget = _budget(instance, settings)
+    budget.only_plans = True
+    with suppress(Planned):
+        if _attempt(instance, settings, query.span, lambda: _answer(instance, query, budget)) is None:
+            return None
+    return [
+        ("method", "lifted counting, exact, with no ground network"),
+        ("objects", f"{budget.objects:,}, of {budget.kinds:,} {'kind' if budget.kinds == 1 else 'kinds'}"),
+        ("global states", f"{budget.global_states:,}, with those of named objects"),
+        ("classes", f"{budget.classes:,} that objects are counted into"),
+        ("histograms", f"{budget.histograms:,}"),
+    ]
+
+
+def _accepted(found: _T | NotLiftable) -> _T:
+    if isinstance(found, NotLiftable):
+        raise found
+    return found
+
+
+def _cannot_be_ground(outline: Outline | NotLiftable) -> bool:
+    return isinstance(outline, Outline) and outline.largest_plate > MOST_GROUNDINGS
+
+
+def _budget(instance: Instance, settings: Settings) -> Budget:
+    """Counting gets less time where the ground network is likely to do better."""
+    outline = instance.derived(outline_of)
+    if settings.time is not None:
+        return Budget(settings.time)
+    if settings.method == "lifted" or _cannot_be_ground(outline):
+        return Budget(_SECONDS_ALONE)
+    is_tree = isinstance(outline, Outline) and not outline.pair_assignments and not instance.is_ground
+    return Budget(_SECONDS_BESIDE_A_TREE if is_tree else _SECONDS_BESIDE_AN_ESTIMATE)
+
+
+def _attempt(instance: Instance, settings: Settings, span: Span | None, job: Callable[[], _T]) -> _T | None:
+    try:
+        return job()
+    except NotLiftable as refusal:
+        if settings.method == "lifted":
+            hint = "leave `--method` out to use the ground network; docs/lifted.md says which models can be counted"
+            raise error(refusal.span or span, f"lifted counting does not apply: {refusal.reason}", hint) from None
+        if _cannot_be_ground(instance.derived(outline_of)) and not instance.is_ground:
+            message = f"the network is too large to ground, and lifted counting does not apply: {refusal.reason}"
+            hint = "use fewer objects, or change that; docs/lifted.md says which models can be counted"
+            raise error(refusal.span or span, message, hint) from None
+        return None
+
+
+def _whole(instance: Instance, stated: Stated | None, budget: Budget) -> Part:
+    terms, singles = _accepted(instance.derived(outline_of)).terms, _accepted(instance.derived(singles_of))
+    if stated is None:
+        raise NotLiftable(None, "evidence was retracted from the ground network")
+    singles = replace(singles, world=replace(singles.world, unset=dict(singles.world.unset)))
+    facts = facts_of(singles, stated)
+    for condition in facts.conditions:
+        require_valid(condition, singles.world, budget)
+    return Part(singles.world, instance.template.attributes, terms, facts)
+
+
+def _answer(instance: Instance, query: Query, budget: Budget) -> Result:
+    stated = None if instance.stated is None else [*instance.stated, *map(Statement, query.conditions)]
+
+    def log_mass(*keywords: str) -> Array:
+        kept = stated and [item for item in stated if _keyword(item) in keywords]
+        return _asked(instance, kept, budget, query.span, Asking.log_mass)
+
+    if query.kind == "logZ":
+        return Number(float(log_mass("do")))
+    if query.kind == "loglik":
+        return Number(float(log_mass("do", "given", "observe") - log_mass("do", "given")))
+    kinds = {"P": answering.probability, "E": answering.expectation, "map": answering.most_probable}
+    if query.kind not in kinds:
+        raise NotLiftable(query.span, f"`{query.kind}` is answered on the ground network")
+    return _asked(instance, stated, budget, query.span, lambda asking: kinds[query.kind](asking, query))
+
+
+def _asked(
+    instance: Instance, stated: Stated | None, budget: Budget, span: Span | None, job: Callable[[Asking], _T]
+) -> _T:
+    with faults_as_errors():
+        whole = _whole(instance, stated, budget)
+        require_values(whole.world)
+        try:
+            found = job(Asking(whole, budget))
+        except Impossible:
+            raise _conflict(instance, stated or (), span) from None
+    require_values(whole.world)
+    return found
+
+
+def _keyword(item: Values | Statement) -> str:
+    return item.target.keyword if isinstance(item, Values) else item.observation.keyword
+
+
+def _conflict(instance: Instance, stated: Stated, span: Span | None) -> PgmError:
+    """Drops each piece of evidence without which the rest is still impossible."""
+    progress.report("looking for the evidence that conflicts")
+    interventions, budget = [item for item in stated if _keyword(item) == "do"], Budget(_SECONDS_BESIDE_A_TREE)
+
+    def can_hold(items: Stated) -> bool:
+        try:
+            Asking(_whole(instance, [*interventions, *items], budget), budget).log_mass()
+        except (Impossible, NotLiftable) as failure:
+            return isinstance(failure, NotLiftable)
+        return True
+
+    if not can_hold([]):
+        message = "the model is impossible: its constraints and factors give every assignment weight zero"
+        after = ", after the interventions" if interventions else ""
+        return error(span, message + after, "loosen a constraint, or state it as a `feature`")
+    pieces = [item for item in stated if _keyword(item) != "do"]
+    for piece in pieces[:_MOST_SUSPECTS]:
+        rest = [other for other in pieces if other is not piece]
+        pieces = pieces if can_hold(rest) else rest
+    texts, places = zip(*_described(pieces))
+    message = f"the evidence is impossible: {listing(texts)} cannot {'hold' if len(texts) == 1 else 'all hold'}"
+    hint = "its probability is zero under the model; correct a piece of it, or allow for errors with some noise"
+    return error(places[-1], message, hint)
+
+
+def _described(pieces: Sequence[Values | Statement]) -> Iterator[tuple[str, Span]]:
+    for piece in pieces:
+        if isinstance(piece, Values):
+            yield f"the values given for `{piece.target.attribute.name}`", piece.locate(0)
+        else:
+            span = piece.observation.span
+            yield f"`{' '.join(span.text.split()).removeprefix('observe ')}`", span

@@ -1,0 +1,147 @@
+"""The weights and the aggregates that depend on how many objects each class has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.lifted.census import Census, census_of
+from pgmdsl.lifted.logs import Wide, times
+from pgmdsl.lifted.populations import unless_set
+from pgmdsl.lifted.scene import Scene, Total, atom_of
+from pgmdsl.lifted.tables import Elements, Reader, Tables
+from pgmdsl.lifted.terms import own_read
+from pgmdsl.model import expressions as ex
+
+_FOLDS: dict[str, tuple[np.ufunc, float]] = {
+    **dict.fromkeys(("count", "sum", "mean"), (np.add, 0.0)),
+    **dict.fromkeys(("any", "max"), (np.maximum, -np.inf)),
+    **dict.fromkeys(("all", "min"), (np.minimum, np.inf)),
+    "prod": (np.multiply, 1.0),
+}
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """For one global state. `totals` is always (histogram, class)."""
+
+    tables: Tables
+    state: int
+    common: Array  # the log weight that no histogram changes
+    pairs: Array  # (face, face)
+
+    @cached_property
+    def census(self) -> Census:
+        return census_of(self.tables, self.state, self.pairs)
+
+    @cached_property
+    def _own_readers(self) -> list[Reader]:
+        return [reader for reader in self.tables.readers if reader.term.binders]
+
+    @property
+    def steps(self) -> int:
+        return self.census.length * self.census.width(bool(self._own_readers))
+
+    def histograms(self) -> Iterator[tuple[Ints, list[Ints]]]:
+        return self.census.histograms(bool(self._own_readers))
+
+    def of_histograms(self, totals: Ints) -> Array:
+        """The log weights that belong to no single object."""
+        census, logs = self.census, np.full(len(totals), self.common, Wide)
+        pairs = self.pairs[census.examples][:, census.examples]
+        for first, second in zip(*np.nonzero(np.triu(pairs))):
+            if census.merged not in (first, second):
+                own = totals[:, first]
+                logs += times(
+                    own * (own - 1) // 2 if first == second else own * totals[:, second], pairs[first, second]
+                )
+        for reader in self.tables.readers:
+            if not reader.term.binders:
+                logs += _log_weights(reader, self._scene(reader, totals)).ravel()
+        return logs
+
+    def of_cells(self, totals: Ints) -> Array:
+        """(histogram or just one row, cell)"""
+        census, cells = self.census, self.census.cells
+        if census.merged is None and not self._own_readers:
+            return cells.log_weight[None]
+        logs = np.tile(cells.log_weight, (len(totals), 1))
+        for number, face in enumerate(census.examples if census.merged is not None else ()):
+            is_own, inside = number == census.merged, np.flatnonzero(census.classes == census.merged)
+            faces = cells.face[inside]
+            link = self.pairs[faces, faces] / 2 if is_own else self.pairs[faces, face]
+            logs[:, inside] += times(totals[:, [number]] - is_own, link)
+        for reader in self._own_readers:
+            population = self.tables.population_of(reader.term)
+            own = np.flatnonzero(cells.population == self.tables.populations.index(population))
+            found = _log_weights(reader, self._scene_of_cells(reader, totals, own))
+            logs[:, own] += unless_set(found, reader.term, population.kinds.first[cells.kind[own]], self.tables.part)
+        return logs
+
+    def targets(self, totals: Ints) -> list[Floats]:
+        """The value in each histogram of each target that is about no particular object."""
+        readers = [reader for reader in self.tables.targets if not reader.term.binders]
+        found = (self._scene(reader, totals).values(reader.term.value, {}) for reader in readers)
+        return [np.broadcast_to(each.ravel(), len(totals)) for each in found]
+
+    def _scene(self, reader: Reader, totals: Ints) -> Scene:
+        states = {atom: np.asarray(each[self.state]) for atom, each in self.tables.globals.states.items()}
+        shared = (each for each in reader.elements if each.of_owner is None)
+        found = {each.aggregate.key: _total(reader, each, self._of_all(each, totals)) for each in shared}
+        return Scene(self.tables.part.world, (), states, found)
+
+    def _scene_of_cells(self, reader: Reader, totals: Ints, own: Ints) -> Scene:
+        census, scene, population = self.census, self._scene(reader, totals), self.tables.population_of(reader.term)
+        cells, classes = census.cells.take(own), census.classes[own]
+        owned = (each for each in reader.elements if each.of_owner is not None)
+        found = {each.aggregate.key: _total(reader, each, self._around(each, totals, own)) for each in owned}
+        is_fixed = census.choices[cells.group] == 1
+        return replace(
+            scene,
+            objects=[population.objects[population.kinds.first[cells.kind]]],
+            states={**scene.states, **{atom: each[cells.state] for atom, each in population.states.items()}},
+            totals={**scene.totals, **found},
+            is_possible=is_fixed | (totals[:, classes] > census.fixed_totals[classes]),
+        )
+
+    def _of_all(self, elements: Elements, totals: Ints) -> Iterator[tuple[Array, Array]]:
+        for number, face in enumerate(self.census.examples):
+            yield totals[:, [number]], elements.of_others[self.state, 0, face]
+
+    def _around(self, elements: Elements, totals: Ints, own: Ints) -> Iterator[tuple[Array, Array]]:
+        assert elements.of_owner is not None
+        cells, classes = self.census.cells.take(own), self.census.classes[own]
+        yield np.ones((), np.int64), elements.of_owner[self.state, cells.kind, cells.state]
+        for number, face in enumerate(self.census.examples):
+            yield totals[:, [number]] - (classes == number), elements.of_others[self.state, cells.face, face]
+
+
+def weighings(tables: Tables, common: Array, pairs: Array) -> list[Weighing]:
+    logs = common + tables.globals.log_weights
+    return [Weighing(tables, state, logs[state], pairs[state]) for state in range(tables.count)]
+
+
+def _total(reader: Reader, elements: Elements, parts: Iterator[tuple[Array, Array]]) -> Total:
+    """Each part is a number of elements, and their value."""
+    operator = "sum" if reader.term.is_noisy else elements.aggregate.operator
+    fold, neutral = _FOLDS[operator]
+    total, count = np.array(neutral), np.zeros((), np.int64)
+    for counts, values in parts:
+        if not np.isnan(values).all():
+            counts = np.where(np.isnan(values), 0, np.maximum(counts, 0))
+            with np.errstate(all="ignore"):
+                step = values * counts if fold is np.add else values**counts if fold is np.multiply else values
+                total, count = fold(total, np.where(counts > 0, step, neutral)), count + counts
+    return Total(total / np.maximum(count, 1) if operator == "mean" else total, count == 0)
+
+
+def _log_weights(reader: Reader, scene: Scene) -> Floats:
+    term, roles = reader.term, dict.fromkeys(reader.term.binders, 0)
+    if not (term.child and isinstance(term.value, ex.Aggregate)):
+        return scene.log_weights(term, roles)
+    quiet, child = scene.totals[term.value.key].value, atom_of(own_read(term.child), roles, scene.world)
+    with np.errstate(divide="ignore"):
+        logs = np.where(scene.states[child] == (term.value.operator == "any"), np.log(-np.expm1(quiet)), quiet)
+    return np.where(scene.exists(child), logs, 0)
