@@ -11,7 +11,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
-def offsets(lengths: Ints) -> Ints:
+def offsets(lengths: Ints | Mask) -> Ints:
     """Where each run starts when runs of these lengths lie end to end, and then their total."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pgmdsl.query.results import Result, to_frame, to_pandas
 from pgmdsl.query.settings import Provenance
+from pgmdsl.text.answers import render_answer
+from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:
     import polars as pl
@@ -31,15 +33,20 @@ class Answer:
         return to_pandas(self.to_frame())
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         from pgmdsl.draw.notebook import answer_html
 
-        return answer_html(self.query, self.content)
+        notes = (f"<small>{escape(line.strip())}</small>" for line in render_provenance(self.provenance))
+        return "".join([answer_html(self.query, self.content), *notes])
 
     def to_dict(self) -> dict[str, Any]:
         head = {"query": self.query, "method": self.method, "exact": self.exact, "result": self.result}
         return {**head, "diagnostics": self.diagnostics} if self.diagnostics else head
 
     def __repr__(self) -> str:
-        from pgmdsl.text.answers import render_answer
+        return "\n".join(self.lines(most_rows=20))
 
-        return "\n".join(render_answer(self.query, self.content, most_rows=20))
+    def lines(self, most_rows: int | None = None, before: Result | None = None) -> list[str]:
+        """As the command line shows it. `before` is an earlier answer, to show the change from."""
+        return [*render_answer(self.query, self.content, most_rows, before), *render_provenance(self.provenance)]

@@ -56,6 +56,13 @@ class Model:
 
     def ground(self, /, *paths: str | PathLike[str], steps: int | None = None, **tables: Any) -> Network:
         """The network for the model's own data, these tables or folders of them, and these frames by name."""
+        network = self.populated(paths, tables, steps)
+        if not is_grounding_deferred(network.instance):
+            _ = network.evidence  # so that errors come now
+        return network
+
+    def populated(self, paths: Sequence[str | PathLike[str]], tables: Mapping[str, Any], steps: int | None) -> Network:
+        """As `ground`, with the data read but the grounding left until it is needed."""
         if not all(isinstance(path, str | PathLike) for path in paths):
             raise error(None, "a data frame needs the name of what it holds", "write `ground(Student=frame)`")
         if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
@@ -64,8 +71,6 @@ class Model:
             raise error(None, "steps were asked for, but the model has no Time", "a dynamic model has `plate t: Time`")
         dataset = self._dataset([*self._imported_tables, *map(Path, paths)], tables, steps)
         instance = Instance.of(self.program.template, dataset.skeleton, dataset.evidence)
-        if not is_grounding_deferred(instance):
-            _ = instance.evidence  # so that errors come now
         network = Network(self, dataset._replace(evidence=()), instance)
         for amendment in self.program.amendments:
             network = network.amended(amendment)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.routes import answered
+from pgmdsl.api.routes import all_marginals, answered
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
@@ -25,8 +25,7 @@ from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Query
 from pgmdsl.query.answering import answer, require_values
 from pgmdsl.query.assignments import as_values, with_assignments
-from pgmdsl.query.engines import Exact, completed, explain
-from pgmdsl.query.failures import explained
+from pgmdsl.query.engines import completed, explain
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.normalisers import fully_normalised
@@ -81,17 +80,15 @@ class Network:
         memo: exact.Memo | None = None,
     ) -> Answer:
         """A `memo` that is passed to many queries lets each reuse the work of the last."""
-        checked = self._checked(query)
-        return Answer(
-            checked.span.text, *answered(self.instance, checked, settings_of(method, memory, time, seed, memo))
-        )
+        known = self.checked(query)
+        return Answer(known.span.text, *answered(self.instance, known, settings_of(method, memory, time, seed, memo)))
 
     def explain(self, query: str | tree.Query, *, memory: int | str | None = None) -> exact.Explanation:
         """The plan that a query would follow, without running it."""
-        checked = self._checked(query)
-        return explain(lambda engine: answer(self.grounding, self.evidence, checked, engine), _bytes(memory))
+        known = self.checked(query)
+        return explain(lambda engine: answer(self.grounding, self.evidence, known, engine), _bytes(memory))
 
-    def _checked(self, query: str | tree.Query) -> Query:
+    def checked(self, query: str | tree.Query) -> Query:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
             checked = check_query(parse_query(Source("<query>", query)) if isinstance(query, str) else query, names)
         return checked
@@ -100,11 +97,11 @@ class Network:
         require_values(self.grounding.world)
         return situate(self.grounding, self.evidence)
 
-    def marginals(self, *, memory: int | str | None = None) -> Marginals:
+    def marginals(
+        self, *, method: str = "auto", memory: int | str | None = None, time: float | None = None, seed: int = 0
+    ) -> Marginals:
         """The posterior of every variable."""
-        network, situation = self.grounding.network, self.situation()
-        with explained(situation, None):
-            return Marginals(network, Exact(_bytes(memory)).marginals(situation, np.arange(network.named_count)))
+        return all_marginals(self.instance, settings_of(method, memory, time, seed))
 
     def sample(self, count: int = 1, *, seed: int = 0, memory: int | str | None = None) -> Samples:
         """Independent draws of every variable, given the evidence."""
@@ -155,7 +152,7 @@ class Network:
     def variables(self, names: str | Sequence[str]) -> Ints:
         """The ids of the variables that these name: `"Grade(ann, cs170)"`, or `"Grade"` for all of its instances."""
         texts = [names] if isinstance(names, str) else names
-        found = [named_variables(self.grounding, self._checked(f"map({text})")) for text in texts]
+        found = [named_variables(self.grounding, self.checked(f"map({text})")) for text in texts]
         return np.concatenate([np.empty(0, np.int64), *found])
 
     def summary(self) -> dict[str, Any]:

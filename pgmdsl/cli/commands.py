@@ -8,12 +8,12 @@ from pathlib import Path
 
 from pgmdsl import api, progress
 from pgmdsl.cli.status import showing_progress
-from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error
+from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error, printable
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS
 from pgmdsl.files import TABLE_FORMATS, is_data
 from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax.tree import Query
-from pgmdsl.text.answers import render_answer
+from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
 
 _MOST_ROWS_ON_A_TERMINAL = 50
@@ -58,11 +58,14 @@ def query(options: Namespace) -> None:
 
             progress.report(f"writing {output}")
             print(f"wrote {counted(write_answers(answers, output), 'row')} to {output}", file=sys.stderr)
+            for each in answers:
+                for line in render_provenance(each.provenance):
+                    print(printable(each.query), line.strip(), file=sys.stderr)
     if options.json:
         print("[\n" + ",\n".join(json.dumps(answer.to_dict()) for answer in answers) + "\n]")
     elif not output:
         most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
-        print("\n\n".join("\n".join(render_answer(each.query, each.content, most_rows)) for each in answers))
+        print("\n\n".join("\n".join(each.lines(most_rows)) for each in answers))
 
 
 def draw(options: Namespace) -> None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Ints, offsets
+from pgmdsl.arrays import Ints
 from pgmdsl.infer import relevance
 from pgmdsl.infer.plan import Plan, best_plan, first_plan, fits, improve, memory_limit
 from pgmdsl.infer.problem import Goal, Problem, reduce
@@ -125,10 +125,7 @@ def _trim(part: _Part) -> _Part:
     is_target[targets] = True
     relevance.drop_barren(factors, kept, is_target | (evidence >= 0))
     chosen = np.flatnonzero(kept & ~relevance.cut_off(factors, kept, evidence.astype(np.int64), is_target))
-    scope, lengths = relevance.scopes_of(factors, chosen)
     is_used = is_target.copy()
-    is_used[scope] = True
-    number = np.cumsum(is_used, dtype=np.int32) - 1
-    role, starts = factors.role[chosen], factors.table_start[chosen]
-    trimmed = Factors(factors.sizes[is_used], role, offsets(lengths), number[scope], starts, factors.cells)
+    is_used[relevance.scopes_of(factors, chosen)[0]] = True
+    trimmed, number = relevance.narrowed(factors, chosen, is_used)
     return _Part(trimmed, evidence[is_used], number[targets].astype(np.int64))

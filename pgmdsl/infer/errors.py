@@ -27,12 +27,13 @@ class ImpossibleEvidence(Exception):
 
 
 class PlanTooLarge(Exception):
-    """The best plan found needs more than `memory` bytes."""
+    """The best plan found needs more than `memory` bytes. `order` is its order of elimination, if it was finished."""
 
-    def __init__(self, cost: Cost, memory: int) -> None:
+    def __init__(self, cost: Cost, memory: int, order: Ints | None = None) -> None:
         super().__init__(cost, memory)
         self.cost = cost
         self.memory = memory
+        self.order = order
 
     def __str__(self) -> str:
         bound = "" if self.cost.complete else "at least "

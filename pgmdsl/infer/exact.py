@@ -52,15 +52,19 @@ def marginals(
     """The targets' posteriors end to end, in the order given. None stands for all variables."""
     problem = reduce(factors, evidence, _listed(targets, evidence), Goal.MARGINALS)
     problem.check_constants()
+    return marginals_of(problem, memory, memo)
+
+
+def marginals_of(problem: Problem, memory: int | None, memo: Memo | None) -> Floats:
     run = memo.take(problem, memory) if memo else None
     if run is None:
         plan, parts = _plan_marginals(problem, memory)
         if parts:
-            _check_possible(factors, evidence, memory)
+            require_possible(problem.factors, problem.evidence, memory)
             runs = (Propagation(part.reduced(), tree, part.targets) for part, tree in parts)
-            return np.concatenate(list(map(_posteriors, runs)))
+            return np.concatenate([run.both_ways() for run in runs])
         run = Propagation(problem, accepted(plan, memory), problem.targets)
-    posteriors = _posteriors(run)
+    posteriors = run.both_ways()
     if memo:
         memo.keep(run, memory)
     return posteriors
@@ -68,13 +72,13 @@ def marginals(
 
 def log_partition(factors: Factors, evidence: Ints, memory: int | None = None) -> float:
     """The logarithm of the product of all factors, summed over the states that agree with the evidence."""
-    return _collect(reduce(factors, evidence, _NO_TARGETS, Goal.MASS), memory).log_mass
+    return collected(reduce(factors, evidence, _NO_TARGETS, Goal.MASS), memory).log_mass
 
 
 def most_probable(factors: Factors, evidence: Ints, targets: Ints, memory: int | None = None) -> Ints:
     """The targets' most probable joint state, with all other variables summed out."""
     problem = reduce(factors, evidence, np.array(targets, np.int64), Goal.MAXIMUM)
-    run = _collect(problem, memory)
+    run = collected(problem, memory)
     run.distribute()
     return run.states[problem.targets]
 
@@ -82,7 +86,7 @@ def most_probable(factors: Factors, evidence: Ints, targets: Ints, memory: int |
 def is_possible(factors: Factors, evidence: Ints, memory: int | None = None) -> bool:
     """Whether the mass is above zero. Only the factors that hold a zero are multiplied."""
     try:
-        _check_possible(factors, evidence, memory)
+        require_possible(factors, evidence, memory)
     except ImpossibleEvidence:
         return False
     return True
@@ -125,18 +129,12 @@ def _plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[ba
     return plan, (batches.is_costly(problem, plan, memory) and batches.split(problem, plan, memory)) or []
 
 
-def _collect(problem: Problem, memory: int | None) -> Propagation:
+def collected(problem: Problem, memory: int | None) -> Propagation:
     problem.check_constants()
     run = Propagation(problem, accepted(best_plan(problem.graph, memory), memory), _NO_TARGETS)
     run.collect()
     return run
 
 
-def _check_possible(factors: Factors, evidence: Ints, memory: int | None) -> None:
-    _collect(reduce(factors, evidence, _NO_TARGETS, Goal.MARGINALS), memory)
-
-
-def _posteriors(run: Propagation) -> Floats:
-    run.collect()
-    run.distribute()
-    return run.posteriors
+def require_possible(factors: Factors, evidence: Ints, memory: int | None) -> None:
+    collected(reduce(factors, evidence, _NO_TARGETS, Goal.MARGINALS), memory)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer.problem import Graph
 from pgmdsl.infer.relevance import find_leader
 from pgmdsl.kernels import Kernel, helper
@@ -37,6 +37,7 @@ class Attempt(NamedTuple):
     step_limit: float  # or after this much work
     order: Ints = np.empty(0, np.int64)  # if given, it overrules MIN_WEIGHT past `_FREE_BUCKET`,
     is_strict: bool = False  # or everywhere
+    skips_wide: bool = False  # whether to go on to the next component, where it would give up
 
 
 class Elimination(NamedTuple):
@@ -112,6 +113,12 @@ def eliminate(graph: Graph, attempt: Attempt) -> Outcome:
             elimination = elimination._replace(members=members[: elimination.bounds[done]].copy())
             return Outcome(elimination, remaining, density, steps, int(width), float(largest))
         room *= 4
+
+
+def eliminate_narrow(graph: Graph, cell_limit: float) -> tuple[Elimination, Mask]:
+    """Eliminate the components whose cliques stay within the limit. The mask is of their variables."""
+    elimination = eliminate(graph, Attempt(MIN_WEIGHT, 0, cell_limit, math.inf, skips_wide=True)).elimination
+    return elimination, elimination.step_of >= 0
 
 
 def _zeros(count: int) -> Ints:
@@ -283,6 +290,16 @@ def _list_components(graph: Graph, queue: _Queue, as_one: bool) -> None:
 
 
 @helper
+def _abandon(queue: _Queue, step_of: Ints, variable: int) -> None:
+    """Give up on the component that this variable leads."""
+    while variable >= 0:
+        if queue.status[variable] == _QUEUED:
+            after, before = queue.after[variable], queue.before[variable]
+            queue.after[before], queue.before[after] = after, before
+        queue.status[variable], step_of[variable], variable = _GONE, -1, queue.next_in_component[variable]
+
+
+@helper
 def _largest_view(graph: Graph) -> tuple[int, float]:
     width, largest = 0, 0.0
     for view in range(len(graph.bounds) - 1):
@@ -308,6 +325,9 @@ def _eliminate(
     _list_components(graph, queue, len(attempt.order) > 0)
     members, heads, admitted, seed, turn = elimination.members, len(queue.status), 0, 0, 0
     for step in range(len(graph.variables)):
+        elimination.bounds[step + 1] = elimination.bounds[step]
+        if step < admitted and elimination.step_of[graph.variables[seed]] < 0:
+            continue
         if step == admitted:
             while queue.status[graph.variables[seed]] != _WAITING:
                 seed += 1
@@ -324,14 +344,19 @@ def _eliminate(
             while queue.status[attempt.order[turn]] == _GONE:
                 turn += 1
             variable = attempt.order[turn]
-        if scores.degree[variable] >= MAX_CLIQUE:
+        start, is_crowded = elimination.bounds[step], scores.degree[variable] >= MAX_CLIQUE
+        end = start if is_crowded else _list_clique(edges, queue, variable, members, start)
+        cells = MAX_CELLS if is_crowded else count_cells(graph, members, start, end)
+        if attempt.skips_wide and cells > attempt.cell_limit:
+            _abandon(queue, elimination.step_of, graph.variables[seed])
+            continue
+        if is_crowded:
             return step, scores.degree[variable], MAX_CELLS
-        start = elimination.bounds[step]
-        end = _list_clique(edges, queue, variable, members, start)
         elimination.bounds[step + 1], elimination.step_of[variable] = end, step
-        width, largest = max(width, end - start - 1), max(largest, count_cells(graph, members, start, end))
+        width, largest = max(width, end - start - 1), max(largest, cells)
         is_front = attempt.heuristic == FRONTIER and scores.fill[variable] > 0.5
-        if largest > attempt.cell_limit or not _join_all(graph, attempt, edges, scores, queue, members, start + 1, end):
+        is_too_large = largest > attempt.cell_limit and not attempt.skips_wide
+        if is_too_large or not _join_all(graph, attempt, edges, scores, queue, members, start + 1, end):
             return step, width, largest
         _remove(scores, queue, members, start, end)
         for position in range(start + 1, end):

@@ -59,7 +59,7 @@ def fits(plan: Plan, memory: int | None) -> bool:
 def accepted(plan: Plan, memory: int | None) -> Tree:
     """The plan's tree, if it fits."""
     if plan.tree is None or not fits(plan, memory):
-        raise PlanTooLarge(plan.cost, memory_limit(memory))
+        raise PlanTooLarge(plan.cost, memory_limit(memory), plan.tree.order if plan.tree else None)
     return plan.tree
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.arrays import Floats, Ints, Mask, offsets
 from pgmdsl.infer import relevance
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.forcing import fix_forced
@@ -40,6 +40,17 @@ class Graph(NamedTuple):
     bounds: Ints  # (view + 1,): bounds in `scope`
     scope: Ints
     is_stepwise: bool = False  # whether each clique is to eliminate only one variable
+
+    def without(self, fixed: Ints) -> "Graph":
+        """What is left when these variables are observed."""
+        is_open = np.ones(len(self.sizes), np.bool_)
+        is_open[fixed] = False
+        scope = self.scope[: self.bounds[-1]]
+        bounds = offsets(is_open[scope])[self.bounds]
+        is_kept = np.diff(bounds) > 0
+        definition = np.where(is_open & (self.definition >= 0), offsets(is_kept)[self.definition], -1)
+        variables, bounds = self.variables[is_open[self.variables]], np.append(0, bounds[1:][is_kept])
+        return self._replace(variables=variables, definition=definition, bounds=bounds, scope=scope[is_open[scope]])
 
 
 class Problem(NamedTuple):

@@ -79,6 +79,12 @@ class Propagation:
     def distribute(self) -> None:
         self._pass(is_down=True)
 
+    def both_ways(self) -> Floats:
+        """The targets' posteriors."""
+        self.collect()
+        self.distribute()
+        return self.posteriors
+
     def count(self, starts: Ints, cell_count: int) -> Floats:
         """In place of `distribute`: add each view's posterior into the table at its start, unless that is -1."""
         first, tables = self._tree.sum_cells, self._layout.tables

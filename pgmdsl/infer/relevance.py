@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, Mask, runs
+from pgmdsl.arrays import Ints, Mask, offsets, runs
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors, Role
 
@@ -60,8 +60,23 @@ def count_components(factors: Factors, chosen: Ints, states: Ints, variables: In
     """How many sets these open variables form, when the chosen factors join them."""
     kept = np.zeros(len(factors.role), np.bool_)
     kept[chosen] = True
+    return int(np.count_nonzero(component_labels(factors, kept, states)[variables] == variables))
+
+
+def component_labels(factors: Factors, kept: Mask, states: Ints | None = None) -> Ints:
+    """For each variable, the lowest that the kept factors join it to through open variables."""
+    states = np.full(len(factors.sizes), -1) if states is None else states
     leader = _components(factors, kept, states, np.zeros(len(states), np.bool_))[1]
-    return int(np.count_nonzero(leader[variables] == variables))
+    while not np.array_equal(higher := leader[leader], leader):
+        leader = higher
+    return leader
+
+
+def narrowed(factors: Factors, chosen: Ints, is_used: Mask) -> tuple[Factors, Ints]:
+    """The chosen factors over the used variables, numbered afresh; and each used variable's new number."""
+    (scope, lengths), number = scopes_of(factors, chosen), np.cumsum(is_used, dtype=np.int32) - 1
+    role, starts = factors.role[chosen], factors.table_start[chosen]
+    return Factors(factors.sizes[is_used], role, offsets(lengths), number[scope], starts, factors.cells), number
 
 
 def _components(factors: Factors, kept: Mask, states: Ints, is_target: Mask) -> tuple[Mask, Ints]:

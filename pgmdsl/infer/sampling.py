@@ -50,39 +50,54 @@ class _Cache(NamedTuple):
 
 def sample(factors: Factors, evidence: Ints, count: int, rng: np.random.Generator, memory: int | None = None) -> Draws:
     """Independent draws of every variable from the posterior."""
-    factors = factors._replace(sizes=np.array(factors.sizes, np.int32))
-    states = np.empty((len(evidence), count), np.int8 if factors.sizes.max(initial=0) <= 128 else np.int32)
-    kept, is_fixed = factors.role != DELETED, evidence >= 0
-    barren = relevance.drop_barren(factors, kept, is_fixed)[::-1].copy()
-    is_forward = not kept.any() and len(barren) + int(np.count_nonzero(is_fixed)) == len(evidence)
-    if is_forward:
-        states[is_fixed] = evidence[is_fixed, None]
-    else:
-        _from_tree(factors, evidence, states, rng, memory)
-    steps = 4 + factors.sizes[relevance.children_of(factors, barren)].astype(np.int64)
+    return Sampler(factors, evidence, memory).draw(count, rng)
+
+
+class Sampler:
+    """Each clique eliminates one variable, so a draw costs that variable's states and not the clique's cells."""
+
+    def __init__(self, factors: Factors, evidence: Ints, memory: int | None) -> None:
+        self._factors, self._fixed = factors._replace(sizes=np.array(factors.sizes, np.int32)), evidence
+        kept, is_fixed = factors.role != DELETED, evidence >= 0
+        self._barren = relevance.drop_barren(self._factors, kept, is_fixed)[::-1].copy()
+        self._run, self.log_mass = None, 0.0
+        if kept.any() or len(self._barren) + int(np.count_nonzero(is_fixed)) < len(evidence):
+            problem = reduce(self._factors, evidence, np.empty(0, np.int64), Goal.MASS)
+            problem.check_constants()
+            self._graph = problem.graph._replace(is_stepwise=True)
+            self._tree = accepted(best_plan(self._graph, memory), memory)
+            self._run = Propagation(problem, self._tree, problem.targets)
+            self._run.collect()
+            self._fixed, self.log_mass = problem.states, self._run.log_mass
+
+    def draw(self, count: int, rng: np.random.Generator) -> Draws:
+        states, is_fixed = empty_states(self._factors, count), self._fixed >= 0
+        states[is_fixed] = self._fixed[is_fixed, None]
+        if self._run:
+            self._from_tree(self._run, states, rng)
+        draw_forward(self._factors, self._barren, states, rng)
+        return Draws(states, is_forward=self._run is None)
+
+    def _from_tree(self, run: Propagation, states: Ints, rng: np.random.Generator) -> None:
+        graph, cliques, count = self._graph, self._tree.cliques, states.shape[1]
+        sizes = graph.sizes[cliques.members[cliques.start[::-1]]]
+        steps = 4 * (sizes + self._tree.cost.width)
+        cache = _Cache(np.empty(_BLOCK, np.int64), np.empty(max(_CACHE_CELLS, int(sizes.max(initial=0)))))
+        backward = _backward.sized(count * int(steps.sum()))
+        for tile in _tiles(steps, count, rng):
+            backward(graph, cliques, run.layout.tables, run.layout.views, run.in_logs, tile, cache, states)
+
+
+def empty_states(factors: Factors, count: int) -> Ints:
+    return np.empty((len(factors.sizes), count), np.int8 if factors.sizes.max(initial=0) <= 128 else np.int32)
+
+
+def draw_forward(factors: Factors, barren: Ints, states: Ints, rng: np.random.Generator) -> None:
+    """Draw the children of the barren factors, which come parents first, into `states` (variable, sample)."""
+    steps, count = 4 + factors.sizes[relevance.children_of(factors, barren)].astype(np.int64), states.shape[1]
     forward, cells = _forward.sized(3 * count * int(steps.sum())), np.empty(_BLOCK, np.int64)
     for tile in _tiles(steps, count, rng):
         forward(factors, barren, tile, cells, states)
-    return Draws(states, is_forward)
-
-
-def _from_tree(factors: Factors, evidence: Ints, states: Ints, rng: np.random.Generator, memory: int | None) -> None:
-    """Each clique eliminates one variable, so a draw costs that variable's states and not the clique's cells."""
-    no_targets = np.empty(0, np.int64)
-    problem = reduce(factors, evidence, no_targets, Goal.MASS)
-    problem.check_constants()
-    graph = problem.graph._replace(is_stepwise=True)
-    tree = accepted(best_plan(graph, memory), memory)
-    run = Propagation(problem, tree, no_targets)
-    run.collect()
-    is_fixed, cliques, count = problem.states >= 0, tree.cliques, states.shape[1]
-    states[is_fixed] = problem.states[is_fixed, None]
-    sizes = graph.sizes[cliques.members[cliques.start[::-1]]]
-    steps = 4 * (sizes + tree.cost.width)
-    cache = _Cache(np.empty(_BLOCK, np.int64), np.empty(max(_CACHE_CELLS, int(sizes.max(initial=0)))))
-    backward = _backward.sized(count * int(steps.sum()))
-    for tile in _tiles(steps, count, rng):
-        backward(graph, cliques, run.layout.tables, run.layout.views, run.in_logs, tile, cache, states)
 
 
 def _tiles(steps: Ints, count: int, rng: np.random.Generator) -> Iterator[_Tile]:

@@ -36,6 +36,10 @@ class Tree(NamedTuple):
     cost: Cost
     elimination: Elimination
 
+    @property
+    def order(self) -> Ints:
+        return self.elimination.members[self.elimination.bounds[:-1]]
+
 
 def build_tree(graph: Graph, elimination: Elimination, width: int, root: int = -1) -> Tree:
     """`root` is a variable, eliminated last, that is to have a clique to itself."""

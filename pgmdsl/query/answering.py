@@ -22,7 +22,7 @@ from pgmdsl.model.types import REAL
 from pgmdsl.network.factors import numbering
 from pgmdsl.network.network import Argument, Block
 from pgmdsl.query import results
-from pgmdsl.query.engines import Exact
+from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
 from pgmdsl.query.results import Instances, Result
 from pgmdsl.query.situation import Situation, situate
@@ -32,7 +32,7 @@ from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
 
 
-def answer(grounding: Grounding, evidence: Evidence, query: Query, engine: Exact) -> Result:
+def answer(grounding: Grounding, evidence: Evidence, query: Query, engine: Engine) -> Result:
     progress.report(f"answering {' '.join(query.span.text.split())}")
     grounding = replace(grounding, world=replace(grounding.world, unset=dict(grounding.world.unset)))
     if query.conditions:
@@ -55,7 +55,7 @@ def require_values(world: World) -> None:
 
 class _Answering:
     def __init__(
-        self, grounding: Grounding, evidence: Evidence, query: Query, engine: Exact, known_states: Ints | None
+        self, grounding: Grounding, evidence: Evidence, query: Query, engine: Engine, known_states: Ints | None
     ) -> None:
         self._grounding, self._evidence, self._query, self._engine = grounding, evidence, query, engine
         self._builder = builder_after(grounding, evidence)
@@ -167,17 +167,16 @@ class _Answering:
         subject = subject_of(target, self._frame, self._builder)
         return subject, instances_of(subject, target, self._query.binders, self._frame, self._builder)
 
-    def _log_mass(self, situation: Situation) -> float:
-        with explained(situation, self._query.span):
-            return self._engine.log_mass(situation)
-
     def log_likelihood(self) -> Result:
         situation = self._situation()
-        return results.Number(self._log_mass(situation) - self._log_mass(situation.only({"given"})))
+        with explained(situation, self._query.span):
+            return results.Number(self._engine.log_ratio(situation, situation.only({"given"})))
 
     def log_partition(self) -> Result:
         self._evidence = self._evidence._replace(findings=())
-        return results.Number(self._log_mass(self._situation().only(())))
+        situation = self._situation().only(())
+        with explained(situation, self._query.span):
+            return results.Number(self._engine.log_mass(situation))
 
 
 def _unobserved(attribute: Attribute, block: Block, states: Ints) -> tuple[Subject, Instances]:

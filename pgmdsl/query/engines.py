@@ -1,7 +1,6 @@
 """What a query asks of an engine; and an engine that only plans, for explaining a query."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -9,11 +8,11 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer import exact
-from pgmdsl.infer.errors import PlanTooLarge
 from pgmdsl.infer.problem import Goal
 from pgmdsl.model.template import Cpd
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.normalisers import normalised
+from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
 from pgmdsl.query.specialising import context_specific, specialised
 
@@ -29,34 +28,65 @@ def completed(
     return specialised(normalised(situation, targets, memory, with_constants), list(cpds), targets)
 
 
-@dataclass(frozen=True)
-class Exact:
-    memory: int | None
-    memo: exact.Memo | None = None
+class _Retry(Exception):
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
 
-    def marginals(self, situation: Situation, targets: Ints) -> Floats:
-        job = partial(exact.marginals, targets=targets, memory=self.memory, memo=self.memo)
-        return self._run(situation, targets, Goal.MARGINALS, job)
 
-    def most_probable(self, situation: Situation, targets: Ints) -> Ints:
-        return self._run(
-            situation, targets, Goal.MAXIMUM, partial(exact.most_probable, targets=targets, memory=self.memory)
+def Exact(memory: int | None, memo: exact.Memo | None = None) -> "Engine":
+    return Engine(Settings("exact", memory, memo=memo))
+
+
+class Engine:
+    """It answers the calls of one query, and keeps a record of how. `before_approximating` may raise, to take over."""
+
+    def __init__(self, settings: Settings, before_approximating: Callable[[], None] = lambda: None) -> None:
+        self.memory, self.chooser, self._before_approximating = (
+            settings.memory,
+            settings.new_chooser(),
+            before_approximating,
         )
 
+    @property
+    def provenance(self) -> Provenance:
+        return self.chooser.provenance
+
+    def marginals(self, situation: Situation, targets: Ints) -> Floats:
+        return self._run(situation, targets, Goal.MARGINALS, partial(self.chooser.marginals, targets=targets))
+
+    def most_probable(self, situation: Situation, targets: Ints) -> Ints:
+        return self._run(situation, targets, Goal.MAXIMUM, partial(self.chooser.most_probable, targets=targets))
+
     def log_mass(self, situation: Situation) -> float:
-        return self._run(situation, _NO_TARGETS, Goal.MASS, partial(exact.log_partition, memory=self.memory))
+        return self._run(situation, _NO_TARGETS, Goal.MASS, self.chooser.log_partition)
+
+    def log_ratio(self, situation: Situation, base: Situation) -> float:
+        """The log mass of one situation less that of another. Each gets half of the time."""
+        self.chooser.calls_left = 2
+        log_mass = self.log_mass(situation)
+        self.chooser.calls_left = 1
+        return log_mass - self.log_mass(base)
 
     def _run(self, situation: Situation, targets: Ints, goal: Goal, job: Callable[[Factors, Ints], _T]) -> _T:
-        def attempt(more: Sequence[Cpd]) -> _T:
-            ready = completed(situation, targets, self.memory, goal == Goal.MASS, more)
-            return job(ready.factors, ready.states)
+        forms = self._forms(situation, targets, goal)
 
+        def on_refusal() -> None:
+            if (other := next(forms, None)) is not None:
+                raise _Retry(other)
+            self._before_approximating()
+
+        ready, self.chooser.on_refusal = next(forms), on_refusal
         try:
-            return attempt(())
-        except PlanTooLarge:
-            if not (more := context_specific(situation)):
-                raise
-        return attempt(more)
+            return job(ready.factors, ready.states)
+        except _Retry as retry:
+            ready = retry.situation
+        return job(ready.factors, ready.states)
+
+    def _forms(self, situation: Situation, targets: Ints, goal: Goal) -> Iterator[Situation]:
+        """The network as it is, and then with the parents dropped that the evidence makes no use of."""
+        yield completed(situation, targets, self.memory, goal == Goal.MASS)
+        if more := context_specific(situation):
+            yield completed(situation, targets, self.memory, goal == Goal.MASS, more)
 
 
 class _Planned(Exception):
@@ -64,20 +94,18 @@ class _Planned(Exception):
         self.explanation = explanation
 
 
-class _Planner(Exact):
+class _Planner(Engine):
     def _run(self, situation: Situation, targets: Ints, goal: Goal, job: Callable[[Factors, Ints], _T]) -> _T:
-        def plan(more: Sequence[Cpd]) -> exact.Explanation:
-            ready = completed(situation, targets, self.memory, more=more)
-            return exact.explain(ready.factors, ready.states, targets, goal, self.memory)
-
-        first = plan(())
-        raise _Planned(first if first.fits or not (more := context_specific(situation)) else plan(more))
+        for ready in self._forms(situation, targets, Goal.MARGINALS):
+            if (plan := exact.explain(ready.factors, ready.states, targets, goal, self.memory)).fits:
+                break
+        raise _Planned(plan)
 
 
-def explain(ask: Callable[[Exact], object], memory: int | None) -> exact.Explanation:
+def explain(ask: Callable[[Engine], object], memory: int | None) -> exact.Explanation:
     """The plan for the first thing that `ask` wants of its engine."""
     try:
-        ask(_Planner(memory))
+        ask(_Planner(Settings(memory=memory)))
     except _Planned as planned:
         return planned.explanation
     raise AssertionError("every query asks its engine something")

@@ -1,9 +1,11 @@
 """How a query is to be answered, and how it was."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
+from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.memo import Memo
+from pgmdsl.infer.provenance import Provenance as Provenance
 from pgmdsl.query.results import Result
 
 GROUND_METHODS = ("auto", "exact", "bp", "gibbs", "importance")
@@ -16,12 +18,10 @@ class Settings(NamedTuple):
     time: float | None = None  # seconds for one query
     seed: int = 0
     memo: Memo | None = None
+    chooser: Callable[..., Chooser] = Chooser  # or a subclass that spreads the work over a cluster
 
-
-class Provenance(NamedTuple):
-    method: str
-    exact: bool = True
-    diagnostics: Mapping[str, Any] = {}  # plain JSON values; never empty unless the answer is exact
+    def new_chooser(self) -> Chooser:
+        return self.chooser(self.method, self.memory, self.time, self.seed, self.memo)
 
 
 class Answered(NamedTuple):

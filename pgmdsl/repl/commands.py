@@ -18,7 +18,6 @@ from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_query, parse_statement
-from pgmdsl.text.answers import render_answer
 from pgmdsl.text.layout import table
 from pgmdsl.text.summary import render_summary
 
@@ -65,7 +64,7 @@ class Commands:
 
     def ask(self, query: str | tree.Query) -> Iterator[Output]:
         answer, before = self.session.ask(parse_query(Source(INPUT, query)) if isinstance(query, str) else query)
-        yield _lines(render_answer(answer.query, answer.content, self.most_rows, before), "answer")
+        yield _lines(answer.lines(self.most_rows, before), "answer")
 
     def load(self, argument: str) -> Iterator[Output]:
         self.session.load(_paths(argument, ":load FILE ...", None))

@@ -1,0 +1,1 @@
+"""Approximate inference: belief propagation, Gibbs sampling and importance sampling."""

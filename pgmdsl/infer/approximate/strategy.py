@@ -1,0 +1,121 @@
+"""Which approximations to try on one part of a network, and which of their answers to give."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from pgmdsl.infer import exact
+from pgmdsl.infer.approximate import passing
+from pgmdsl.infer.approximate.budget import Budget
+from pgmdsl.infer.approximate.conditioning import by_conditioning
+from pgmdsl.infer.approximate.gibbs import Chains, by_gibbs
+from pgmdsl.infer.approximate.importance import by_importance
+from pgmdsl.infer.approximate.passing import GOOD_ENOUGH
+from pgmdsl.infer.approximate.question import Estimate, Question
+from pgmdsl.infer.errors import NotConverged, PlanTooLarge
+
+_FEW_FACTORS = 1_500  # With fewer, belief propagation is always checked by a stronger method.
+_FAIR = 0.02  # An estimate with less doubt is not worth trying Gibbs sampling as well.
+_LEAST_GIBBS_SWEEPS, _SWEEP_SECONDS_PER_PLACE = 100, 1.5e-7
+_HINTS = {
+    "auto": "allow more `--time` or `--memory`, observe more variables, or weaken the strongest ties",
+    "bp": "allow more `--memory` or `--time` for larger clusters, or leave the method out so that others are tried",
+    "gibbs": "allow more `--time`, or leave the method out so that others are tried",
+    "importance": "allow more `--memory` or `--time`, or leave the method out so that others are tried",
+}
+
+
+class Strategy:
+    """`usual_seconds` go into improving an answer. The rest of the budget is only for reaching one at all."""
+
+    def __init__(self, question: Question, budget: Budget, usual_seconds: float) -> None:
+        self._question, self._budget, self._usual = question, budget, min(usual_seconds, budget.nominal)
+        self._failures: list[str] = []
+
+    def follow(self, method: str) -> Estimate:
+        found = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}[
+            method
+        ]()
+        if found is None:
+            reasons = "; ".join(dict.fromkeys(self._failures))
+            raise NotConverged(
+                f"no method reached an answer: {reasons}" if method == "auto" else reasons, _HINTS[method]
+            )
+        if found.method == "bp" and not self.is_known_possible():
+            return found._replace(diagnostics={**found.diagnostics, "evidence_checked": False})
+        return found
+
+    def _tried(self, job: Callable[[], Estimate | None]) -> Estimate | None:
+        try:
+            return job()
+        except NotConverged as failure:
+            self._failures.append(failure.message)
+            return None
+
+    def _part(self, share: float) -> Budget:
+        return self._budget.part(share * self._usual)
+
+    def _plain(self) -> tuple[Estimate | None, bool]:
+        """The answer of plain belief propagation, and whether it is good enough."""
+        is_small = len(self._question.residue.factors.role) < _FEW_FACTORS
+        budget = self._part(0.1) if is_small else self._budget.share(0.5)
+        plain = self._tried(lambda: passing.by_plain_messages(self._question, budget))
+        error = plain.diagnostics.get("marginal_error", plain.doubt) if plain else 1.0
+        return plain, not is_small and error < GOOD_ENOUGH and "fixed_points" not in (
+            plain.diagnostics if plain else ()
+        )
+
+    def _passing(self) -> Estimate | None:
+        if whole := by_conditioning(self._question, self._part(0.7)):
+            return Estimate("bp", whole.values, 0.0, {"converged": True, "estimated_error": 0.0})
+        plain, is_good = self._plain()
+        return plain if is_good else self._clusters(plain, 1.0) or plain
+
+    def _clusters(self, plain: Estimate | None, share: float) -> Estimate | None:
+        return passing.by_clusters(self._question, self._part(share), plain)
+
+    def _importance(self, share: float = 1.0) -> Estimate | None:
+        return self._tried(lambda: by_importance(self._question, self._part(share)))
+
+    def _gibbs(self, budget: Budget | None = None) -> Estimate | None:
+        return self._tried(lambda: by_gibbs(self._question, budget or self._budget, self._usual / 2))
+
+    def _auto(self) -> Estimate | None:
+        if whole := by_conditioning(self._question, self._part(0.7)):
+            return whole
+        plain, is_good = self._plain()
+        if is_good:
+            return plain
+        sampled = self._importance(0.6)
+        if sampled and sampled.doubt < _FAIR:
+            return _better(plain, sampled)
+        passed = self._clusters(plain, 0.4) or plain
+        if passed and passed.doubt < GOOD_ENOUGH:
+            return _better(passed, sampled)
+        budget = self._part(0.5) if passed or sampled else self._budget
+        sweep_seconds = _SWEEP_SECONDS_PER_PLACE * len(self._question.residue.factors.scope)
+        if not self._question.wants_mass and budget.nominal > _LEAST_GIBBS_SWEEPS * sweep_seconds:
+            chained = self._gibbs(budget)
+            sampled = min(filter(None, (sampled, chained)), key=lambda each: each.doubt, default=None)
+        return _better(passed, sampled)
+
+    def is_known_possible(self) -> bool:
+        """Messages can agree although no state satisfies every zero. Raises `ImpossibleEvidence` if that is proved."""
+        residue = self._question.residue
+        if not (residue.spreads[residue.factors.table_start[residue.is_core_factor]] == np.inf).any():
+            return True
+        with suppress(PlanTooLarge):
+            exact.require_possible(residue.factors, self._question.no_evidence, self._question.memory)
+            return True
+        chains = Chains(residue, 1e300, 1, np.random.default_rng(self._question.seed))
+        if chains.program.is_complete:
+            chains.advance(1)
+        return chains.start(self._part(0.2))
+
+
+def _better(passed: Estimate | None, sampled: Estimate | None) -> Estimate | None:
+    """A sampler's error is measured and that of messages only guessed, so messages must also agree with it."""
+    if passed is None or sampled is None:
+        return passed or sampled
+    return passed if passed.doubt < sampled.doubt and passed.distance_to(sampled) < 2 * sampled.doubt else sampled

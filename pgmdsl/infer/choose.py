@@ -1,0 +1,142 @@
+"""Choosing the engine for a query: the junction tree if it fits, and else one for each part of the network."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.infer import exact
+from pgmdsl.infer.errors import NotConverged, PlanTooLarge
+from pgmdsl.infer.plan import memory_limit
+from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.network.factors import Factors
+
+if TYPE_CHECKING:
+    from pgmdsl.infer.approximate.parts import Parts
+
+_T = TypeVar("_T")
+_NO_TARGETS = np.empty(0, np.int64)
+_TREE = Provenance("junction tree")
+_BYTES_PER_SECOND = 1.25e8  # A plan that counts so many bytes is swept in about a second: see `tree.cost_of`.
+_LEAST_TIMED_BYTES = 1 << 26
+_SENSIBLE_SECONDS = 150.0  # for `auto` to spend on an exact answer
+
+
+class Chooser:
+    """Answers calls as `infer.exact` does, within one budget of time, and keeps a record of how."""
+
+    def __init__(
+        self,
+        method: str = "auto",
+        memory: int | None = None,
+        time_limit: float | None = None,
+        seed: int = 0,
+        memo: exact.Memo | None = None,
+    ) -> None:
+        self.method, self.memory, self.time_limit, self.seed, self._memo = method, memory, time_limit, seed, memo
+        self.deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self.on_refusal: Callable[[], None] = lambda: None  # It may raise, to do something other than approximate.
+        self.calls_left = 1  # among which the time that is left is to be shared
+        self._records: list[Provenance] = []
+        self._is_sum = False
+
+    @property
+    def provenance(self) -> Provenance:
+        return merged(self._records or [_TREE], self._is_sum)
+
+    def record(self, provenance: Provenance) -> None:
+        self._records.append(provenance)
+
+    @cached_property
+    def tree_memory(self) -> int | None:
+        """The limit for a junction tree, which also bounds its time."""
+        if self.time_limit is None and (self.method == "exact" or self.memory is None):
+            return self.memory
+        timed = (self.time_limit or _SENSIBLE_SECONDS) * _BYTES_PER_SECOND
+        return min(memory_limit(self.memory), max(int(timed), _LEAST_TIMED_BYTES))
+
+    def marginals(self, factors: Factors, states: Ints, targets: Ints) -> Floats:
+        return self._answer(
+            (factors, states, np.array(targets, np.int64), Goal.MARGINALS),
+            lambda problem: exact.marginals_of(problem, self.tree_memory, self._memo),
+            lambda parts: parts.marginals(),
+        )
+
+    def log_partition(self, factors: Factors, states: Ints) -> float:
+        if self.method == "gibbs":
+            raise NotConverged("Gibbs sampling gives no `logZ` or `loglik`", "use `auto`, `bp` or `importance`")
+        self._is_sum = True
+        return self._answer(
+            (factors, states, _NO_TARGETS, Goal.MASS),
+            lambda problem: exact.collected(problem, self.tree_memory).log_mass,
+            lambda parts: parts.log_mass(),
+        )
+
+    def expected_counts(self, factors: Factors, states: Ints, targets: Ints = _NO_TARGETS) -> tuple[float, Floats]:
+        """As `counts.expected_counts`. Parts that are too wide get those of plain belief propagation."""
+        from pgmdsl.infer.counts import expected_counts
+
+        return self._answer(
+            (factors, states, targets, Goal.MASS),
+            lambda _: expected_counts(factors, states, self.tree_memory, targets),
+            lambda parts: parts.expected_counts(),
+        )
+
+    def most_probable(self, factors: Factors, states: Ints, targets: Ints) -> Ints:
+        from pgmdsl.infer import large_map
+
+        if self.method in ("gibbs", "importance"):
+            raise NotConverged(f"the method `{self.method}` does not answer `map`", "use `auto`, `exact` or `bp`")
+        best = None
+        if self.method != "bp" and large_map.is_worth_trying_first(factors):
+            best = large_map.by_min_cut(factors, states, targets)
+        if best is None or not best.is_optimal:
+            if self.method != "bp":
+                found = self._exactly(lambda: exact.most_probable(factors, states, targets, self.tree_memory))
+                if not isinstance(found, PlanTooLarge):
+                    return found
+            deadline = None if self.time_limit is None else self.deadline
+            best = large_map.most_probable(
+                factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed
+            )
+        self.record(Provenance(best.method, best.is_optimal, best.diagnostics))
+        return best.states
+
+    def _exactly(self, job: Callable[[], _T]) -> _T | PlanTooLarge:
+        """The job's result, or why it is to be approximated."""
+        try:
+            found = job()
+        except PlanTooLarge as failure:
+            refusal = failure.with_traceback(None)
+        else:
+            self.record(_TREE)
+            return found
+        self.on_refusal()
+        if self.method != "exact":
+            return refusal
+        if refusal.cost.complete and refusal.cost.bytes <= memory_limit(self.memory) and self.time_limit:
+            message = f"exact inference would take longer than {self.time_limit:g} s"
+            raise NotConverged(message, "allow more `--time`, or leave the method out")
+        raise refusal
+
+    def _answer(
+        self,
+        asked: tuple[Factors, Ints, Ints, Goal],
+        exactly: Callable[[Problem], _T],
+        in_parts: Callable[["Parts"], _T],
+    ) -> _T:
+        problem, refusal = reduce(*asked), None
+        problem.check_constants()
+        if self.method in ("auto", "exact"):
+            found = self._exactly(lambda: exactly(problem))
+            if not isinstance(found, PlanTooLarge):
+                return found
+            refusal = found
+        from pgmdsl.infer.approximate.parts import Parts
+
+        return in_parts(Parts(self, problem, refusal))
