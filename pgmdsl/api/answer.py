@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pgmdsl.query.reports import Report
 from pgmdsl.query.results import Result, to_frame, to_pandas
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.answers import render_answer
@@ -42,6 +43,7 @@ class Answer:
 
     def to_dict(self) -> dict[str, Any]:
         head = {"query": self.query, "method": self.method, "exact": self.exact, "result": self.result}
+        head |= self.content.extras if isinstance(self.content, Report) else {}
         return {**head, "diagnostics": self.diagnostics} if self.diagnostics else head
 
     def __repr__(self) -> str:

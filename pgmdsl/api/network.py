@@ -40,6 +40,7 @@ from pgmdsl.syntax.parser import parse_query, parse_statement
 if TYPE_CHECKING:
     import networkx as nx
 
+    from pgmdsl.api.analysis import Analysis
     from pgmdsl.api.model import Model
     from pgmdsl.draw.picture import Picture
     from pgmdsl.query.samples import Samples
@@ -175,6 +176,12 @@ class Network:
 
         centre = self.variables(around) if around else None
         return draw_network(self.grounding, self.evidence, view, centre, radius, _bytes(memory))
+
+    def analyze(self, *, memory: int | str | None = None) -> Analysis:
+        """Independence, I-maps, conversions and information."""
+        from pgmdsl.api.analyzing import analyze
+
+        return analyze(self, memory=memory)
 
     def to_networkx(self) -> nx.Graph[str]:
         """The graph of the named variables: directed for a Bayesian network, else undirected."""

@@ -51,6 +51,10 @@ def _parser(command: str) -> ArgumentParser:
 
 
 def _run(words: list[str]) -> int:
+    if words[:1] == ["analyze"]:
+        from pgmdsl.cli import analyzing
+
+        return analyzing.run(words[1:])
     if later := next(
         (word for word in words[:1] if word in _LATER_COMMANDS), "--cases" if "--cases" in words else None
     ):
@@ -70,6 +74,7 @@ def _top_parser() -> ArgumentParser:
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (_, purpose) in _COMMANDS.items():
         choices.add_parser(name, help=purpose)
+    choices.add_parser("analyze", help="independence, I-maps, conversions and information")
     return parser
 
 

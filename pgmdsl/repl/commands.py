@@ -169,6 +169,11 @@ class Commands:
         picture.save(path)
         yield Output("note", f"wrote {path}")
 
+    def analyze(self, argument: str) -> Iterator[Output]:
+        from pgmdsl.repl.analyzing import analyze_command
+
+        return (Output(*each) for each in analyze_command(argument, self.session, self.most_rows))
+
     def export(self, argument: str) -> Iterator[Output]:
         (path,) = _paths(argument, ":export net.bif")
         if any(isinstance(each, Path) and each.resolve() == path.resolve() for each in self.session.state.parsed):
@@ -219,6 +224,7 @@ COMMANDS = {
     "steps": Command(Commands.steps, "N", "make N time slices"),
     "explain": Command(Commands.explain, "QUERY", "its method, width and memory, without running it"),
     "draw": Command(Commands.draw, "[VIEW] [X, ...] [FILE]", f"draw {', '.join(VIEWS)}"),
+    "analyze": Command(Commands.analyze, "[TASK ...]", "independence, I-maps and information; alone, list the tasks"),
     "export": Command(Commands.export, "FILE", "write the ground network as .bif, .xmlbif, .net, .xdsl, .uai or .pgm"),
     "save": Command(Commands.save, "FILE.pgm", "write a program that replays this work"),
     "help": Command(Commands.help, "", "this list"),

@@ -57,6 +57,10 @@ class SessionCompleter(Completer):
         names = self._session.state.model.program.names
         if before.strip() == ":":
             yield from ((name, command.purpose) for name, command in COMMANDS.items())
+        elif before.strip() == ":analyze":
+            from pgmdsl.api.tasks import TASKS
+
+            yield from ((name, "keyword") for name in TASKS)
         elif before.endswith(".") and not before.endswith(".."):
             owner = _path_before(before[:-1])
             inner = [name.removeprefix(f"{owner}.") for name in names.attributes if name.startswith(f"{owner}.")]

@@ -6,7 +6,9 @@ from functools import cache
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import printable
 from pgmdsl.query import results
+from pgmdsl.query.reports import Report
 from pgmdsl.text.layout import bar, probability, table
+from pgmdsl.text.reports import render_report
 
 _BAR = 30
 _SMALL_BAR = 10
@@ -21,6 +23,9 @@ def render_answer(
     if isinstance(content, results.Number):
         change = _change(content.value - before.value) if isinstance(before, results.Number) else ""
         yield f"{title} = {content.value:.10g}  {change}".rstrip()
+        return
+    if isinstance(content, Report):
+        yield from render_report(title, content, most_rows)
         return
     yield title
     if isinstance(content, results.Distribution):
