@@ -216,10 +216,11 @@ class Network:
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
         from pgmdsl.draw.notebook import network_bundle
 
-        return network_bundle(self.grounding, self.evidence)
+        return network_bundle(self.grounding, self.evidence) if self.instance.is_ground else {"text/plain": repr(self)}
 
     def __repr__(self) -> str:
-        return f"<Network, {self.grounding.template.kind}, of {self.grounding.network.named_count:,} variables>"
+        size = f"of {self.grounding.network.named_count:,} variables" if self.instance.is_ground else "not yet ground"
+        return f"<Network, {self.instance.template.kind}, {size}>"
 
 
 def _bytes(memory: int | str | None) -> int | None:

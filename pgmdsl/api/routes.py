@@ -1,32 +1,85 @@
-"""Which way a query is answered."""
+"""Which way a query is answered: from the template where that is possible and sooner, else on the ground network."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from pgmdsl.diagnostics import error
 from pgmdsl.model.template import Query
 from pgmdsl.query.answering import answer, require_values
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
-from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.query.settings import GROUND_METHODS, Answered, Settings
 from pgmdsl.query.situation import situate
+
+_T = TypeVar("_T")
 
 
 def is_grounding_deferred(instance: Instance) -> bool:
     """Whether the template is likely to answer queries sooner than it could be ground."""
-    return False
+    if not instance.template.classes:
+        return False
+    from pgmdsl.lifted import route
+
+    return route.is_worth_deferring(instance)
 
 
 def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
-    engine = Engine(settings)
-    return Answered(answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
+    def lifted() -> Answered | None:
+        from pgmdsl.lifted import route
+
+        return route.answer(instance, query, settings)
+
+    return _lifted_or_ground(instance, settings, lifted, partial(_ground_answer, instance, query))
 
 
 def all_marginals(instance: Instance, settings: Settings) -> Marginals:
+    def lifted() -> Marginals | None:
+        from pgmdsl.lifted import route
+
+        return route.marginals(instance, settings)
+
+    return _lifted_or_ground(instance, settings, lifted, partial(_ground_marginals, instance))
+
+
+def _ground_answer(instance: Instance, query: Query, engine: Engine) -> Answered:
+    return Answered(answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
+
+
+def _ground_marginals(instance: Instance, engine: Engine) -> Marginals:
     require_values(instance.grounding.world)
-    situation, engine = situate(instance.grounding, instance.evidence), Engine(settings)
+    situation = situate(instance.grounding, instance.evidence)
     with explained(situation, None):
         found = engine.marginals(situation, np.arange(situation.network.named_count))
     marginals = Marginals(situation.network, found)
     marginals.provenance = engine.provenance
     return marginals
+
+
+class _Lifted(Exception):
+    """Carries a lifted answer out of a ground query whose junction tree does not fit."""
+
+
+def _lifted_or_ground(
+    instance: Instance, settings: Settings, lifted: Callable[[], _T | None], ground: Callable[[Engine], _T]
+) -> _T:
+    may_lift = settings.method in ("auto", "exact") and bool(instance.template.classes)
+    if settings.method == "lifted" or (may_lift and not instance.is_ground):
+        if (found := lifted()) is not None:
+            return found
+        may_lift = False
+    if settings.method not in GROUND_METHODS:
+        raise error(None, f"the method `{settings.method}` does not apply here", "leave the method out")
+
+    def before_approximating() -> None:
+        if may_lift and (found := lifted()) is not None:
+            raise _Lifted(found)
+
+    try:
+        return ground(Engine(settings, before_approximating))
+    except _Lifted as done:
+        return done.args[0]

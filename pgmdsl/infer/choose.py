@@ -24,6 +24,7 @@ _NO_TARGETS = np.empty(0, np.int64)
 _TREE = Provenance("junction tree")
 _BYTES_PER_SECOND = 1.25e8  # A plan that counts so many bytes is swept in about a second: see `tree.cost_of`.
 _LEAST_TIMED_BYTES = 1 << 26
+_MANY_FACTORS = 1_000  # With fewer, the junction tree is tried before a minimum cut.
 _SENSIBLE_SECONDS = 150.0  # for `auto` to spend on an exact answer
 
 
@@ -88,22 +89,22 @@ class Chooser:
         )
 
     def most_probable(self, factors: Factors, states: Ints, targets: Ints) -> Ints:
-        from pgmdsl.infer import large_map
-
         if self.method in ("gibbs", "importance"):
             raise NotConverged(f"the method `{self.method}` does not answer `map`", "use `auto`, `exact` or `bp`")
         best = None
-        if self.method != "bp" and large_map.is_worth_trying_first(factors):
-            best = large_map.by_min_cut(factors, states, targets)
+        if self.method != "bp" and len(factors.role) > _MANY_FACTORS:
+            from pgmdsl.infer.large_map import by_min_cut, is_worth_trying_first
+
+            best = by_min_cut(factors, states, targets) if is_worth_trying_first(factors) else None
         if best is None or not best.is_optimal:
             if self.method != "bp":
                 found = self._exactly(lambda: exact.most_probable(factors, states, targets, self.tree_memory))
                 if not isinstance(found, PlanTooLarge):
                     return found
+            from pgmdsl.infer.large_map import most_probable
+
             deadline = None if self.time_limit is None else self.deadline
-            best = large_map.most_probable(
-                factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed
-            )
+            best = most_probable(factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed)
         self.record(Provenance(best.method, best.is_optimal, best.diagnostics))
         return best.states
 

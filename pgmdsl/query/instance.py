@@ -1,9 +1,9 @@
 """A template on one skeleton, with its evidence. It is ground only when something needs the ground network."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
@@ -12,6 +12,7 @@ from pgmdsl.model.template import Template
 from pgmdsl.query.normalisers import require_normalisers
 from pgmdsl.relational.skeleton import Skeleton
 
+_T = TypeVar("_T")
 Stated: TypeAlias = Sequence[Values | Statement]
 
 
@@ -20,6 +21,7 @@ class _Ground:
     """Shared by the instances that differ only in their evidence."""
 
     grounding: Grounding | None = None
+    derived: dict[object, Any] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -56,6 +58,12 @@ class Instance:
         if self._evidence is None:
             self._evidence = with_evidence(self.grounding, no_evidence(self.grounding.network), self.stated or ())
         return self._evidence
+
+    def derived(self, make: Callable[[Template, Skeleton], _T]) -> _T:
+        """What a route works out from the template and the skeleton, made once whatever the evidence."""
+        if make not in self._ground.derived:
+            self._ground.derived[make] = make(self.template, self.skeleton)
+        return self._ground.derived[make]
 
     def stating(self, items: Callable[[], Stated], applied: Callable[[], Evidence] | None = None) -> "Instance":
         """With more evidence. `applied` is a quicker way to add it to the ground network."""
