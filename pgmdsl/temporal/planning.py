@@ -1,0 +1,176 @@
+"""From factors with their slices to a trellis."""
+
+import math
+from collections.abc import Iterator
+from enum import Enum
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Ints, Mask
+from pgmdsl.infer import relevance
+from pgmdsl.infer.plan import memory_limit
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append
+from pgmdsl.sizes import format_bytes
+from pgmdsl.temporal.edges import MATRIX, Kinds, edge_counts, kinds_of
+from pgmdsl.temporal.grouping import NEVER, STATIC, agenda_of, connected, factor_slices
+from pgmdsl.temporal.passes import SHORTEST_CHAIN, Tables, Trellis, segment_length
+from pgmdsl.temporal.sweeps import Stages
+from pgmdsl.temporal.walk import walk
+
+MOST_STATES = 2**22  # in one stage
+_MOST_EDGES = 2**26  # in all kinds of stage
+_BYTES_PER_EDGE = 80  # while they are made
+_SMALL_MEMORY = 2**27  # is taken to be free
+NO_PROBES = np.empty((0, 1), np.int32)
+NO_CUTS = np.empty(0, np.bool_)
+
+
+class Aim(Enum):
+    WEIGH = "weigh"
+    SMOOTH = "smooth"
+    FILTER = "filter"
+    MAXIMISE = "maximise"
+
+
+class Unsuited(Exception):
+    """The network cannot be worked a slice at a time. The message says why."""
+
+
+class Budget(NamedTuple):
+    memory: int | None = None
+    edges: float = math.inf  # over all stages
+    kinds: float = math.inf
+
+
+class Course(NamedTuple):
+    """The stages of a network. A probe is a factor of ones, whose cells' posteriors are those of its variables."""
+
+    factors: Factors  # with the probes last
+    first_probe: int
+    kinds: Kinds
+    factor: Ints  # (stage,): or -1
+    kind: Ints  # (stage,)
+    start: Ints  # (stage,)
+    time: Ints  # (stage,)
+    is_cut: Mask  # (stage,), or empty
+    tables: Tables
+    untouched: Ints  # open variables with neither a CPD nor a factor
+    memory: int
+
+    @property
+    def log_constant(self) -> float:
+        return float(np.log(self.factors.sizes[self.untouched]).sum())
+
+    def by_stage(self, sinks: Ints) -> Ints:
+        """The probes' sinks, for each stage."""
+        return np.append(sinks, -1)[np.maximum(self.factor - self.first_probe, -1)]
+
+    def trellis(self, sinks: Ints) -> Trellis:
+        cost = float(self.kinds.cost[self.kind].sum())
+        stages = Stages(self.kind, self.start, sinks, self.is_cut)
+        parts = _parts(self.kinds, self.kind, self.is_cut, segment_length(len(self.kind), cost))
+        segments = [partial(_segment, stages, *part) for part in parts]
+        return Trellis(self.kinds, segments, self.tables, cost, self.log_constant, self.memory)
+
+
+def _parts(kinds: Kinds, kind: Ints, is_cut: Mask, length: int) -> Iterator[tuple[int, int, int]]:
+    """Each segment's first stage, stages and repeats. A long stretch of a chain's slices is one slice, repeated."""
+    done = 0
+    for first, period, repeats in [*_chains(kinds, kind, is_cut), (len(kind), 1, 0)]:
+        yield from ((at, min(length, first - at), 1) for at in range(done, first, length))
+        most = max(1, length // period)
+        yield from ((first + at * period, period, min(most, repeats - at)) for at in range(0, repeats, most))
+        done = first + period * repeats
+
+
+def _chains(kinds: Kinds, kind: Ints, is_cut: Mask) -> Iterator[tuple[int, int, int]]:
+    matrices = np.flatnonzero((kinds.form == MATRIX)[kind])
+    if len(matrices) <= SHORTEST_CHAIN:
+        return
+    period, done = int(np.median(np.diff(matrices))), 0
+    kind = 2 * kind + is_cut if len(is_cut) else kind
+    breaks = np.concatenate([[-1], np.flatnonzero(kind[period:] != kind[:-period]), [len(kind) - period]])
+    for at in np.flatnonzero(np.diff(breaks) > SHORTEST_CHAIN * period).tolist():
+        first = matrices[np.searchsorted(matrices, max(breaks[at] + 1, done)).clip(max=len(matrices) - 1)]
+        if max(breaks[at] + 1, done) <= first < breaks[at + 1]:
+            repeats = int(breaks[at + 1] + period - first) // period
+            yield int(first), period, repeats
+            done = first + period * repeats
+
+
+def _segment(stages: Stages, first: int, period: int, repeats: int) -> Stages:
+    own, whole = slice(first, first + period), slice(first, first + period * repeats)
+    start, sink = (np.ascontiguousarray(each[whole].reshape(repeats, period).T) for each in (stages.start, stages.sink))
+    return Stages(stages.kind[own], start, sink, stages.is_cut[own])
+
+
+def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, budget: Budget) -> Course:
+    """`slices` has one for each named variable. Each row of `probes` holds open variables, and -1 for none."""
+    first_probe, states = len(factors.role), states.astype(np.int64)
+    factors = with_probes(factors, probes)
+    kept, is_maximised = factors.role != Role.DELETED, np.zeros(len(states), np.bool_)
+    barren = relevance.drop_barren(factors, kept, states >= 0)
+    times = factor_slices(factors, kept, slices)
+    joins = states < 0
+    if aim is Aim.FILTER:
+        times[first_probe:][times[first_probe:] == STATIC] = NEVER
+    else:
+        joins[: len(slices)] &= slices != STATIC
+    if aim is Aim.MAXIMISE:
+        is_maximised[probes[probes >= 0]] = True
+        relevance.follow_functions(factors, kept, states, is_maximised)
+    sequences = connected(factors, kept, joins)
+    found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, MOST_STATES)
+    if found is None:
+        raise Unsuited(f"a slice carries more than {MOST_STATES:,} joint states, or the slices are too unlike")
+    memory = require_affordable(edge_counts(found), np.bincount(found.kind), budget)
+    kinds, time = kinds_of(found, factors.cells), times[found.factor]
+    for_maxima = np.flatnonzero(found.factor < 0)
+    time[for_maxima] = time[for_maxima - 1]
+    is_cut = NO_CUTS if aim is not Aim.FILTER else np.diff(time, append=STATIC) != 0
+    start = np.where(kinds.is_weighted[found.kind], found.start, len(factors.cells))
+    tables = _tables(factors, first_probe, int(kinds.forward.cell.max(initial=0)) + 1)
+    untouched = _untouched(factors, kept, barren, states)
+    return Course(factors, first_probe, kinds, found.factor, found.kind, start, time, is_cut, tables, untouched, memory)
+
+
+def with_probes(factors: Factors, probes: Ints) -> Factors:
+    factors = factors._replace(sizes=np.array(factors.sizes, np.int32))
+    zero = np.zeros(1, np.int64)
+    group = FactorGroup(Role.POTENTIAL, probes.astype(np.int32), np.broadcast_to(zero, len(probes)), zero, np.empty(0))
+    return append(factors, np.empty(0, np.int32), [group] if len(probes) else [])
+
+
+def require_affordable(edges: Ints, repeats: Ints, budget: Budget) -> int:
+    """`edges` and `repeats` are for each kind of stage. Returns the memory that the passes may use."""
+    checkpoints = 16 * math.sqrt(repeats.sum()) * edges.max(initial=1)
+    needed = int(_BYTES_PER_EDGE * edges.sum() + checkpoints)
+    if edges.sum() > _MOST_EDGES:
+        raise Unsuited(f"its slices take more than {_MOST_EDGES:,} products to describe")
+    is_small = budget.memory is None and needed < _SMALL_MEMORY
+    memory = 8 * _SMALL_MEMORY if is_small else memory_limit(budget.memory)
+    if needed > memory:
+        raise Unsuited(f"it needs {format_bytes(needed)} of memory, and the limit is {format_bytes(memory)}")
+    if (total := float(edges.astype(np.float64) @ repeats)) > budget.edges or len(edges) > budget.kinds:
+        raise Unsuited(f"its {total:,.0f} products would take too long")
+    return memory
+
+
+def _tables(factors: Factors, count: int, ones: int) -> Tables:
+    """Cells that no factor uses count as part of the table before them."""
+    roles = np.full(len(factors.cells) + 1, -1, np.int8)
+    roles[0] = Role.CPD
+    is_live = factors.role[:count] != Role.DELETED
+    roles[factors.table_start[:count][~is_live]] = Role.CPD
+    roles[factors.table_start[:count][is_live]] = factors.role[:count][is_live]
+    starts = np.flatnonzero(roles[:-1] >= 0)
+    return Tables(starts, roles[starts] == Role.POTENTIAL, ones)
+
+
+def _untouched(factors: Factors, kept: Mask, barren: Ints, states: Ints) -> Ints:
+    is_untouched = states < 0
+    is_untouched[factors.scope[np.repeat(kept, np.diff(factors.scope_start))]] = False
+    is_untouched[relevance.children_of(factors, barren)] = False
+    return np.flatnonzero(is_untouched)
