@@ -18,6 +18,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.model.template import Template
 from pgmdsl.model.types import spelled_out
 from pgmdsl.query import results
+from pgmdsl.query.reports import Report
 from pgmdsl.text.layout import probability
 
 MOST_PICTURED = 60  # variables or attributes
@@ -78,7 +79,20 @@ def answer_html(query: str, content: results.Result) -> str:
         return _summaries(title, content)
     if isinstance(content, results.Moments):
         return _moments(title, content)
+    if isinstance(content, Report):
+        return _report(title, content)
     return _assignment(title, content)
+
+
+def _report(title: str, content: Report) -> str:
+    title = f"{title} = {content.headline}" if content.headline else title
+    cells = content.cells(MOST_ROWS)
+    columns = [list(map(_right if is_numeric else _text, [header, *texts])) for header, texts, is_numeric in cells]
+    notes = "".join(f'<div style="opacity:.7">{_escaped(note)}</div>' for note in content.notes)
+    if not content.row_count:
+        return f"<div><code>{_escaped(title)}</code>{notes}</div>"
+    headers, *rows = zip(*columns)
+    return _table(title, headers, rows, content.row_count) + notes
 
 
 def _distribution(title: str, content: results.Distribution) -> str:
