@@ -31,9 +31,18 @@ def owners(lengths: Ints) -> Ints:
     return np.repeat(np.arange(len(lengths)), lengths)
 
 
+def as_index(places: Ints) -> Ints | slice:
+    """A slice in place of many consecutive places, since it is much quicker to index with."""
+    is_run = len(places) > 1000 and places[-1] - places[0] == len(places) - 1 and (places[1:] > places[:-1]).all()
+    return slice(int(places[0]), int(places[-1]) + 1) if is_run and places[0] >= 0 else places
+
+
 def assign(store: Array, places: Ints, values: Array) -> tuple[int, float] | None:
     """Fill empty places of `store`, which hold NaN or -1. Returns the first row that contradicts an earlier value,
     and that value; a repeat of the same value is no contradiction."""
+    if isinstance(run := as_index(places), slice) and store.dtype.kind == "i" and store[run].max() < 0:
+        store[run] = values
+        return None
     before = store[places]
     store[places[::-1]] = values[::-1]  # the last write wins, so each place keeps its first value
     was_filled = ~np.isnan(before) if store.dtype.kind == "f" else before >= 0

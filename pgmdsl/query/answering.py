@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, offsets, runs, sums_by
+from pgmdsl.arrays import Floats, Ints, as_index, offsets, runs, sums_by
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import Span, error, unsupported
 from pgmdsl.ground import terms
@@ -146,13 +146,16 @@ class _Answering:
         situation = self._situation()
         if not asked:
             asked = [_unobserved(attribute, block, situation.states) for attribute, block in builder.blocks.items()]
-        variables = np.unique(np.concatenate([np.empty(0, np.int32), *(subject.variables for subject, _ in asked)]))
+        is_asked = np.zeros(len(situation.states), bool)
+        for subject, _ in asked:
+            is_asked[as_index(subject.variables)] = True
+        variables = np.flatnonzero(is_asked)
         best = np.zeros(len(situation.states), np.int64)
         with explained(situation, self._query.span):
-            best[variables] = self._engine.most_probable(situation, variables)
+            best[as_index(variables)] = self._engine.most_probable(situation, variables)
         parts = []
         for subject, instances in asked:
-            states = best[subject.variables]
+            states = best[as_index(subject.variables)]
             if subject.attribute is None:
                 values = builder.values[builder.value_starts_of(subject.variables) + states]
                 parts.append((instances, *labelled(subject, values, builder)))
