@@ -165,7 +165,7 @@ def _instances_read(read: ex.Read, frame: Frame) -> Instances:
 
 
 class _Scale:
-    """The labels of an expression's table: those of its whole type if `is_full`, else of the values that it can take."""
+    """The labels of an expression's table: its whole type's if `is_full`, else those of the values that it can take."""
 
     def __init__(self, expr: ex.Expr, support: Floats, is_full: bool) -> None:
         type_ = expr.type
