@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer.relevance import POTENTIAL, job_steps
+from pgmdsl.infer.relevance import POTENTIAL, component_labels, job_steps
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
@@ -27,10 +27,10 @@ def factor_slices(factors: Factors, kept: Mask, slices: Ints) -> Ints:
 
 
 def connected(factors: Factors, kept: Mask, joins: Mask) -> Ints:
-    """For each factor, the first one that a path through these variables leads to."""
-    leader, seen = np.arange(len(kept)), np.full(len(joins), -1)
-    _connect.sized(job_steps(factors))(factors, kept, joins, seen, leader)
-    return leader
+    """For each factor, a label that it shares with those that a path through these variables leads to."""
+    labels = np.where(joins, component_labels(factors, kept, np.where(joins, -1, 0)), -1)
+    found = np.maximum.reduceat(np.append(labels[factors.scope], -1), factors.scope_start[:-1])
+    return np.where((found >= 0) & (np.diff(factors.scope_start) > 0), found, len(joins) + np.arange(len(kept)))
 
 
 @helper
@@ -70,29 +70,6 @@ def _place(
             if wanted[variable] != NEVER and (is_tied[variable] or latest[variable] == STATIC):
                 times[factor] = wanted[variable]
             _want(factors, factor, times[factor], is_tied[variable], wanted, is_tied)
-
-
-@helper
-def _root(leader: Ints, factor: int) -> int:
-    while leader[factor] != factor:
-        leader[factor] = leader[leader[factor]]
-        factor = leader[factor]
-    return factor
-
-
-@Kernel
-def _connect(factors: Factors, kept: Mask, joins: Mask, seen: Ints, leader: Ints) -> None:
-    for factor in range(len(kept)):
-        if kept[factor]:
-            for place in range(factors.scope_start[factor], factors.scope_start[factor + 1]):
-                variable = factors.scope[place]
-                if joins[variable] and seen[variable] < 0:
-                    seen[variable] = factor
-                elif joins[variable]:
-                    own, other = _root(leader, factor), _root(leader, seen[variable])
-                    leader[max(own, other)] = min(own, other)
-    for factor in range(len(kept)):
-        leader[factor] = leader[leader[factor]]
 
 
 class Agenda(NamedTuple):

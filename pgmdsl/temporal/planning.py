@@ -106,8 +106,11 @@ def _segment(stages: Stages, first: int, period: int, repeats: int) -> Stages:
     return Stages(stages.kind[own], start, sink, stages.is_cut[own])
 
 
-def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, budget: Budget) -> Course:
-    """`slices` has one for each named variable. Each row of `probes` holds open variables, and -1 for none."""
+def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, budget: Budget, late: int = 0) -> Course:
+    """`slices` has one for each named variable. Each row of `probes` holds open variables, and -1 for none.
+
+    In filtering, the last `late` probes see all the evidence, as do those of static variables.
+    """
     first_probe, states = len(factors.role), states.astype(np.int64)
     factors = with_probes(factors, probes)
     kept, is_maximised = factors.role != Role.DELETED, np.zeros(len(states), np.bool_)
@@ -116,6 +119,7 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     joins = states < 0
     if aim is Aim.FILTER:
         times[first_probe:][times[first_probe:] == STATIC] = NEVER
+        times[len(times) - late :] = NEVER
     else:
         joins[: len(slices)] &= slices != STATIC
     if aim is Aim.MAXIMISE:

@@ -109,7 +109,9 @@ class Tiler:
             is_leaf = observed < whole.size and not asked and is_childless[own].all()
             is_picked = observed > 0 and (observed == whole.size or is_leaf) and not is_in_function[own].any()
             roles.states[own], roles.is_picked[own], roles.is_leaf[own] = is_picked - 1, is_picked, is_leaf
-            roles.is_tested[own], roles.is_asked[own] = observed > 0 and not is_picked, asked > 0
+            roles.is_tested[own] = observed > 0 and not is_picked
+            # To maximise over a variable that has one possible state is to sum, and keeps no maximum waiting.
+            roles.is_asked[own] = asked > 0 or (aim is Aim.MAXIMISE and observed == whole.size and not is_picked)
         return roles
 
     def _repeating(self, course: Course, run: range) -> tuple[range, range, range]:

@@ -43,6 +43,8 @@ class _Work(NamedTuple):
     remaining: Ints  # (variable,): its factors that are not done
     place: Ints  # (variable,): where it is in the frontier, or -1
     frontier: Ints
+    used_at: Ints  # for each place of the frontier, the clock when a factor last used its variable
+    clock: Ints  # (1,)
     slots: Ints  # a hash table of kinds
 
 
@@ -51,10 +53,23 @@ def walk(factors: Factors, agenda: Agenda, states: Ints, is_maximised: Mask, pla
     count, room = len(states), len(agenda.factor) * (2 if is_maximised.any() else 1)
     cursor, end, remaining = (np.zeros(count, np.int64) for _ in range(3))
     is_done, uses = np.zeros(len(agenda.factor), np.bool_), np.empty(len(factors.scope), np.int64)
-    place, frontier = np.full(count, -1, np.int8), np.empty(_MOST_JOINT, np.int64)
+    place, (frontier, used_at) = np.full(count, -1, np.int8), np.empty((2, _MOST_JOINT), np.int64)
     kinds = min(room + 1, _MOST_KINDS)
     slots = np.full(2 << kinds.bit_length(), -1, np.int32)
-    work = _Work(states, is_maximised, is_done, uses, cursor, end, remaining, place, frontier, slots)
+    work = _Work(
+        states,
+        is_maximised,
+        is_done,
+        uses,
+        cursor,
+        end,
+        remaining,
+        place,
+        frontier,
+        used_at,
+        np.zeros(1, np.int64),
+        slots,
+    )
     pool = np.empty(min(_POOL, kinds * 5 * _MOST_JOINT + 2 * len(factors.scope)), np.int64)
     stages = (np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64))
     found = Walk(*stages, np.zeros(kinds + 1, np.int64), pool)
@@ -97,22 +112,29 @@ def _growth(factors: Factors, factor: int, work: _Work) -> float:
 
 
 @helper
-def _next_in_slice(factors: Factors, agenda: Agenda, work: _Work, width: int, first: int) -> int:
-    """A factor that does not widen the frontier, else one of its newest variable, so that branches are finished."""
-    deepest, best, least = -1, -1, 1.5
-    for place in range(width - 1, -1, -1):
+def _is_same_slice(agenda: Agenda, rank: int, other: int) -> bool:
+    return agenda.time[rank] == agenda.time[other] and agenda.sequence[rank] == agenda.sequence[other]
+
+
+@helper
+def _next_in_slice(factors: Factors, agenda: Agenda, work: _Work, width: int, first: int, since: int) -> int:
+    """A factor that does not widen the frontier; else one of the variable that this slice used last, so that a branch
+    is finished before the next. The frontier's order plays no part, so like slices choose alike."""
+    deepest, latest, best, least = first, since, -1, 1.0
+    for place in range(width):
         variable = work.frontier[place]
         start = _first_use(work, variable)
         for at in range(start, min(start + _LOOK_AHEAD, work.end[variable])):
             rank = work.uses[at]
-            if agenda.time[rank] != agenda.time[first] or agenda.sequence[rank] != agenda.sequence[first]:
+            if not _is_same_slice(agenda, rank, first):
                 break
             if not work.is_done[rank]:
-                deepest = rank if deepest < 0 else deepest
+                if work.used_at[place] > latest:
+                    deepest, latest = rank, work.used_at[place]
                 growth = _growth(factors, agenda.factor[rank], work)
-                if growth <= 1 and growth < least:
+                if growth < least or (growth == least and (best < 0 or rank < best)):
                     best, least = rank, growth
-    return best if best >= 0 else deepest if deepest >= 0 else first
+    return best if best >= 0 else deepest
 
 
 @helper
@@ -144,6 +166,9 @@ def _describe(factors: Factors, factor: int, plain: int, work: _Work, width: int
                 return 0, 0, np.inf
             work.place[variable], work.frontier[joint] = joint, variable
             joint += 1
+        if work.states[variable] < 0:
+            work.clock[0] += 1
+            work.used_at[work.place[variable]] = work.clock[0]
     for place in range(joint):
         is_max &= work.is_maximised[work.frontier[place]]
     end, old_cells, new_cells = HEAD, 1.0, 1.0
@@ -175,7 +200,7 @@ def _close(work: _Work, signature: Ints) -> tuple[int, bool]:
         variable = work.frontier[place]
         work.place[variable] = -1
         if signature[HEAD + 2 * place + 1]:
-            work.place[variable], work.frontier[width] = width, variable
+            work.place[variable], work.frontier[width], work.used_at[width] = width, variable, work.used_at[place]
             is_waiting |= work.remaining[variable] == 0
             has_sums |= not work.is_maximised[variable]
             width += 1
@@ -206,10 +231,12 @@ def _walk(factors: Factors, agenda: Agenda, work: _Work, plain: int, widest: flo
     """Returns the numbers of stages and of kinds, or -1."""
     _index_uses(factors, agenda, work)
     count, stage, kinds, width, first, unstarted, is_due = len(agenda.factor), 0, 0, 0, 0, 0, False
+    rank = since = 0
     while is_due or first < count:
         factor = -1
         if not is_due:
-            rank = _next_in_slice(factors, agenda, work, width, first)
+            since = since if _is_same_slice(agenda, rank, first) else work.clock[0]
+            rank = _next_in_slice(factors, agenda, work, width, first, since)
             factor, work.is_done[rank] = agenda.factor[rank], True
         signature = found.signatures[found.bounds[kinds] :]
         arity = factors.scope_start[factor + 1] - factors.scope_start[factor] if factor >= 0 else 0

@@ -1,0 +1,120 @@
+"""The interface algorithm, behind the three calls that a query makes of an engine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, as_index, offsets
+from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.model.dependencies import dependencies
+from pgmdsl.model.template import Cpd
+from pgmdsl.query.engines import Engine, completed
+from pgmdsl.query.pieces import find_pieces
+from pgmdsl.query.relevance import needed_variables
+from pgmdsl.query.settings import Settings
+from pgmdsl.query.situation import Situation
+from pgmdsl.query.specialising import context_specific, specialised
+from pgmdsl.temporal.passes import Passes
+from pgmdsl.temporal.planning import Aim, Budget, Unsuited, plan
+from pgmdsl.temporal.slices import times_of, variable_slices
+from pgmdsl.temporal.tiling import Tiler
+
+_NONE = np.empty(0, np.int64)
+
+
+class Interface(Engine):
+    """Works on the ground network's arrays. It raises `Unsuited` where it cannot."""
+
+    def __init__(self, settings: Settings, budget: Budget, is_filtering: bool) -> None:
+        super().__init__(settings)
+        self.budget, self.is_filtering = budget, is_filtering
+
+    def marginals(self, situation: Situation, targets: Ints) -> Floats:
+        states, bounds = situation.states[as_index(targets)], offsets(situation.factors.sizes[as_index(targets)])
+        observed, hidden = np.flatnonzero(states >= 0), as_index(np.flatnonzero(states < 0))
+        aim = Aim.FILTER if self.is_filtering else Aim.SMOOTH
+        with self._blaming(situation):
+            _, output = self._passes(situation, targets[hidden], bounds[:-1][hidden], aim).posteriors(bounds[-1])
+        output[bounds[observed] + states[observed]] = 1
+        return output
+
+    def most_probable(self, situation: Situation, targets: Ints) -> Ints:
+        best = situation.states[as_index(targets)].astype(np.int64)
+        hidden = np.flatnonzero(best < 0)
+        with self._blaming(situation):
+            self._passes(situation, targets[as_index(hidden)], hidden, Aim.MAXIMISE).best_path(best)
+        return best
+
+    def log_mass(self, situation: Situation) -> float:
+        with self._blaming(situation):
+            return self._passes(situation, _NONE, _NONE, Aim.WEIGH).log_mass()
+
+    @contextmanager
+    def _blaming(self, situation: Situation) -> Iterator[None]:
+        try:
+            yield
+        except ImpossibleEvidence:
+            raise ImpossibleEvidence(np.arange(len(situation.states))) from None
+
+    def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
+        """`targets` are open, and `sinks` says where each one's result goes."""
+        slices = variable_slices(situation.grounding)
+        if aim is Aim.FILTER:
+            _require_static_first(situation, targets)
+            _require_no_normalisers(situation)
+
+        def attempt(more: list[Cpd]) -> Passes:
+            if aim is Aim.FILTER:
+                ready = specialised(situation, list(dict.fromkeys([*situation.grounding.outlined, *more])), targets)
+            else:
+                ready = completed(situation, targets, self.memory, aim is Aim.WEIGH, more)
+            course = plan(ready.factors, ready.states, slices, targets[:, None], aim, self.budget)
+            return Passes(course.trellis(course.by_stage(sinks)), course.factors.cells)
+
+        try:
+            return attempt([])
+        except Unsuited:
+            if not (more := context_specific(situation)):
+                raise
+        return attempt(more)
+
+
+def _require_static_first(situation: Situation, targets: Ints) -> None:
+    """Evidence below a static child of the slices counts at every cut, so no single pass can filter."""
+    edges = dependencies(situation.grounding.template)
+    if late := {child for parent, child, _ in edges if times_of(parent.plate) and not times_of(child.plate)}:
+        is_needed = needed_variables(situation, targets)
+        for attribute in late:
+            if is_needed[situation.grounding.blocks[attribute].variables].any():
+                raise Unsuited(f"the static attribute `{attribute.name}` depends on the slices")
+
+
+def _require_no_normalisers(situation: Situation) -> None:
+    """A normaliser belongs to its component's slice, which its scope does not show."""
+    if situation.network.components:
+        pieces = find_pieces(situation.network, situation.factors, situation.states, situation.evidence.forced)
+        if pieces.table_sizes.max(initial=1) > 1:
+            raise Unsuited("a component has inputs that are not observed")
+
+
+class Tiled(Interface):
+    """Works on a network that has only its variables, with the factors of a short window."""
+
+    def __init__(self, settings: Settings, budget: Budget, is_filtering: bool, tiler: Tiler) -> None:
+        super().__init__(settings, budget, is_filtering)
+        self.tiler = tiler
+
+    @contextmanager
+    def _blaming(self, situation: Situation) -> Iterator[None]:
+        try:
+            yield
+        except ImpossibleEvidence:
+            raise Unsuited("only the ground network shows which evidence conflicts") from None
+
+    def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
+        if len(situation.factors.role) or situation.evidence.interventions:
+            raise Unsuited("the query or the evidence adds factors of its own")
+        by_variable = np.full(len(situation.states), -1)
+        by_variable[as_index(targets)] = sinks
+        return self.tiler.passes(situation.states, by_variable, aim, self.budget)
