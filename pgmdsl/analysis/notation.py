@@ -59,7 +59,10 @@ def parse_statement(text: str) -> Written:
 
 
 def statement_text(left: Iterable[str], right: Iterable[str], given: Iterable[str]) -> str:
-    sides, conditions = f"{', '.join(map(quoted, left))}; {', '.join(map(quoted, right))}", ", ".join(map(quoted, given))
+    sides, conditions = (
+        f"{', '.join(map(quoted, left))}; {', '.join(map(quoted, right))}",
+        ", ".join(map(quoted, given)),
+    )
     return f"{sides} | {conditions}" if conditions else sides
 
 

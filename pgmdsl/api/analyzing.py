@@ -7,7 +7,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from pgmdsl.api.answer import Answer
 from pgmdsl.api.network import settings_of
+from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
     from pgmdsl.api.analysis import Analysis
@@ -23,3 +25,15 @@ def analyze(source: Any, *, memory: int | str | None = None, data: Sequence[str 
 
     paths = list(map(Path, data))
     return Analysis(source_of(source, paths), settings_of("auto", memory, None, 0), paths)
+
+
+def closure(statements: str | Sequence[str], *, positive: bool = False, implies: str | None = None) -> Answer:
+    """All that follows from statements such as `"X; Y, W | Z"` by the semi-graphoid rules, or whether one does.
+
+    `positive` adds the rule of intersection, which holds for distributions with no zeros.
+    """
+    from pgmdsl.analysis.closure import closure_report
+
+    texts = [statements] if isinstance(statements, str) else list(statements)
+    title = "closure" if implies is None else f"implies({implies})"
+    return Answer(title, closure_report(texts, positive, implies), Provenance("semi-graphoid rules"))

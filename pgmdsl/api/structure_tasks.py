@@ -2,4 +2,6 @@
 
 from pgmdsl.api.task import Task
 
-TASKS = (Task("graph", "", "the graph of the named variables", lambda each, _: each.graph_answer("graph", each.structure)),)
+TASKS = (
+    Task("graph", "", "the graph of the named variables", lambda each, _: each.graph_answer("graph", each.structure)),
+)

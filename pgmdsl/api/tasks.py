@@ -38,7 +38,9 @@ class _Parser(ArgumentParser):
 def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParser:
     description = f"{task.purpose[0].upper()}{task.purpose[1:]}."
     parser = _Parser(f"{command} {task.name}", description=description, add_help=add_help, allow_abbrev=False)
-    parser.add_argument("about", nargs="*", metavar=task.about.strip("[]") or "-", help=None if task.about else SUPPRESS)
+    parser.add_argument(
+        "about", nargs="*", metavar=task.about.strip("[]") or "-", help=None if task.about else SUPPRESS
+    )
     for flag, value, purpose, type_ in task.options:
         details: dict[str, Any] = {"action": "store_true"} if type_ is bool else {"metavar": value, "type": type_}
         parser.add_argument(flag, help=purpose, default=SUPPRESS, **details)
