@@ -6,10 +6,9 @@ from math import prod
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, sums_by
-from pgmdsl.ground.variables import absence, as_argument
+from pgmdsl.ground.variables import as_argument
 from pgmdsl.lifted.asking import Asking
 from pgmdsl.lifted.maximum import Best
-from pgmdsl.lifted.scene import exists
 from pgmdsl.lifted.tables import Tables
 from pgmdsl.lifted.terms import NotLiftable, Term, each_instance, own_read, plain, reads, require_countable
 from pgmdsl.limits import MOST_VALUES
@@ -19,10 +18,10 @@ from pgmdsl.model.template import Query
 from pgmdsl.model.types import INT, REAL, Finite, root_of
 from pgmdsl.network.network import Argument
 from pgmdsl.query import results
+from pgmdsl.query.mentions import mention_of
 from pgmdsl.query.results import Instances, Result
 from pgmdsl.query.subjects import rows_of, written
-from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.frame import Fault, Frame
+from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand, plate_frame
 
 
@@ -157,9 +156,7 @@ def instances_of(target: ex.Expr, query: Query, frame: Frame) -> Instances:
 
 
 def _instances_read(read: ex.Read, frame: Frame) -> Instances:
-    attribute, columns = read.attribute, [evaluate(operand, frame) for operand in read.operands]
-    if not (is_there := exists(attribute, columns, frame.world)).all():
-        raise Fault(frame, ~is_there, read.span, *absence(attribute, columns, frame, int(is_there.argmin())))
+    attribute, columns, _ = mention_of(read, frame)
     placed = zip(attribute.arguments, columns, attribute.segments)
     return Instances(attribute.name, [as_argument(b, c, frame.world, at) for b, c, at in placed], frame.size)
 

@@ -11,19 +11,21 @@ from pgmdsl.diagnostics import PgmError
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking
-from pgmdsl.lifted.scene import exists
 from pgmdsl.lifted.terms import each_instance
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.query.assignments import as_values
 from pgmdsl.query.marginals import Marginals
+from pgmdsl.query.mentions import exists
 from pgmdsl.query.results import Posteriors
+from pgmdsl.query.settings import Provenance
 
 
 class LiftedMarginals(Marginals):
     def __init__(self, singles: Grounding, asking: Asking, ask: Callable[[Callable[[Asking], Any]], Any]) -> None:
         found = (answering.posteriors(asking, attribute).probabilities.ravel() for attribute in singles.blocks)
         super().__init__(singles.network, np.concatenate([np.empty(0), *found]))
+        self.provenance = Provenance("lifted")
         self._pairs = {each.name: each for each in asking.whole.attributes if each not in singles.blocks}
         self._world, self._ask = singles.world, ask
         self._of_pairs = cache(lambda name: ask(partial(answering.posteriors, attribute=self._pairs[name])))

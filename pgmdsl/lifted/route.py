@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from pgmdsl import progress
@@ -43,12 +44,9 @@ def is_worth_deferring(instance: Instance) -> bool:
         or outline.longest_aggregate >= _LONG_AGGREGATE
     ):
         return False
-    try:
-        with faults_as_errors():
-            _whole(instance, instance.stated, Budget(_SECONDS_BESIDE_AN_ESTIMATE))
-    except NotLiftable:
-        return False
-    return True
+    with faults_as_errors():
+        check = partial(_whole, instance, instance.stated, Budget(_SECONDS_BESIDE_AN_ESTIMATE))
+        return _attempt(instance, Settings(), None, check) is not None
 
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:

@@ -13,6 +13,7 @@ from pgmdsl.lifted.terms import Term, guard_of, own_read, rewritten
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.types import BOOL, REAL
+from pgmdsl.query.mentions import exists
 from pgmdsl.relational.draws import outcomes
 from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.frame import Frame, World
@@ -44,17 +45,6 @@ def atom_of(read: ex.Read, roles: Roles, world: World) -> Atom:
 
 def along(values: Array, axis: int, rank: int) -> Array:
     return values.reshape([-1 if each == axis else 1 for each in range(rank)])
-
-
-def exists(attribute: Attribute, arguments: Sequence[Array], world: World) -> Mask:
-    columns = np.broadcast_arrays(*arguments)
-    shape = columns[0].shape if columns else ()
-    frame = Frame(world, prod(shape), {b.slot: c.ravel() for b, c in zip(attribute.arguments, columns)})
-    holds = np.ones(frame.size, bool)
-    for binder in attribute.arguments:
-        holds &= world.skeleton.positions(binder.type, frame[binder.slot]) >= 0
-    holds[holds] = truth(ex.all_of(list(attribute.plate.guards), attribute.span), frame.where(holds))
-    return holds.reshape(shape)
 
 
 @dataclass(frozen=True)
