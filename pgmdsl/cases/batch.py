@@ -1,6 +1,5 @@
 """Exact inference for many cases of one network, planned once."""
 
-import os
 from functools import cached_property
 from itertools import pairwise
 from math import inf
@@ -16,6 +15,7 @@ from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.plan import best_plan, memory_limit
 from pgmdsl.infer.problem import Goal
+from pgmdsl.kernels import thread_count
 from pgmdsl.network.factors import Factors
 
 _NO_TARGETS = np.empty(0, np.int64)
@@ -152,10 +152,10 @@ class Batch:
         base = sums_by(base_cells, logs[base_sources], int(program.cell_bounds[-1]))
         floor = _LEAST_LOG + self._viewed.slack
         values = Values(True, -inf, logs, base) if in_logs else Values(False, floor, np.exp(logs), np.exp(base))
-        threads = int(min(os.cpu_count() or 1, 1 + count * self._work // _THREAD_WORK, 1 + count // _MOST_LANES))
+        threads = int(min(thread_count(), 1 + count * self._work // _THREAD_WORK, 1 + count // _MOST_LANES))
         bounds, stop = np.linspace(0, count, threads + 1).astype(int).tolist(), np.zeros(1, np.int64)
         works = [self._new_work(len(logs), count) for _ in range(threads)]
-        codes = np.require(codes, requirements="CW")
+        codes = np.require(codes, requirements=["C", "W"])
         calls = [
             (program, values, work, codes, weights, start, end, masses, answers, stop)
             for work, (start, end) in zip(works, pairwise(bounds))
@@ -181,3 +181,14 @@ def _possible(masses: Floats) -> Floats:
     if masses.min(initial=0) == -inf:
         raise ImpossibleCase(int(masses.argmin()))
     return masses
+
+
+def unshared(findings: Findings, shared: Ints) -> Findings:
+    """Without the columns of variables that the shared evidence fixes. A case that contradicts it is impossible."""
+    states = shared[findings.variables]
+    if not (is_fixed := states >= 0).any():
+        return findings
+    codes = findings.codes[is_fixed]
+    for case in np.flatnonzero(((codes >= 0) & (codes != states[is_fixed, None])).any(axis=0))[:1]:
+        raise ImpossibleCase(int(case))
+    return Findings(findings.variables[~is_fixed], findings.codes[~is_fixed])

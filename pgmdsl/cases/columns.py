@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,6 +30,10 @@ class CaseTable(DataTable):
     """Unlike in other tables, a row of blank cells counts: it is a case of which nothing is known."""
 
     @property
+    def columns(self) -> list[Column]:
+        return self._columns
+
+    @cached_property
     def places(self) -> list[int]:
         """All the columns but those with no name that are empty or, as pandas and R write, number the rows."""
         return [place for place, header in enumerate(self.headers) if header or self._holds_data(place)]

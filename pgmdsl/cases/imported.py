@@ -1,0 +1,105 @@
+"""An imported network's tables as params: the rows of its CPDs, and a weight for each cell of its factors."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, Mask, offsets
+from pgmdsl.cases.counting import Counter, one_counter
+from pgmdsl.diagnostics import error, listing, suggest
+from pgmdsl.learn.params import Param, Params
+from pgmdsl.learn.sources import Score, Traits, together
+from pgmdsl.model.imported import TableNetwork
+from pgmdsl.network.factors import Factors, Role
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.normalisers import fully_normalised
+from pgmdsl.query.results import claim
+from pgmdsl.query.settings import Settings
+from pgmdsl.query.situation import situate
+
+
+class Tables(NamedTuple):
+    """In the order in which their cells open the ground network's."""
+
+    params: list[Param]
+    cells: Floats
+
+    @staticmethod
+    def of(network: TableNetwork) -> "Tables":
+        states, taken = {node.name: node.states for node in network.nodes}, {node.name for node in network.nodes}
+        params, tables = [], []
+        for node in (node for node in network.nodes if node.table is not None):
+            labels = [states[name] for name in (*node.parents, node.name)]
+            params.append(Param(node.name, "Dist", labels, np.asarray(node.table), "count", node.span))
+            tables.append(params[-1].start.ravel())
+        for factor in network.factors:
+            start, name = np.nan_to_num(factor.log_table, neginf=0), claim(f"factor({', '.join(factor.scope)})", taken)
+            params.append(Param(name, "Real", [states[each] for each in factor.scope], start, "weight", factor.span))
+            tables.append(factor.log_table.ravel())
+        return Tables(params, np.concatenate([np.empty(0), *tables]))
+
+    def free(self, fix: Collection[str]) -> Params:
+        names = [param.name for param in self.params]
+        for name in (name for name in fix if name not in names):
+            hint = suggest(name, names, f"a table is named after its variable: {listing(names)}")
+            raise error(None, f"the network has no table `{name}` to fix", hint)
+        if not (params := [param for param in self.params if param.name not in fix]):
+            raise error(None, "every table is fixed, so there is nothing to fit", "fix fewer")
+        return Params(params)
+
+    def places(self, params: Params) -> Ints:
+        """For each value of these params, its cell."""
+        names = {param.name for param in params.params}
+        is_free = [param.name in names for param in self.params]
+        return np.flatnonzero(np.repeat(is_free, [param.start.size for param in self.params]))
+
+
+def _with(cells: Floats, places: Ints, values: Floats) -> Floats:
+    """A factor's zeros are constraints, and stay."""
+    cells = cells.copy()
+    cells[places] = np.where(cells[places] == -np.inf, -np.inf, values)
+    return cells
+
+
+def with_values(network: TableNetwork, params: Params, values: Floats) -> TableNetwork:
+    tables = Tables.of(network)
+    bounds = offsets(np.array([param.start.size for param in tables.params]))
+    pieces = iter(np.split(_with(tables.cells, tables.places(params), values), bounds[1:-1]))
+    nodes = [n if n.table is None else n._replace(table=next(pieces).reshape(n.table.shape)) for n in network.nodes]
+    factors = [each._replace(log_table=next(pieces).reshape(each.log_table.shape)) for each in network.factors]
+    return network._replace(nodes=nodes, factors=factors)
+
+
+class TableSource:
+    """`observed` and `always` mark the named variables that some case, and every case, adds to the evidence."""
+
+    def __init__(
+        self,
+        instance: Instance,
+        params: Params,
+        settings: Settings,
+        count: int,
+        marks: tuple[Mask, Mask],
+        counter: Callable[[Factors, Ints], Counter],
+    ) -> None:
+        if instance.template.has_reals or instance.grounding.outlined:
+            hint = "fit the network alone, or write its tables as params of type `Dist`"
+            raise error(None, "an imported network's tables cannot be fitted beside Reals or very wide CPDs", hint)
+        situation = fully_normalised(situate(instance.grounding, instance.evidence))
+        factors, given = situation.factors, situation.only({"given"})
+        self._cells, self._places = factors.cells, Tables.of(instance.template.imported).places(params)
+        self._counter, self._count, self._normaliser = counter(factors, situation.states), count, None
+        if (given.factors.role == Role.POTENTIAL).any() or (given.states != situation.only(()).states).any():
+            self._normaliser = one_counter(given.factors, given.states, settings)
+        observed, always = (mark | (situation.states[: len(mark)] >= 0) for mark in marks)
+        self.traits = Traits(self._normaliser is None, bool(always.all()), not observed.all())
+
+    def score(self, values: Floats, detail: bool = False) -> Score:
+        cells = _with(self._cells, self._places, values)
+        log_mass, counts, provenance = self._counter(cells)
+        if self._normaliser:
+            log_z, expected, how = self._normaliser(cells)
+            log_mass, counts = log_mass - self._count * log_z, counts - self._count * expected
+            provenance = together(provenance, how)
+        return Score(log_mass, counts[self._places], provenance)

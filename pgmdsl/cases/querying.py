@@ -1,0 +1,185 @@
+"""One query in every case of a table: in one batch if it can be, else stacked, else a case at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.arrays import Ints
+from pgmdsl.cases.answers import Alike, Piece
+from pgmdsl.cases.batch import ImpossibleCase
+from pgmdsl.cases.questions import NeedsEvidence, in_one_batch
+from pgmdsl.cases.spreading import Cluster, even_slices, mapped
+from pgmdsl.cases.stacking import Stacking
+from pgmdsl.cases.table import Cases, is_finite
+from pgmdsl.cases.views import NotBatched
+from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
+from pgmdsl.limits import MOST_CELLS
+from pgmdsl.model.template import Query
+from pgmdsl.query import results
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Answered, Provenance, Settings
+
+Route: TypeAlias = Callable[[Instance, Query, Settings], Answered]
+
+_WITHOUT_EVIDENCE = ("logZ", "independent", "parents", "blanket")
+_VARIABLES_FOR_A_CASE = 25  # planning a batch takes as long, for this many variables, as a query of one case
+_CASES_THAT_ALWAYS_PAY = 200
+_MOST_BATCH_VARIABLES = 200_000
+_STACKED_VARIABLES = 1_000_000
+
+
+class Answers(NamedTuple):
+    pieces: list[Piece]
+    provenances: list[Provenance]
+
+
+def joined(parts: Sequence[Answers]) -> Answers:
+    return Answers([each for part in parts for each in part.pieces], [e for part in parts for e in part.provenances])
+
+
+def of_one(answered: Answered, count: int = 1) -> Answers:
+    return Answers([Alike(answered.content, {}, count)], [answered.provenance])
+
+
+@contextmanager
+def noting(span: Callable[[], Span | None], where: str) -> Iterator[None]:
+    """Say which case or world an error is about, unless it points there already."""
+    try:
+        yield
+    except PgmError as failure:
+        place = span()
+        if place and any(each.span and each.span.where == place.where for each in failure.diagnostics):
+            raise
+        raise PgmError(*failure.diagnostics, Diagnostic(place, where, "", "note")) from None
+
+
+@contextmanager
+def in_world(name: str) -> Iterator[None]:
+    with noting(lambda: None, f"in the world `{name}`"):
+        yield
+
+
+class _CaseFailed(PgmError):
+    """It knows no place in the table, since the table's text stays with the caller."""
+
+    def __init__(self, case: int, *diagnostics: Diagnostic) -> None:
+        super().__init__(*diagnostics)
+        self.case, self.args = case, (case, *diagnostics)
+
+
+class Job(NamedTuple):
+    route: Route
+    instance: Instance
+    query: Query
+    settings: Settings
+
+    def alone(self, cases: Cases, case: int) -> Answered:
+        with progress.listening(lambda _: None):
+            instance = self.instance.stating(partial(cases.evidence, case, self.instance.skeleton))
+            return self.route(instance, self.query, self.settings)
+
+
+def answer_cases(job: Job, cases: Cases, cluster: Cluster | None) -> tuple[Answers, Ints]:
+    """The answers in the distinct cases, and which of them each case is."""
+    if job.query.kind in _WITHOUT_EVIDENCE:
+        return of_one(job.route(job.instance, job.query, job.settings)), np.zeros(cases.count, np.int64)
+    progress.report(f"answering {' '.join(job.query.span.text.split())} in {cases.count:,} cases")
+    firsts, of_case = cases.distinct()
+    distinct = cases if len(firsts) == cases.count else cases.take(firsts)
+    first = _located(job, distinct, 0)
+    _require_room(first, cases.count, job.query)
+    if distinct.count == 1:
+        return of_one(first), of_case
+    shares = even_slices(distinct.count, cluster.tasks) if cluster else [slice(0, distinct.count)]
+    parts = [(job, own.start, distinct.take(own).portable()) for own in shares]
+    try:
+        return joined(mapped(partial(_answer_part, first, distinct.count), parts, cluster)), of_case
+    except _CaseFailed as failure:
+        _located(job, distinct, failure.case)
+        with noting(partial(distinct.locate, failure.case, None), "in this case"):
+            raise
+
+
+def _located(job: Job, cases: Cases, case: int) -> Answered:
+    with noting(partial(cases.locate, case, None), "in this case"):
+        return job.alone(cases, case)
+
+
+def _require_room(first: Answered, count: int, query: Query) -> None:
+    numbers = count * sum(field.size for field in first.content if isinstance(field, np.ndarray))
+    if numbers > MOST_CELLS:
+        message = f"the answers in {count:,} cases would hold {numbers:,} numbers; the limit is {MOST_CELLS:,}"
+        raise error(query.span, message, "ask about fewer variables, or split the cases")
+
+
+def _answer_part(first: Answered, total: int, part: tuple[Job, int, Cases]) -> Answers:
+    job, start, cases = part
+    try:
+        if job.settings.method in ("auto", "exact") and first.provenance.exact:
+            with suppress(NotBatched):
+                return _together(job, first, cases, total)
+    except ImpossibleCase as impossible:
+        message, hint = "the evidence is impossible", "its probability is zero under the model"
+        raise _CaseFailed(start + impossible.case, Diagnostic(None, message, hint)) from None
+    parts = []
+    for case in range(cases.count):
+        progress.report(f"answering case {start + case + 1:,} of {total:,}")
+        try:
+            parts.append(of_one(job.alone(cases, case)))
+        except PgmError as failure:
+            raise _CaseFailed(start + case, *failure.diagnostics) from None
+    return joined(parts)
+
+
+def _together(job: Job, first: Answered, cases: Cases, total: int) -> Answers:
+    instance = job.instance
+    if instance.is_ground:
+        variables = sum(block.size for block in instance.grounding.blocks.values())
+    else:
+        extent = instance.skeleton.extent
+        variables = sum(prod(extent(b.type) for b in each.arguments) for each in instance.template.attributes)
+    if variables > (_MOST_BATCH_VARIABLES if total > _CASES_THAT_ALWAYS_PAY else _VARIABLES_FOR_A_CASE * total):
+        raise NotBatched
+    if all(map(is_finite, instance.template.attributes)):
+        with suppress(NeedsEvidence):
+            piece = in_one_batch(instance, job.query, cases, first.content, job.settings.memory)
+            return Answers([piece], [Provenance("junction tree")])
+    shares = even_slices(cases.count, 1 + cases.count * variables // _STACKED_VARIABLES)
+    return joined([_stacked(job, first.content, cases.take(own)) for own in shares])
+
+
+def _stacked(job: Job, first: results.Result, cases: Cases) -> Answers:
+    """An answer for each instance of the stacked template, taken apart by case."""
+    if job.query.kind not in ("P", "E") or len(job.query.targets) > 1:
+        raise NotBatched
+    try:
+        content, provenance = job.route(
+            *Stacking(job.instance, cases).asking(job.query), job.settings._replace(method="exact")
+        )
+    except PgmError:
+        raise NotBatched from None
+    if not isinstance(content, results.Posteriors | results.Summaries):
+        raise NotBatched
+    rows = _sorted_rows(content.instances).reshape(cases.count, -1)
+    if isinstance(first, results.Posteriors | results.Summaries):
+        rows = rows[:, np.argsort(_sorted_rows(first.instances))]
+    if isinstance(content, results.Posteriors):
+        fields = {"probabilities": content.probabilities[rows]}
+    elif content.sd is None:
+        fields = {"value" if isinstance(first, results.Number) else "mean": content.mean[rows]}
+    elif isinstance(first, results.Moments):
+        fields = {"mean": content.mean[rows], "covariance": content.sd[rows] ** 2}
+    else:
+        fields = {"mean": content.mean[rows], "sd": content.sd[rows]}
+    if any(array[0].size != np.size(getattr(first, name)) for name, array in fields.items()):
+        raise NotBatched
+    return Answers([Alike.shaped(first, fields)], [provenance])
+
+
+def _sorted_rows(instances: results.Instances) -> Ints:
+    return np.lexsort([np.arange(instances.size), *(each.positions for each in reversed(instances.arguments))])

@@ -1,0 +1,167 @@
+"""A table of cases, read against a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.cases.columns import CaseTable, Spellings, distinct_cases, stacked_codes
+from pgmdsl.cases.headers import Header
+from pgmdsl.cases.views import Findings
+from pgmdsl.data.cells import read_keys, read_values
+from pgmdsl.data.dataset import Values
+from pgmdsl.data.tables import Column
+from pgmdsl.diagnostics import Diagnostic, Source, Span, closest, error, listing
+from pgmdsl.ground.grounding import Grounding
+from pgmdsl.ground.variables import absence, instances
+from pgmdsl.model.declarations import Attribute
+from pgmdsl.model.template import Observed
+from pgmdsl.model.types import Finite, has_objects
+from pgmdsl.relational.frame import Frame
+from pgmdsl.relational.keys import Groups, group_rows
+from pgmdsl.relational.skeleton import Skeleton
+
+_NAMING_COLUMNS = ("case", "id")
+_NOWHERE = Span(Source("<cases>", ""), 0, 0)
+
+
+def is_finite(attribute: Attribute) -> bool:
+    return isinstance(attribute.type, Finite) or has_objects(attribute.type)
+
+
+class Columns(NamedTuple):
+    """Those of one attribute."""
+
+    attribute: Attribute
+    keys: Sequence[Ints]  # for each argument, its value in each column
+    places: Ints  # (column,): in the table
+    cells: Array  # (column, case): states with -1 for a blank if the attribute is finite, else numbers with NaN
+
+    def values(self, skeleton: Skeleton, cases: int | slice = slice(None)) -> Floats:
+        if not is_finite(self.attribute):
+            return self.cells[:, cases]
+        return np.append(skeleton.finite(self.attribute.type).values, np.nan)[self.cells[:, cases]]
+
+    def variables(self, grounding: Grounding, locate: Callable[[int], Span]) -> Ints:
+        rows = instances(self.attribute, self.keys, len(self.places), grounding.world)
+        if rows.min(initial=0) < 0:
+            column = int(rows.argmin())
+            place = locate(int(self.places[column]))
+            raise error(place, *absence(self.attribute, self.keys, Frame(grounding.world, 0), column))
+        return rows.astype(np.int64) + grounding.blocks[self.attribute].first
+
+    def only(self, columns: Ints) -> "Columns":
+        return Columns(self.attribute, [key[columns] for key in self.keys], self.places[columns], self.cells[columns])
+
+
+@dataclass(frozen=True)
+class Cases:
+    columns: Sequence[Columns]
+    count: int
+    locate: Callable[[int, int | None], Span] = lambda case, place: _NOWHERE  # case -1 is the header
+
+    def take(self, cases: Ints | slice) -> "Cases":
+        rows = np.arange(self.count)[cases]
+        columns = [each._replace(cells=each.cells.take(rows, axis=1)) for each in self.columns]
+        return Cases(columns, len(rows), lambda case, place: self.locate(case if case < 0 else int(rows[case]), place))
+
+    def portable(self) -> "Cases":
+        """Without the text of the table."""
+        return Cases(self.columns, self.count)
+
+    def distinct(self) -> Groups:
+        """In order of first appearance."""
+        codes = [each.cells for each in self.columns if is_finite(each.attribute)]
+        groups = distinct_cases(np.concatenate(codes) if codes else stacked_codes([], self.count))
+        if numbers := [row for each in self.columns if not is_finite(each.attribute) for row in each.cells]:
+            groups = group_rows([groups.of_row, *(np.nan_to_num(row, nan=-1e308) for row in numbers)], self.count)
+        is_first = np.zeros(self.count, np.bool_)
+        is_first[groups.first] = True
+        return Groups(np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[groups.first][groups.of_row])
+
+    def evidence(self, case: int, skeleton: Skeleton) -> list[Values]:
+        def of(columns: Columns) -> Values:
+            target, values = Observed("observe", columns.attribute), columns.values(skeleton, case)
+            return Values(target, columns.keys, values, lambda row: self.locate(case, int(columns.places[row])))
+
+        return list(map(of, self.columns))
+
+    def findings(self, grounding: Grounding) -> Findings:
+        """The finite columns that hold any value."""
+        finite = [each for each in self.columns if is_finite(each.attribute)]
+        if not finite:
+            return Findings(np.empty(0, np.int64), stacked_codes([], self.count))
+        variables = np.concatenate([each.variables(grounding, self._header) for each in finite])
+        codes = np.concatenate([each.cells for each in finite])
+        has_any = codes.max(axis=1, initial=-1) >= 0
+        return Findings(variables, codes) if has_any.all() else Findings(variables[has_any], codes[has_any])
+
+    def without(self, variables: Ints, grounding: Grounding) -> "Cases":
+        def rest(each: Columns) -> Columns:
+            return each.only(np.flatnonzero(~np.isin(each.variables(grounding, self._header), variables)))
+
+        return replace(self, columns=[rest(each) if is_finite(each.attribute) else each for each in self.columns])
+
+    def _header(self, place: int) -> Span:
+        return self.locate(-1, place)
+
+
+def read_cases(table: CaseTable, headers: Sequence[Header], skeleton: Skeleton) -> Cases:
+    by_attribute: dict[Attribute, list[Header]] = {}
+    for header in headers:
+        by_attribute.setdefault(header.attribute, []).append(header)
+    columns = [_columns(table, own, skeleton) for own in by_attribute.values()]
+    return Cases(columns, table.height, lambda case, at: table.locate(-1, at) if case < 0 else table.row_span(case, at))
+
+
+def _columns(table: CaseTable, headers: list[Header], skeleton: Skeleton) -> Columns:
+    attribute, places = headers[0].attribute, np.array([header.place for header in headers])
+
+    def locate(column: int) -> Span:
+        return table.locate(-1, int(places[column]))
+
+    ids = (
+        Column(pl.Series(each), locate, is_written=True) for each in zip(*(header.ids(skeleton) for header in headers))
+    )
+    keys = [read_keys(column, binder.type, skeleton) for column, binder in zip(ids, attribute.arguments)]
+    same = group_rows(keys, len(places))
+    for column in np.flatnonzero(same.first[same.of_row] != np.arange(len(places)))[:1]:
+        message = f"two columns are for `{table.headers[places[same.first[same.of_row[column]]]]}`"
+        raise error(locate(int(column)), message, "rename or remove one")
+    given = [table.columns[place] for place in places.tolist()]
+    if is_finite(attribute):
+        cells: list[Array] = [Spellings.of(column).codes(attribute.type, skeleton) for column in given]
+    else:
+        cells = [read_values(column, attribute.type, skeleton) for column in given]
+    return Columns(attribute, keys, places, np.stack(cells))
+
+
+def case_names(table: CaseTable, headers: Sequence[Header]) -> tuple[pl.Series, list[int]]:
+    """What each case is called: its `case` or `id`, else its number from 1. And the columns that nothing reads."""
+    unused = sorted(set(table.places) - {header.place for header in headers})
+    for name in _NAMING_COLUMNS:
+        for place in (place for place in unused if table.headers[place].casefold() == name):
+            unused.remove(place)
+            return table.column(place).cells.alias(table.headers[place]), unused
+    return pl.int_range(1, table.height + 1, eager=True).alias("case"), unused
+
+
+def unused_columns(
+    table: CaseTable, unused: list[int], headers: Sequence[Header], attributes: Sequence[Attribute]
+) -> list[Diagnostic]:
+    """A note on them; but an error if the table says nothing about the model."""
+    texts, used = [table.headers[place] for place in unused], {header.attribute for header in headers}
+    absent = [attribute.name for attribute in attributes if attribute not in used]
+    near = [f"did you mean `{match}` for `{text}`?" for text in texts[:30] if (match := closest(text, absent))]
+    hint = " ".join(near) or f"name a column after a variable: {listing(each.signature for each in attributes)}"
+    if not headers:
+        raise error(table.locate(-1, None), "no column of the cases names a variable of the model", hint)
+    if not table.height:
+        raise error(table.locate(-1, None), "this table holds no cases", "add a row for each case")
+    if not unused:
+        return []
+    message = f"unused {'column' if len(unused) == 1 else 'columns'} {listing((f'`{text}`' for text in texts), 30)}"
+    return [Diagnostic(table.locate(-1, unused[0]), message, hint, "warning" if near else "note")]
