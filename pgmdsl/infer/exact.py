@@ -8,11 +8,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer import batches, relevance
 from pgmdsl.infer.errors import Cost, ImpossibleEvidence
 from pgmdsl.infer.memo import Memo
-from pgmdsl.infer.plan import Plan, accepted, best_plan, first_plan, fits, improve, memory_limit, quick_cost
+from pgmdsl.infer.plan import (
+    Plan,
+    accepted,
+    best_plan,
+    first_plan,
+    fits,
+    improve,
+    is_long,
+    memory_limit,
+    probe,
+    quick_cost,
+)
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.infer.rooting import rooted_at
@@ -119,6 +130,8 @@ def _listed(targets: Ints | None, evidence: Ints) -> Ints:
 def _plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[batches.Batch]]:
     """One plan for all the targets, and the batches to run instead, if any."""
     graph, open_targets = problem.graph, problem.targets[problem.states[problem.targets] < 0]
+    if is_long(graph) and (hopeless := probe(graph, _is_above_evidence(problem))):
+        return hopeless, []  # No batch can do without those factors.
     if len(open_targets) == 1:
         return rooted_at(int(open_targets[0]), graph, best_plan(graph, memory, passes=1), memory), []
     plan = first_plan(graph)
@@ -127,6 +140,13 @@ def _plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[ba
         return plan, parts
     plan = improve(graph, plan, memory)
     return plan, (batches.is_costly(problem, plan, memory) and batches.split(problem, plan, memory)) or []
+
+
+def _is_above_evidence(problem: Problem) -> Mask:
+    """For each view, whether it would stay if there were no targets."""
+    kept = problem.factors.role != relevance.DELETED
+    relevance.drop_barren(problem.factors, kept, problem.evidence >= 0)
+    return kept[problem.source]
 
 
 def collected(problem: Problem, memory: int | None) -> Propagation:

@@ -8,7 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer.relevance import CPD, FUNCTION, agreeing_cell, axes_end, is_zero, job_steps, locate, required_state
+from pgmdsl.infer.relevance import (
+    CPD,
+    FUNCTION,
+    agreeing_cell,
+    axes_end,
+    is_positive,
+    is_zero,
+    job_steps,
+    locate,
+    required_state,
+)
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
@@ -26,14 +36,15 @@ class _Uses(NamedTuple):
 class _Work(NamedTuple):
     possible: Ints  # (variable,): the one state that the factor at hand allows, or `_NONE` or `_SEVERAL`
     fixed: Ints  # the variables fixed so far, in order
+    positive_cells: Ints  # see `is_positive`
 
 
 def fix_forced(factors: Factors, kept: Mask, states: Ints) -> None:
     """Fix states until no kept factor forces another. One that allows nothing is fixed at a zero, to be found later."""
     count, places = len(states), len(factors.scope)
-    uses = _Uses(np.zeros(count, np.int64), np.empty(places, np.int64), np.empty(places, np.int64))
-    work = _Work(np.empty(count, np.int64), np.empty(count, np.int64))
-    _fix_forced.sized(job_steps(factors) + len(factors.cells))(factors, kept, states, uses, work)
+    uses = _Uses(np.zeros(count, np.int32), np.empty(places, np.int32), np.empty(places, np.int32))
+    work = _Work(np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(len(factors.cells) + 1, np.int64))
+    _fix_forced.sized(job_steps(factors) + len(factors.cells))(factors, kept.copy(), states, uses, work)
 
 
 @helper
@@ -93,6 +104,7 @@ def _examine(factors: Factors, factor: int, states: Ints, work: _Work, count: in
 def _fix_forced(factors: Factors, kept: Mask, states: Ints, uses: _Uses, work: _Work) -> None:
     count = done = 0
     for factor in range(len(kept)):
+        kept[factor] = kept[factor] and not is_positive(factors, factor, work.positive_cells)
         if kept[factor]:
             count = _examine(factors, factor, states, work, count)
     for factor in range(len(kept) if count else 0):

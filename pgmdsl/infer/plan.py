@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Ints, offsets, runs
+from pgmdsl.arrays import Ints, Mask, offsets, runs
 from pgmdsl.infer.chains import order_along_chains
 from pgmdsl.infer.errors import Cost, PlanTooLarge
 from pgmdsl.infer.ordering import FRONTIER, MIN_FILL, MIN_WEIGHT, WEIGHTED_FILL, Attempt, eliminate
 from pgmdsl.infer.problem import Graph
 from pgmdsl.infer.tree import Tree, build_tree, cost_of
+from pgmdsl.kernels import Kernel
 
 _HOPELESS_CELLS = 2.0**44  # in one clique
 _HOPELESS_DENSITY = 50  # No heuristic helps if the variables left have so many neighbours on average,
-_CROWD = 1_000  # and are so many.
+_CROWD = 1_000  # and are so many; or if they are fewer, but have twice the neighbours and nearly form a clique.
+_SAMPLE_DENSITY = 15  # The whole has many times the links of a sample.
 _WORK_PER_STEP = (
     300  # A step takes as long as about 50 units of work in one pass, so planning takes a sixth of the time.
 )
@@ -81,31 +83,55 @@ def quick_cost(graph: Graph) -> Cost:
 
 def first_plan(graph: Graph, cell_limit: float = _HOPELESS_CELLS, step_limit: float = math.inf) -> Plan:
     """The plan from the cheapest heuristic."""
-    attempt = Attempt(MIN_WEIGHT, 0, cell_limit, step_limit)
-    if len(graph.variables) > _LONG_PLAN:
-        progress.report("planning")
-        if (sample := _sample(graph)) and (probe := _try(sample, attempt)).is_hopeless:
-            return probe
-    return _try(graph, attempt)
+    return probe(graph) or _try(graph, Attempt(MIN_WEIGHT, 0, cell_limit, step_limit))
 
 
-def _sample(graph: Graph) -> Graph | None:
+def is_long(graph: Graph) -> bool:
+    return len(graph.variables) > _LONG_PLAN
+
+
+def probe(graph: Graph, is_counted: Mask | None = None) -> Plan | None:
+    """A hopeless plan, if a small part of a large graph shows that. `is_counted` leaves out some of its views."""
+    if not is_long(graph):
+        return None
+    progress.report("planning")
+    sample = _sample(graph, np.ones(len(graph.bounds) - 1, np.bool_) if is_counted is None else is_counted)
+    plan = sample and _try(sample, Attempt(MIN_WEIGHT, 0, _HOPELESS_CELLS, math.inf), hopeless_density=_SAMPLE_DENSITY)
+    return plan if plan and plan.is_hopeless else None
+
+
+def _sample(graph: Graph, is_counted: Mask) -> Graph | None:
     """A graph's hubs, if it has many, and a share of the rest. If this part is hopeless, so is the whole."""
-    scope = graph.scope[: graph.bounds[-1]]
-    uses = np.bincount(scope, minlength=len(graph.sizes))
+    uses, steps = np.zeros(len(graph.sizes), np.int32), int(graph.bounds[-1])
+    _count_uses.sized(steps)(graph.bounds, graph.scope, is_counted, uses)
     is_kept = uses > _HUB_FACTORS
     if not _CROWD < np.count_nonzero(is_kept) < len(graph.variables) / _SAMPLE_SHARE:
         return None
     is_kept[graph.variables[::_SAMPLE_SHARE]] = True
     is_kept |= uses == 1  # These come and go with their factors.
-    views = np.flatnonzero(np.logical_and.reduceat(is_kept[scope], graph.bounds[:-1]))
+    _keep_within.sized(steps)(graph.bounds, graph.scope, is_kept, is_counted)
+    views = np.flatnonzero(is_counted)
     if len(views) > len(graph.bounds) / 4:
         return None
     lengths = graph.bounds[views + 1] - graph.bounds[views]
-    variables, scope = np.unique(scope[runs(graph.bounds[views], lengths)], return_inverse=True)
+    variables, scope = np.unique(graph.scope[runs(graph.bounds[views], lengths)], return_inverse=True)
     count = len(variables)
     is_maximised, definition = np.zeros(count, np.bool_), np.full(count, -1)
     return Graph(graph.sizes[variables], np.arange(count), is_maximised, definition, offsets(lengths), scope)
+
+
+@Kernel
+def _count_uses(bounds: Ints, scope: Ints, is_counted: Mask, uses: Ints) -> None:
+    for view in range(len(is_counted)):
+        for place in range(bounds[view], bounds[view + 1] if is_counted[view] else 0):
+            uses[scope[place]] += 1
+
+
+@Kernel
+def _keep_within(bounds: Ints, scope: Ints, is_kept: Mask, is_counted: Mask) -> None:
+    for view in range(len(is_counted)):
+        for place in range(bounds[view], bounds[view + 1]):
+            is_counted[view] &= is_kept[scope[place]]
 
 
 def improve(graph: Graph, best: Plan, memory: int | None, step_limit: float = math.inf, passes: int = 2) -> Plan:
@@ -162,10 +188,10 @@ def work_of(plan: Plan) -> float:
     return plan.tree.work if plan.tree else math.inf
 
 
-def _try(graph: Graph, attempt: Attempt) -> Plan:
+def _try(graph: Graph, attempt: Attempt, hopeless_density: float = _HOPELESS_DENSITY) -> Plan:
     elimination, remaining, density, steps, width, largest = eliminate(graph, attempt)
     if remaining:
-        is_hopeless = remaining > _CROWD and density > _HOPELESS_DENSITY
+        is_hopeless = density > (hopeless_density if remaining > _CROWD else max(2 * hopeless_density, remaining / 3))
         return Plan(None, cost_of(width, largest, largest, 0, complete=False), steps + _ATTEMPT_STEPS, is_hopeless)
     tree = build_tree(graph, elimination, width)
     return Plan(tree, tree.cost, steps + _ATTEMPT_STEPS)

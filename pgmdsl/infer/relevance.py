@@ -220,20 +220,30 @@ def agreeing_cell(factors: Factors, factor: int, states: Ints, number: int) -> i
     return offset
 
 
+@helper
+def is_positive(factors: Factors, factor: int, positive_cells: Ints) -> bool:
+    """`positive_cells` remembers how many cells from each start are positive, so a shared table is read once."""
+    role, start, length = factors.role[factor], factors.table_start[factor], 1
+    if role == FUNCTION:
+        return False
+    for place in range(factors.scope_start[factor], factors.scope_start[factor + 1]):
+        length *= int(factors.sizes[factors.scope[place]])
+    known = positive_cells[start]
+    while known < length and not is_zero(role, factors.cells[start + known], -1):
+        known += 1
+    positive_cells[start] = known
+    return known >= length
+
+
 @Kernel
 def _drop_positive(factors: Factors, kept: Mask, states: Ints, chosen: Mask, positive_cells: Ints) -> None:
-    """`positive_cells` remembers how many cells from each start are positive, so a shared table is read once."""
     for factor in range(len(kept)):
         role, start = factors.role[factor], factors.table_start[factor]
         required = required_state(factors, factor, states)
         if not chosen[factor] or (role == FUNCTION and required < 0):
             continue
-        offset, agreeing, length = locate(factors, factor, states)
-        known = positive_cells[start]
-        while role != FUNCTION and known < length and not is_zero(role, factors.cells[start + known], required):
-            known += 1
-        positive_cells[start] = known
-        number = agreeing if role != FUNCTION and known >= length else 0
+        offset, agreeing, _ = locate(factors, factor, states)
+        number = agreeing if is_positive(factors, factor, positive_cells) else 0
         while number < agreeing:
             cell = factors.cells[start + offset + agreeing_cell(factors, factor, states, number)]
             if is_zero(role, cell, required):

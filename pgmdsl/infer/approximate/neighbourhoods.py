@@ -3,7 +3,6 @@
 Its difference from the belief shows how much short loops, and the correlations among parents, matter.
 """
 
-from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +14,23 @@ from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.plan import first_plan, fits
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.kernels import Kernel
-from pgmdsl.network.factors import FactorGroup, Factors, Role, append, cpd_of_each
+from pgmdsl.kernels import Kernel, helper
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 
 _MOST_EDGES = 256  # of one variable, to search for those that close a loop
+_FRONTIER = 64  # candidates for each member of a ball
+
+
+class _Links(NamedTuple):
+    first: Ints  # (variable + 1,): bounds in `edges`
+    edges: Ints
+    cpd: Ints  # (variable,): a barren variable's factor, or -1
+    pull: Ints  # (variable,): its edges into the ball at hand, or -1 inside it
 
 
 class _Ball(NamedTuple):
-    variables: list[int]  # the centre first
-    barren: list[int]  # the factors of those that are barren, unless a parent lies outside
+    variables: Ints  # the centre first
+    barren: Ints  # the factors of those that are barren, unless a parent lies outside
     is_whole: bool  # whether none does
 
 
@@ -31,10 +38,10 @@ class Neighbourhoods:
     def __init__(self, loopy: Loopy, point: FixedPoint, marginals: Floats) -> None:
         self._loopy, self._point, self._marginals = loopy, point, marginals
         self._residue, factors = loopy.residue, loopy.residue.factors
-        self._cpd_of = cpd_of_each(factors) if len(self._residue.barren) else np.empty(0, np.int32)
-        self._first = offsets(loopy.degrees)
-        self._edges = np.empty(self._first[-1], np.int32)
-        _list_edges.sized(len(factors.scope))(factors, loopy.edges.factor, self._first[:-1].copy(), self._edges)
+        first, cpd = offsets(loopy.degrees), np.full(len(factors.sizes), -1, np.int32)
+        cpd[relevance.children_of(factors, self._residue.barren)] = self._residue.barren
+        self._links = _Links(first, np.empty(first[-1], np.int32), cpd, np.zeros(len(cpd), np.int32))
+        _list_edges.sized(len(factors.scope))(factors, loopy.edges.factor, first[:-1].copy(), self._links.edges)
 
     def solve(self, centres: Ints, size: int, cell_limit: float, memory: int) -> tuple[Floats, bool] | None:
         """The centres' marginals, and whether every ball holds all its barren ancestors. None if one is too wide."""
@@ -51,27 +58,11 @@ class Neighbourhoods:
             raise ImpossibleEvidence(np.unique(originals[failure.variables])) from None
 
     def _ball(self, centre: int, size: int) -> _Ball:
-        """Barren ancestors come first, since they are what ties a joint query's variables together."""
-        factors, is_core = self._residue.factors, self._residue.is_core
-        inside, queue, barren, is_whole = {centre: None}, deque([centre]), [], True
-        while queue and (len(inside) < size or not is_core[queue[0]]):
-            variable = queue.popleft()
-            if is_core[variable]:
-                start = self._first[variable]
-                around = self._loopy.edges.factor[self._edges[start : min(start + size, self._first[variable + 1])]]
-            else:
-                around = self._cpd_of[variable : variable + 1]
-            for factor in around.tolist():
-                scope = factors.scope[factors.scope_start[factor] : factors.scope_start[factor + 1]].tolist()
-                new = [member for member in scope if member not in inside]
-                if len(inside) + len(new) > size:
-                    is_whole &= bool(is_core[variable])
-                    break
-                barren += [] if is_core[variable] else [factor]
-                for member in new:
-                    inside[member] = None
-                    (queue.append if is_core[member] else queue.appendleft)(member)
-        return _Ball(list(inside), barren, is_whole)
+        members, barren = np.empty(size, np.int64), np.empty(size, np.int64)
+        frontier, factors, edges = np.empty(_FRONTIER * size, np.int64), self._residue.factors, self._loopy.edges
+        grow = _grow.sized(100 * size * size)
+        count, barren_count, is_whole = grow(factors, edges.factor, self._links, centre, members, barren, frontier)
+        return _Ball(members[:count], barren[:barren_count], is_whole)
 
     def _side_by_side(self, balls: list[_Ball]) -> tuple[Factors, Ints, Ints]:
         """One network with a copy of each ball. Returns it, each copy's original, and the centres' copies."""
@@ -81,7 +72,7 @@ class Neighbourhoods:
         centres, keys = keys[offsets(lengths)[:-1]], np.sort(keys)
         ball_of, originals = np.divmod(keys, count)
         edge_balls, inner = self._inner_edges(ball_of, originals)
-        barren = np.array([factor for ball in balls for factor in ball.barren], np.int64)
+        barren = np.concatenate([ball.barren for ball in balls])
         chosen = np.concatenate([edges.factor[inner], barren])
         factor_balls = np.concatenate([edge_balls, owners(np.array([len(ball.barren) for ball in balls]))])
         scope, arities = relevance.scopes_of(whole, chosen)
@@ -97,7 +88,7 @@ class Neighbourhoods:
         """The edges whose variables all lie in one ball, each with that ball."""
         factors, edges, count = self._residue.factors, self._loopy.edges, len(self._residue.variables)
         degrees = np.minimum(self._loopy.degrees[originals], _MOST_EDGES)
-        touching = self._edges[runs(self._first[originals], degrees)]
+        touching = self._links.edges[runs(self._links.first[originals], degrees)]
         pairs = np.sort(np.repeat(ball_of, degrees) * len(edges.factor) + touching)
         balls, near = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(edges.factor), 1))
         scope, arities = relevance.scopes_of(factors, edges.factor[near])
@@ -122,3 +113,54 @@ def _list_edges(factors: Factors, edge_factors: Ints, cursor: Ints, edges: Ints)
         for place in range(factors.scope_start[edge_factors[edge]], factors.scope_start[edge_factors[edge] + 1]):
             edges[cursor[factors.scope[place]]] = edge
             cursor[factors.scope[place]] += 1
+
+
+@helper
+def _pull_neighbours(
+    factors: Factors, edge_factors: Ints, links: _Links, variable: int, frontier: Ints, count: int
+) -> int:
+    for entry in range(links.first[variable], min(links.first[variable] + _MOST_EDGES, links.first[variable + 1])):
+        factor = edge_factors[links.edges[entry]]
+        for place in range(factors.scope_start[factor], factors.scope_start[factor + 1]):
+            neighbour = factors.scope[place]
+            if links.pull[neighbour] == 0 and count < len(frontier):
+                frontier[count], count, links.pull[neighbour] = neighbour, count + 1, 1
+            elif links.pull[neighbour] > 0:
+                links.pull[neighbour] += 1
+    return count
+
+
+@Kernel
+def _grow(
+    factors: Factors, edge_factors: Ints, links: _Links, centre: int, members: Ints, barren: Ints, frontier: Ints
+) -> tuple[int, int, bool]:
+    """Barren ancestors come first, since they tie a joint query's variables together. Then whichever variable has the
+    most edges into the ball joins it, so that it fills with loops. Returns the counts of members and barren factors,
+    and whether every barren ancestor had room."""
+    members[0], links.pull[centre] = centre, -1
+    count, done, barren_count, waiting, is_whole = 1, 0, 0, 0, True
+    while done < count:
+        factor, done = links.cpd[members[done]], done + 1
+        if factor < 0:
+            continue
+        start, end = factors.scope_start[factor], factors.scope_start[factor + 1] - 1
+        if count + end - start > len(members):
+            is_whole = False
+            continue
+        barren[barren_count], barren_count = factor, barren_count + 1
+        for place in range(start, end):
+            if links.pull[factors.scope[place]] == 0:
+                members[count], links.pull[factors.scope[place]], count = factors.scope[place], -1, count + 1
+    for done in range(len(members)):
+        if done == count:
+            best, most = -1, 0
+            for position in range(waiting):
+                if links.pull[frontier[position]] > most:
+                    best, most = frontier[position], links.pull[frontier[position]]
+            if best < 0:
+                break
+            members[count], links.pull[best], count = best, -1, count + 1
+        waiting = _pull_neighbours(factors, edge_factors, links, members[done], frontier, waiting)
+    for position in range(waiting + count):
+        links.pull[frontier[position] if position < waiting else members[position - waiting]] = 0
+    return count, barren_count, is_whole

@@ -70,7 +70,7 @@ class Parts:
         for residue, budget in self._parts():
             with self._naming(residue):
                 log_mass, of_part = self._counts(residue, budget)
-            found, terms = found + np.bincount(residue.origin, of_part, len(found)), [*terms, log_mass]
+            found, terms = found + np.bincount(residue.origin + 1, of_part, len(found) + 1)[1:], [*terms, log_mass]
         return math.fsum(terms), found.astype(np.float64)
 
     def _counts(self, residue: Residue, budget: Budget) -> tuple[float, Floats]:

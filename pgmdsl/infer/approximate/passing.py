@@ -1,6 +1,7 @@
 """Answers by message passing, each with a test of how far it can be trusted."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from pgmdsl.infer.approximate.neighbourhoods import Neighbourhoods
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.splitting import SECONDS_PER_PLACE, largest_split
 from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.relevance import component_labels
 
 GOOD_ENOUGH = 2e-3  # An estimate with less doubt is not refined.
 MOST_SWEEPS = 2_000
 _APART = 0.02  # Marginals that differ by more belong to different fixed points.
-_ROUGH_TOLERANCE = 1e-3  # is enough to see whether a second start returns to the first fixed point
+_NEGLIGIBLE = 20.0  # A fixed point whose log mass is lower by so much is ignored.
+_ROUGH_TOLERANCE = 5e-3  # is enough to see whether a second start returns to the first fixed point
 _CENTRES = 16
 _CHECK_BALLS = (48, 20, 8)  # variables; the first that is narrow enough is used
 _ANSWER_BALLS = (400, 3_000)
@@ -42,9 +45,9 @@ def converged(loopy: Loopy, budget: Budget) -> FixedPoint:
 def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     progress.report("passing messages")
     loopy = Loopy(question.residue)
-    points = _fixed_points(loopy, converged(loopy, budget), budget)
-    found = [all_marginals(question.residue, loopy.marginals(point)) for point in points]
-    log_masses = np.array([loopy.bethe(each)[0] if question.wants_mass or points[1:] else 0.0 for each in points])
+    modes = _modes(loopy, _Mode(loopy, converged(loopy, budget)), budget)
+    points, found = [mode.point for mode in modes], [all_marginals(question.residue, mode.marginals) for mode in modes]
+    log_masses = np.array([mode.log_mass if question.wants_mass or modes[1:] else 0.0 for mode in modes])
     shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
     best = int(shares.argmax())
     error = _checked(question, Neighbourhoods(loopy, points[best], found[best]), found[best])
@@ -54,27 +57,48 @@ def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     if error is None:
         diagnostics["ignores_correlation"] = True
     else:
-        diagnostics["marginal_error" if question.wants_mass else "estimated_error"] = error
+        diagnostics["local_error"] = max(error, points[best].residual)
     doubt = 1.0 if error is None else error * (len(question.residue.variables) if question.wants_mass else 1) ** 0.5
     if len(points) > 1:
         diagnostics["fixed_points"], doubt = len(points), max(doubt, _APART)
     return Estimate("bp", question.answer_from(marginals, log_mass), doubt, diagnostics)
 
 
-def _fixed_points(loopy: Loopy, first: FixedPoint, budget: Budget) -> list[FixedPoint]:
+class _Mode:
+    def __init__(self, loopy: Loopy, point: FixedPoint) -> None:
+        self._loopy, self.point, self.marginals = loopy, point, loopy.marginals(point)
+
+    @cached_property
+    def log_mass(self) -> float:
+        return self._loopy.bethe(self.point)[0]
+
+    def is_among(self, others: "list[_Mode]") -> bool:
+        return any(np.abs(self.marginals - other.marginals).max() < _APART for other in others)
+
+    def outweighs(self, other: "_Mode") -> bool:
+        """Where they differ in several regions, the totals say nothing of any one."""
+        if self.log_mass - other.log_mass < _NEGLIGIBLE:
+            return False
+        residue, gaps = self._loopy.residue, np.zeros(len(self._loopy.degrees))
+        starts = self._loopy.edges.belief_start[:-1][residue.is_core]
+        gaps[residue.is_core] = np.maximum.reduceat(np.abs(self.marginals - other.marginals), starts)
+        regions = component_labels(residue.factors, residue.is_core_factor, np.where(gaps > _APART / 10, -1, 0))
+        return not np.ptp(regions[gaps >= _APART])
+
+
+def _modes(loopy: Loopy, first: _Mode, budget: Budget) -> list[_Mode]:
     """Start again from the opposite of each new fixed point, as a magnet has two, and may have one between them."""
-    points, found = [first], [loopy.marginals(first)]
-    while len(points) < 3 and len(loopy.edges.factor):
-        allowed = budget.part((50 + 3 * first.iterations) * loopy.sweep_seconds)
-        rough = loopy.solve(allowed, MOST_SWEEPS, _ROUGH_TOLERANCE, against=points[-1])
-        if not rough.is_converged or any(np.abs(loopy.marginals(rough) - each).max() < _APART for each in found):
+    modes = [first]
+    for _ in range(2 if len(loopy.edges.factor) else 0):
+        allowed = budget.part((50 + 3 * first.point.iterations) * loopy.sweep_seconds)
+        rough = _Mode(loopy, loopy.solve(allowed, MOST_SWEEPS, _ROUGH_TOLERANCE, against=modes[-1].point))
+        if not rough.point.is_converged or rough.is_among(modes) or any(mode.outweighs(rough) for mode in modes):
             break
-        point = loopy.solve(budget.share(0.3), MOST_SWEEPS, after=rough)
-        marginals = loopy.marginals(point)
-        if not point.is_converged or any(np.abs(marginals - each).max() < _APART for each in found):
+        new = _Mode(loopy, loopy.solve(budget.share(0.3), MOST_SWEEPS, after=rough.point))
+        if not new.point.is_converged or new.is_among(modes):
             break
-        points, found = [*points, point], [*found, marginals]
-    return points
+        modes = [*(mode for mode in modes if not new.outweighs(mode)), new]
+    return modes
 
 
 def _checked(question: Question, neighbourhoods: Neighbourhoods, marginals: Floats) -> float | None:

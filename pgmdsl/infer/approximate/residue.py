@@ -23,7 +23,7 @@ class Residue:
 
     factors: Factors
     variables: Ints  # (variable,): its number in the whole network
-    origin: Ints  # (cell,): the cell of the whole network that it came from
+    origin: Ints  # (cell,): the cell of the whole network that it came from, or -1 for a FUNCTION's
     table_bounds: Ints  # (table + 1,)
     table_role: Ints  # (table,)
     is_pruned: bool = True  # whether barren factors are set apart from the core
@@ -175,4 +175,4 @@ def _slice(
             if role != tables.role[table]:
                 is_zero = relevance.is_zero(role, value, required)
                 value = -math.inf if is_zero else math.log(value) if role == CPD else 0.0
-            cells[start + number], origin[start + number] = value, cell
+            cells[start + number], origin[start + number] = value, -1 if role == FUNCTION else cell

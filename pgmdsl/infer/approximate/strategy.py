@@ -61,7 +61,7 @@ class Strategy:
         is_small = len(self._question.residue.factors.role) < _FEW_FACTORS
         budget = self._part(0.1) if is_small else self._budget.share(0.5)
         plain = self._tried(lambda: passing.by_plain_messages(self._question, budget))
-        error = plain.diagnostics.get("marginal_error", plain.doubt) if plain else 1.0
+        error = plain.diagnostics.get("local_error", 1.0) if plain else 1.0
         return plain, not is_small and error < GOOD_ENOUGH and "fixed_points" not in (
             plain.diagnostics if plain else ()
         )
