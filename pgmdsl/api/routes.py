@@ -23,12 +23,26 @@ def is_grounding_deferred(instance: Instance) -> bool:
     """Whether the template is likely to answer queries sooner than it could be ground."""
     if not instance.template.classes:
         return False
+    if instance.skeleton.timeline.length:
+        from pgmdsl.temporal.route import defers_grounding
+
+        if defers_grounding(instance):
+            return True
     from pgmdsl.lifted import route
 
     return route.is_worth_deferring(instance)
 
 
 def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
+    if instance.skeleton.timeline.length or query.kind == "filter" or settings.method == "interface":
+        from pgmdsl.temporal import cuts
+        from pgmdsl.temporal import route as temporal
+
+        if in_time := temporal.answer(instance, query, settings):
+            return in_time
+        if query.kind == "filter" and settings.method in GROUND_METHODS:  # last, after tracking's routes
+            return cuts.answer(instance, query, settings)
+
     def lifted() -> Answered | None:
         from pgmdsl.lifted import route
 
@@ -38,6 +52,12 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
 
 
 def all_marginals(instance: Instance, settings: Settings) -> Marginals:
+    if instance.skeleton.timeline.length or settings.method == "interface":
+        from pgmdsl.temporal import route as temporal
+
+        if (in_time := temporal.marginals(instance, settings)) is not None:
+            return in_time
+
     def lifted() -> Marginals | None:
         from pgmdsl.lifted import route
 
