@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from pgmdsl.check import distributions
+from pgmdsl.check import algebra, distributions
+from pgmdsl.check.algebra import arithmetic_type
 from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.defs import check_def_call
 from pgmdsl.check.reads import attribute_path, read, require_arity, unnamed_arguments
@@ -12,6 +13,7 @@ from pgmdsl.check.types import label_of, resolve_binders, resolve_relation
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, listing, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.bounds import bounds
+from pgmdsl.model.declarations import Binder
 from pgmdsl.model.types import (
     BOOL,
     INT,
@@ -20,27 +22,23 @@ from pgmdsl.model.types import (
     UNKNOWN,
     Class,
     Maybe,
+    Tensor,
     Type,
     base_of,
     common_type,
-    is_whole,
 )
 from pgmdsl.syntax import tree
 
 AGGREGATES = ("count", "sum", "prod", "any", "all", "min", "max", "mean", "mode")
 _ARITY = {**dict.fromkeys(("exp", "log", "sqrt", "abs", "floor", "sin", "cos", "sigmoid", "first"), 1), "atan2": 2}
 _OVER_NOTHING = {"count": 0, "sum": 0, "prod": 1, "any": 0, "all": 1}
-BUILT_IN_CALLS = (*_ARITY, *AGGREGATES, *distributions.FINITE, *distributions.UNBOUNDED)
-
-
-def arithmetic_type(operands: Sequence[ex.Expr]) -> Type:
-    if any(operand.type == UNKNOWN for operand in operands):
-        return UNKNOWN
-    return INT if all(is_whole(operand.type) for operand in operands) else REAL
+BUILT_IN_CALLS = (*_ARITY, *AGGREGATES, *distributions.NAMES)
 
 
 def without_rounding_noise(operands: tuple[ex.Expr, ...]) -> tuple[ex.Expr, ...]:
     """Computed Reals are compared to twelve digits, so that ten times 0.1 is at least 1."""
+    if any(operand.is_open for operand in operands):
+        return operands
     arithmetic = (part for each in operands if each.type == REAL for part in each.walk() if part.type == REAL)
     if not any(isinstance(part, ex.Apply | ex.Aggregate) and part.operator != "present" for part in arithmetic):
         return operands
@@ -66,7 +64,7 @@ def check_call(syntax: tree.Call, scope: Scope, expected: Type | None) -> ex.Exp
             return ex.Holds(BOOL, syntax.span, tuple(keys), relation)
         case tree.Def() | tree.BlockDef():
             return check_def_call(declaration, syntax, scope, expected)
-    if callee.text in (*distributions.FINITE, *distributions.UNBOUNDED):
+    if callee.text in distributions.NAMES:
         return distributions.check_distribution(callee.text, syntax, scope, expected)
     if callee.text in BUILT_IN_CALLS:
         return _function(callee.text, unnamed_arguments(syntax), syntax.span, scope, expected)
@@ -132,6 +130,8 @@ def is_outside_plate(time: ex.Expr, span: Span, scope: Scope) -> ex.Expr:
 def _function(name: str, arguments: list[tree.Expr], span: Span, scope: Scope, expected: Type | None) -> ex.Expr:
     if name in ("min", "max") and len(arguments) > 1:
         operands, type_ = check_alike(arguments, scope, expected)
+        if isinstance(type_, Tensor):
+            raise error(span, "vectors have no order", f"take the `{name}` of their elements")
         return ex.Apply(base_of(type_), span, tuple(map(present, operands)), name)
     if name in AGGREGATES:
         raise error(span, f"`{name}` needs something to range over", f"write `{name}(... for x: T)`")
@@ -141,7 +141,9 @@ def _function(name: str, arguments: list[tree.Expr], span: Span, scope: Scope, e
         if time.type not in (TIME, UNKNOWN):
             raise error(time.span, f"`first` takes a Time, not {time.type}", "compare with the first value instead")
         return is_outside_plate(ex.Apply(TIME, span, (time, ex.constant(1, INT, span)), "-"), span, scope)
-    numbers = tuple(scope.number(argument) for argument in arguments)
+    numbers = tuple(map(scope.quantity if len(arguments) == 1 else scope.number, arguments))
+    if algebra.is_tensor(numbers[0]):
+        return algebra.each_element(lambda each: ex.Apply(REAL, span, (each,), name), numbers[0], span)
     numbers = without_rounding_noise(numbers) if name == "floor" else numbers
     return ex.Apply(
         arithmetic_type(numbers) if name == "abs" else INT if name == "floor" else REAL, span, numbers, name
@@ -161,18 +163,38 @@ def check_comprehension(syntax: tree.Comprehension, scope: Scope, expected: Type
     guard = inner.condition(generator.guard) if generator.guard else ex.constant(1, BOOL, span)
     warn_of_dropped_tuples(ex.conjuncts(guard), scope)
     body, type_ = _aggregated(operator, syntax.body, inner, expected)
+    if algebra.is_tensor(body):
+        return _of_vectors(operator, body, guard, binders, syntax, scope)
     fallback: ex.Expr
     if generator.fallback:
         fallback = scope.value(generator.fallback, REAL if type_ == INT else type_)
         type_ = common_type(type_, fallback.type) or UNKNOWN
-    elif operator in _OVER_NOTHING:
-        fallback = ex.constant(_OVER_NOTHING[operator], type_, span)
     else:
-        hint = f"give a fallback, as in `{operator}(... for ... else value)`"
-        fallback = ex.Fail(type_, span, (), f"this `{operator}` ranges over nothing", hint)
+        fallback = _over_nothing(operator, type_, span)
     if not generator.fallback:
         body, guard = _conditions_moved_to_guard(operator, body, guard)
     return ex.Aggregate(type_, span, (body, guard, fallback), operator, binders)
+
+
+def _over_nothing(operator: str, type_: Type, span: Span) -> ex.Expr:
+    if operator in _OVER_NOTHING:
+        return ex.constant(_OVER_NOTHING[operator], type_, span)
+    hint = f"give a fallback, as in `{operator}(... for ... else value)`"
+    return ex.Fail(type_, span, (), f"this `{operator}` ranges over nothing", hint)
+
+
+def _of_vectors(
+    operator: str, body: ex.Expr, guard: ex.Expr, binders: tuple[Binder, ...], syntax: tree.Comprehension, scope: Scope
+) -> ex.Expr:
+    """An aggregate for each element."""
+    span, written, cells = syntax.span, syntax.generator.fallback, algebra.elements(body).ravel()
+    if guard.has_draws:
+        raise algebra.needs_an_attribute(guard.span)
+    fallbacks = [_over_nothing(operator, REAL, span)] * len(cells)
+    if written:
+        fallbacks = list(algebra.elements(scope.value(written, body.type)).ravel())
+    totals = [ex.Aggregate(REAL, span, (cell, guard, each), operator, binders) for cell, each in zip(cells, fallbacks)]
+    return ex.whole(body.type, totals, span)
 
 
 def _aggregated(operator: str, syntax: tree.Expr, scope: Scope, expected: Type | None) -> tuple[ex.Expr, Type]:
@@ -180,7 +202,7 @@ def _aggregated(operator: str, syntax: tree.Expr, scope: Scope, expected: Type |
     if operator in ("count", "any", "all"):
         return scope.condition(syntax), INT if operator == "count" else BOOL
     if operator in ("sum", "prod", "mean"):
-        body = scope.number(syntax)
+        body = scope.quantity(syntax)
         return body, REAL if operator == "mean" else arithmetic_type([body])
     body = present(scope.expr(syntax, expected))
     return body, body.type

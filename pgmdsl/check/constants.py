@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.check.scope import Names, Scope, constant_value, forbid_draws, invalid, required_constant
+from pgmdsl.check import algebra
+from pgmdsl.check.scope import Names, Once, Scope, constant_value, folded, forbid_draws, invalid, required_constant
 from pgmdsl.check.types import enumerable_type, label_of, resolve_type
-from pgmdsl.diagnostics import Span, counted, error, rounded, suggest, unsupported
+from pgmdsl.diagnostics import Span, counted, error, rounded, suggest
 from pgmdsl.limits import MOST_TABLE_CELLS
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Setting, Table
-from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Type, common_type, integers
+from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Tensor, Type, common_type, integers, is_numeric
 from pgmdsl.relational.draws import SUM_TOLERANCE
 from pgmdsl.syntax import tree
 
@@ -46,13 +47,38 @@ def check_constant(declaration: tree.Constant, scope: Scope) -> None:
 def check_index(syntax: tree.Index, scope: Scope, expected: Type | None) -> ex.Expr:
     base, home, indices = _unwrapped(syntax, scope)
     declaration = scope.names.declared.get(base.text) if isinstance(base, tree.Name) else None
-    if isinstance(declaration, tree.Constant) and declaration.name.text not in home.locals:
+    is_named = isinstance(declaration, tree.Constant) and declaration.name.text not in home.locals
+    if is_named and isinstance(declaration, tree.Constant) and is_table(declaration, scope.names):
         return read(declaration, indices, syntax.span, scope, expected)
     if isinstance(base, tree.List) and len(indices) == 1:
         return _item_of(base, home, indices[0][1].number(indices[0][0]), syntax.span, expected)
-    if home.expr(base).type == UNKNOWN:
-        return invalid(syntax.span)
-    raise error(base.span, "only a const, a param or a list has indices", "an attribute takes `(...)`, not `[...]`")
+    value = home.expr(base)
+    if is_named and not algebra.is_tensor(value):
+        raise error(syntax.span, f"`{base.span.text}` has no indices", "it is a single value")
+    for index, place in indices:
+        if value.type == UNKNOWN:
+            return invalid(syntax.span)
+        if not isinstance(value.type, Tensor):
+            message = "only a const, a param, a list or a vector has indices"
+            raise error(value.span, message, "an attribute takes its arguments in `(...)`, not `[...]`")
+        value = _element(value, value.type.shape[0], place.value(index, INT), syntax.span, scope)
+    return value
+
+
+def _element(vector: ex.Expr, length: int, index: ex.Expr, span: Span, scope: Scope) -> ex.Expr:
+    message, hint = f"this vector has {counted(length, 'item')}", "indices start at 0"
+    if (place := constant_value(index)) is not None:
+        if not 0 <= place < length:
+            raise error(index.span, f"{message}, so it has none at {rounded(place)}", hint)
+        return algebra.item(vector, int(place), span)
+    items = [algebra.item(vector, at, span) for at in range(length)]
+    return _chosen(items, scope.once(index), ex.Fail(items[0].type, span, (), message, hint))
+
+
+def _chosen(items: Sequence[ex.Expr], index: Once, outside: ex.Fail) -> ex.Expr:
+    tests = (ex.Member(BOOL, outside.span, (index.reference,), ((at, at),)) for at in range(len(items)))
+    arms = (part for arm in zip(tests, items) for part in arm)
+    return index.around(ex.Cases(outside.type, outside.span, (*arms, outside)))
 
 
 def _unwrapped(syntax: tree.Expr, scope: Scope) -> tuple[tree.Expr, Scope, list[_Index]]:
@@ -65,12 +91,10 @@ def _unwrapped(syntax: tree.Expr, scope: Scope) -> tuple[tree.Expr, Scope, list[
 
 
 def _item_of(vector: tree.List, scope: Scope, index: ex.Expr, span: Span, expected: Type | None) -> ex.Expr:
-    once, type_ = scope.once(index), expected or REAL
-    operands: list[ex.Expr] = []
-    for place, item in enumerate(vector.items):
-        operands += [ex.Member(BOOL, span, (once.reference,), ((place, place),)), scope.value(item, type_)]
+    items, type_ = [scope.expr(item, expected or REAL) for item in vector.items], expected or REAL
+    type_ = items[0].type if items and algebra.is_tensor(items[0]) else type_
     outside = ex.Fail(type_, span, (), f"this list has {counted(len(vector.items), 'item')}", "indices start at 0")
-    return once.around(ex.Cases(type_, span, (*operands, outside)))
+    return _chosen([scope.coerce(item, type_) for item in items], scope.once(index), outside)
 
 
 def read(
@@ -78,15 +102,14 @@ def read(
 ) -> ex.Expr:
     name = declaration.name.text
     if not is_table(declaration, scope.names):
-        if indices:
-            raise error(span, f"`{name}` has no indices", "it is a single value")
         settings = scope.names.settings.get(name)
         value = _plain_value(declaration, settings[-1].value if settings else declaration.value, scope.names, expected)
-        return replace(value, span=span) if isinstance(value, ex.Literal) else value
+        return replace(value, span=span) if isinstance(value, ex.Literal | ex.Vector) else value
     table = _table(declaration, scope.names)
     last = table.axes[-1] if len(indices) == len(table.axes) - 1 else None
     drawn = last if table.is_distribution else _drawn_type(last, expected)
-    if len(indices) != len(table.axes) and not isinstance(drawn, Finite):
+    shape = () if drawn else _vector_shape(table, len(indices), len(declaration.axes))
+    if len(indices) != len(table.axes) and not isinstance(drawn, Finite) and not shape:
         axes = table.axes[: len(table.axes) - table.is_distribution]
         hint = f"it is indexed by {', '.join(map(str, axes))}" if axes else "it is a single value"
         raise error(span, f"`{name}` takes {len(axes)} in brackets, not {len(indices)}", hint)
@@ -97,9 +120,19 @@ def read(
         cells = [(*references, ex.constant(value, last, span)) for value in last.values.tolist()]
         chances = tuple(ex.Lookup(REAL, span, cell, table) for cell in cells)
         result = ex.Draw(drawn, span, chances, "Table", tuple(drawn.values.tolist()))
+    elif shape:
+        places = ([ex.constant(at, INT, span) for at in cell] for cell in np.ndindex(shape))
+        lookups = tuple(ex.Lookup(REAL, span, (*references, *place), table) for place in places)
+        result = folded(ex.Vector(Tensor(shape), span, lookups))
     for key in keys:
         result = key.around(result)
     return result
+
+
+def _vector_shape(table: Table, given: int, declared: int) -> tuple[int, ...]:
+    """What is left of a table of vectors or matrices after these indices."""
+    is_vector = declared <= given and len(table.axes) - given < 3 and is_numeric(table.type)
+    return tuple(len(axis) for axis in table.axes[given:] if isinstance(axis, Finite)) if is_vector else ()
 
 
 def _drawn_type(last: Type | None, expected: Type | None) -> Finite | None:
@@ -116,7 +149,8 @@ def _plain_value(declaration: tree.Constant, syntax: tree.Expr | None, names: Na
         with names.resolving("const", declaration.name):
             scope = Scope(names, known_only="a const")
             kind = _Kind.of(declaration, names)
-            value = scope.value(syntax, kind.type) if kind.type else scope.expr(syntax, expected)
+            type_ = Tensor(kind.shape) if kind.shape else kind.type
+            value = folded(scope.value(syntax, type_) if type_ else scope.expr(syntax, expected))
             if not isinstance(syntax, tree.Braces | tree.List):
                 forbid_draws(value, "a const", "write a `def`, whose draws are fresh at each call")
             number = constant_value(value)
@@ -132,6 +166,7 @@ class _Kind(NamedTuple):
     name: str
     type: Type | None  # None if the values decide
     outcomes: Finite | None = None  # for a distribution
+    shape: tuple[int, ...] = ()  # for a vector
 
     @staticmethod
     def of(declaration: tree.Constant, names: Names) -> "_Kind":
@@ -143,9 +178,11 @@ class _Kind(NamedTuple):
             case tree.Call(callee=tree.Name(text="Dist"), arguments=(only,)):
                 outcomes = resolve_type(only.value, names)
                 if not isinstance(outcomes, Finite):
-                    raise unsupported(only.span, f"a distribution over {outcomes}", "`Dist` takes a finite type")
+                    raise error(only.span, f"there is no `Dist` over {outcomes}", "`Dist` takes a finite type")
                 return _Kind("Dist", REAL, outcomes)
         type_ = resolve_type(declaration.type, names)
+        if isinstance(type_, Tensor):
+            return _Kind("Real", REAL, shape=type_.shape)
         if declaration.learnable or not (isinstance(type_, Finite) or type_ == INT):
             hint = "a param is a `Real`, `Prob`, `Positive` or `Dist(T)`; a const may also be an Int or finite"
             raise error(declaration.type.span, f"`{declaration.name.text}` cannot have the type {type_}", hint)
@@ -181,6 +218,8 @@ class _TableBuilder:
         self._type = self._kind.type
         if self._kind.outcomes:
             self._axes.append(self._kind.outcomes)
+        elif self._kind.shape:
+            self._axes += [integers(range(length)) for length in self._kind.shape]
         elif declaration.value is not None and not declaration.learnable:
             self._axes += self._vector_axes(_nesting(declaration.value)[self._declared :])
 
@@ -217,7 +256,8 @@ class _TableBuilder:
             if not isinstance(key, ex.Named):
                 required_constant(key, "an index in `set`")
         open_axes, rank = self._axes[len(keys) :], len(_nesting(value))
-        if rank not in (len(open_axes), min(len(open_axes), len(self._axes) - self._declared)):
+        ranks = (len(open_axes), min(len(open_axes), len(self._axes) - self._declared))
+        if rank not in ranks and (rank or not self._kind.shape):
             shape = " of ".join(f"a list over {axis}" for axis in open_axes) or "one value"
             raise error(value.span, f"this value does not have the shape of `{name}`", f"write {shape}")
         values = np.array(self._values(value, open_axes[len(open_axes) - rank :]), np.float64)

@@ -8,7 +8,7 @@ from pgmdsl.check.types import BUILT_IN, finite_type, named_type, resolve_relati
 from pgmdsl.diagnostics import PgmError, Span, error, rounded, suggest
 from pgmdsl.model.declarations import Attribute, Field, Relation
 from pgmdsl.model.imported import TableNode
-from pgmdsl.model.types import TIME, Class, Finite, Maybe, Type, has_objects
+from pgmdsl.model.types import TIME, Class, Finite, Maybe, Tensor, Type, has_objects
 from pgmdsl.syntax import tree
 
 
@@ -103,6 +103,9 @@ def _overlap(field: Field, owner: Type | Relation) -> bool:
 
 def _field(syntax: tree.Field, owner: Type | Relation, names: Names) -> Field:
     type_, default = resolve_type(syntax.type, names), None
+    if isinstance(type_, Tensor):
+        hint = "give each element a field, and read them as `[p.x, p.y]`"
+        raise error(syntax.type.span, "a field holds one value, not a vector", hint)
     is_none = isinstance(syntax.default, tree.Name) and syntax.default.is_word("none") and syntax.optional
     if syntax.default is not None and not (is_none and "none" not in getattr(type_, "labels", ())):
         if has_objects(type_) and type_ != TIME:

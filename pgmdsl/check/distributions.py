@@ -3,19 +3,21 @@
 from dataclasses import replace
 from math import inf
 
+from pgmdsl.check.algebra import elements
 from pgmdsl.check.constants import by_state
-from pgmdsl.check.scope import Scope, invalid
+from pgmdsl.check.numeric_draws import UNBOUNDED, check_numeric_draw
+from pgmdsl.check.scope import Scope, folded, invalid
 from pgmdsl.check.types import label_of, resolve_binders
-from pgmdsl.diagnostics import Span, error, listing, unsupported
+from pgmdsl.diagnostics import PgmError, Span, error, listing
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Type, integers
+from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Tensor, Type, integers, shape_of
 from pgmdsl.relational.draws import outcomes
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
 FINITE = ("Bernoulli", "Binomial", "Choice", "Softmax")
-UNBOUNDED = ("Poisson", "Geometric", "Normal", "Uniform", "Exponential", "Gamma", "Beta")
+NAMES = (*FINITE, *UNBOUNDED)
 
 
 def check_table(syntax: tree.List | tree.Braces, scope: Scope, expected: Type | None) -> ex.Expr:
@@ -26,15 +28,25 @@ def check_table(syntax: tree.List | tree.Braces, scope: Scope, expected: Type | 
     if expected == BOOL:
         raise error(syntax.span, "a list is not a draw of a Bool", "write `Bernoulli(p)`, or `{true: p, false: q}`")
     if not isinstance(expected, Finite):
-        hint = "a list is a draw only where a finite type is expected; name the values, as in `{0: 0.2, 1: 0.8}`"
-        raise unsupported(syntax.span, "a vector as a value", hint)
+        return _vector(syntax, scope)
     return _categorical("Table", syntax, expected, scope)
+
+
+def _vector(syntax: tree.List, scope: Scope) -> ex.Expr:
+    items = [scope.quantity(item) for item in syntax.items]
+    if any(item.type == UNKNOWN for item in items):
+        raise PgmError()
+    shapes = {shape_of(item.type) for item in items}
+    if len(shapes) != 1 or len(shape := shapes.pop()) > 1:
+        raise error(syntax.span, "this is not a vector or a matrix", "list numbers, or rows of one length")
+    cells = tuple(cell for item in items for cell in elements(item).ravel())
+    return folded(ex.Vector(Tensor((len(items), *shape)), syntax.span, cells))
 
 
 def check_distribution(name: str, syntax: tree.Call, scope: Scope, expected: Type | None) -> ex.Expr:
     span = syntax.span
     if name in UNBOUNDED:
-        raise unsupported(syntax.callee.span, f"the distribution {name}", f"the finite ones are {listing(FINITE)}")
+        return check_numeric_draw(name, syntax, scope)
     if name in ("Choice", "Softmax"):
         return _categorical(name, syntax, _type_of_keys(syntax.arguments, span, scope, expected), scope)
     wanted = ("p",) if name == "Bernoulli" else ("n", "p")

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from pgmdsl.check import bare_names, calls, constants, distributions, matches
+from pgmdsl.check import algebra, bare_names, calls, constants, distributions, matches
 from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.reads import attribute_path, read
 from pgmdsl.check.scope import Scope, invalid, present
 from pgmdsl.check.types import label_of, resolve_type
-from pgmdsl.diagnostics import PgmError, Span, error, listing, suggest, unsupported
+from pgmdsl.diagnostics import PgmError, Span, error, listing, suggest
 from pgmdsl.limits import MOST_EXPRESSION_SIZE, MOST_NESTING
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Field
@@ -23,8 +23,10 @@ from pgmdsl.model.types import (
     Class,
     Finite,
     Maybe,
+    Tensor,
     Type,
     base_of,
+    element_type,
     has_objects,
     is_names,
 )
@@ -81,8 +83,10 @@ def _unary(syntax: tree.Unary, scope: Scope, expected: Type | None) -> ex.Expr:
         return ex.Apply(BOOL, syntax.span, (scope.condition(syntax.operand),), "not")
     if isinstance(syntax.operand, tree.Number):
         return _number(syntax, scope, expected)
-    operand = scope.number(syntax.operand)
-    return ex.Apply(calls.arithmetic_type([operand]), syntax.span, (operand,), "negate")
+    operand = scope.quantity(syntax.operand)
+    if algebra.is_tensor(operand):
+        return algebra.combined("*", ex.constant(-1, REAL, syntax.span), operand, syntax.span)
+    return algebra.with_noise_gathered(ex.Apply(algebra.arithmetic_type([operand]), syntax.span, (operand,), "negate"))
 
 
 def _binary(syntax: tree.Binary, scope: Scope, expected: Type | None) -> ex.Expr:
@@ -94,13 +98,14 @@ def _binary(syntax: tree.Binary, scope: Scope, expected: Type | None) -> ex.Expr
         if operator == "iff":
             return ex.Apply(BOOL, span, (left, right), "==")
         return ex.Cases(BOOL, span, (left, right, ex.constant(1, BOOL, span)))
-    if operator == "@":
-        raise unsupported(span, "the matrix product `@`", "write it out with `sum(... for ...)`")
-    if operator not in ("/", "%", "**"):
+    if operator not in ("/", "%", "**", "@"):
         return _comparison(syntax, scope)
-    left, right = scope.number(syntax.left), scope.number(syntax.right)
+    left, right = scope.quantity(syntax.left), scope.quantity(syntax.right)
+    if operator == "@" or algebra.is_tensor(left) or algebra.is_tensor(right):
+        return algebra.combined(operator, left, right, span)
     stays_whole = operator == "%" or (operator == "**" and calls.is_never_negative(right))
-    return ex.Apply(calls.arithmetic_type([left, right]) if stays_whole else REAL, span, (left, right), operator)
+    type_ = algebra.arithmetic_type([left, right]) if stays_whole else REAL
+    return algebra.with_noise_gathered(ex.Apply(type_, span, (left, right), operator))
 
 
 def _chain(syntax: tree.Binary, scope: Scope) -> ex.Expr:
@@ -110,7 +115,7 @@ def _chain(syntax: tree.Binary, scope: Scope) -> ex.Expr:
     while isinstance(first, tree.Binary) and first.operator in family:
         rest.append((first.operator, first.right))
         first = first.left
-    check = scope.number if family[0] in "+*" else scope.condition
+    check = scope.quantity if family[0] in "+*" else scope.condition
     terms = [(operator, check(term)) for operator, term in [(family[0], first), *reversed(rest)]]
     while len(terms) > _LONG_CHAIN:
         terms = [_combined_run(terms[start : start + 2], family[0]) for start in range(0, len(terms), 2)]
@@ -131,18 +136,22 @@ def _combined(operator: str, left: ex.Expr, right: ex.Expr) -> ex.Expr:
         return ex.both(left, right, span) if operator == "and" else ex.either(left, right, span)
     if operator == "xor":
         return ex.Apply(BOOL, span, (left, right), "!=")
-    type_ = calls.arithmetic_type([left, right])
+    if algebra.is_tensor(left) or algebra.is_tensor(right):
+        return algebra.combined(operator, left, right, span)
+    type_ = algebra.arithmetic_type([left, right])
     if type_ == INT and operator != "*" and right.type != TIME and left.type == TIME:
         type_ = TIME
     if type_ == INT and operator == "+" and left.type != TIME and right.type == TIME:
         type_ = TIME
-    return ex.Apply(type_, span, (left, right), operator)
+    return algebra.with_noise_gathered(ex.Apply(type_, span, (left, right), operator))
 
 
 def _comparison(syntax: tree.Binary, scope: Scope) -> ex.Expr:
     sides, is_equality = (syntax.left, syntax.right), syntax.operator in ("==", "!=")
     are_cells = not is_equality and all(bare_names.column_named(side, scope) for side in sides)
-    operands, _ = check_alike(sides, scope, REAL if are_cells else None)
+    operands, type_ = check_alike(sides, scope, REAL if are_cells else None)
+    if isinstance(type_, Tensor):
+        return algebra.compared(syntax.operator, operands[0], operands[1], syntax.span)
     compared = calls.without_rounding_noise(tuple(operands if is_equality else map(present, operands)))
     return ex.Apply(BOOL, syntax.span, compared, syntax.operator)
 
@@ -164,6 +173,8 @@ def _is(syntax: tree.Is, scope: Scope, expected: Type | None) -> ex.Expr:
     if bare_names.is_object_argument(syntax.operand, scope):
         return ex.constant(0, BOOL, syntax.span)
     operand = scope.expr(syntax.operand)
+    if algebra.is_tensor(operand):
+        return ex.constant(0, BOOL, syntax.span)
     if isinstance(operand, ex.Apply) and operand.operator == "present":
         operand = operand.operands[0]
     if operand.type == TIME:
@@ -189,7 +200,7 @@ def _in(syntax: tree.In, scope: Scope, expected: Type | None) -> ex.Expr:
         return _is_a(syntax.operand, collection, span, scope)
     if isinstance(collection, tree.Range):
         (operand, low, high), _ = check_alike([syntax.operand, collection.low, collection.high], scope, None)
-        if base_of(operand.type) == REAL and scope.columns is None:
+        if element_type(base_of(operand.type)) == REAL and scope.columns is None:
             raise error(collection.span, "a range never applies to a Real", "write `low <= x and x <= high`")
         once = scope.once(present(operand))
         above = ex.Apply(BOOL, span, (once.reference, present(low)), ">=")
@@ -197,6 +208,7 @@ def _in(syntax: tree.In, scope: Scope, expected: Type | None) -> ex.Expr:
     if not isinstance(collection, tree.Braces) or any(item.key for item in collection.items):
         raise error(collection.span, "`in` takes a set, a range or a class", "write `x in {a, b}` or `x in 1..3`")
     (operand, *members), _ = check_alike([syntax.operand, *(item.value for item in collection.items)], scope, None)
+    operand = scope.coerce(operand, REAL) if algebra.is_tensor(operand) else operand
     values = [member.value for member in members if isinstance(member, ex.Literal)]
     if len(values) == len(members):
         return ex.Member(BOOL, span, (operand,), tuple((value, value) for value in values))

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from pgmdsl.check.bare_names import column_named
 from pgmdsl.check.constants import by_state
 from pgmdsl.check.ids import WrittenIds
@@ -27,7 +29,7 @@ from pgmdsl.model.template import (
     key_types,
     value_type,
 )
-from pgmdsl.model.types import BOOL, TEXT, Finite, Type, base_of, has_objects, is_numeric
+from pgmdsl.model.types import BOOL, INT, TEXT, Finite, Type, base_of, has_objects, is_numeric, is_unbounded, shape_of
 from pgmdsl.syntax import tree
 
 
@@ -52,6 +54,9 @@ def _is_bare_logic(syntax: tree.Binary) -> bool:
 
 def _likelihood(syntax: tree.Evidence, weights: tree.Expr, scope: Scope) -> Observation:
     subject = scope.expr(syntax.subject)
+    if is_unbounded(subject.type):
+        hint = "observe a noisy reading of it, or write a `factor`"
+        raise error(syntax.subject.span, "a likelihood is evidence about a finite attribute", hint)
     if not isinstance(subject, ex.Read) or syntax.value or syntax.keyword == "do":
         hint = "write `observe X(object) likelihood {value: weight, ...}`"
         raise error(syntax.subject.span, "a likelihood is evidence about one attribute", hint)
@@ -89,7 +94,8 @@ def plain(observation: Observation) -> Fact | Observation:
         read, value = assignment
         is_named = bool(read.operands) and all(isinstance(key, ex.Named) for key in read.operands)
         if is_named and isinstance(value, ex.Literal | ex.Named):
-            return Fact(Observed(observation.keyword, read.attribute), (*read.operands, value), observation.span)
+            target = Observed(observation.keyword, read.attribute, element=read.element)
+            return Fact(target, (*read.operands, value), observation.span)
     return observation
 
 
@@ -151,7 +157,7 @@ class _FactReader:
         elif self._scope.columns is None:
             yield plain(check_evidence(content, self._scope))
         else:
-            yield self._observed(content) or check_evidence(content, self._scope)
+            yield from self._observed(content) or [check_evidence(content, self._scope)]
 
     def _listing(self, syntax: tree.Listing) -> Iterator[Fact]:
         type_ = named_type(syntax.owner, self._scope.names) if isinstance(syntax.owner, tree.Name) else None
@@ -225,14 +231,33 @@ class _FactReader:
             return fitting[0]
         return candidates[0]
 
-    def _observed(self, syntax: tree.Evidence) -> Fact | None:
+    def _observed(self, syntax: tree.Evidence) -> list[Fact]:
         """In a load block, `observe X(key) = cell` as a fact: its keys may then name new objects."""
-        path = None if syntax.value is None or syntax.likelihood else attribute_path(syntax.subject, self._scope)
+        subject = syntax.subject.base if isinstance(syntax.subject, tree.Index) else syntax.subject
+        path = None if syntax.value is None or syntax.likelihood else attribute_path(subject, self._scope)
         if path is None or syntax.value is None:
-            return None
+            return []
         attribute, keys = path.attribute, [key for key, _ in path.written]
         require_arity(attribute.name, [binder.type for binder in attribute.arguments], len(keys), syntax.subject.span)
-        return self._fact(Observed(syntax.keyword, attribute), [*keys, syntax.value], syntax.span)
+        return [
+            self._fact(Observed(syntax.keyword, attribute, element=element), [*keys, value], syntax.span)
+            for element, value in self._by_element(syntax.subject, syntax.value, attribute.type)
+        ]
+
+    def _by_element(self, subject: tree.Expr, value: tree.Expr, type_: Type) -> list[tuple[int, tree.Expr]]:
+        """`X(t) = [x, y]` is a fact for each element, so that a row may lack one of them."""
+        if isinstance(subject, tree.Index):
+            place = [required_constant(self.known.value(index, INT), "this index") for index in subject.indices]
+            places = list(np.ndindex(shape_of(type_)))
+            if tuple(place) not in places:
+                raise error(subject.span, f"{type_} has no such element", "indices start at 0")
+            return [(places.index(tuple(map(int, place))), value)]
+        values = [value]
+        for length in shape_of(type_):
+            if not all(isinstance(each, tree.List) and len(each.items) == length for each in values):
+                raise error(value.span, f"expected {type_}", "list a column for each element, as in `[x, y]`")
+            values = [item for each in values if isinstance(each, tree.List) for item in each.items]
+        return list(enumerate(values))
 
     def _fact(self, target: Target, written: list[tree.Expr], span: Span) -> Fact:
         types = [*key_types(target), value_type(target)]

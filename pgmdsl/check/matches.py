@@ -8,7 +8,7 @@ from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.scope import Scope, required_constant
 from pgmdsl.diagnostics import PgmError, counted, error, rounded
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import BOOL, REAL, TEXT, UNKNOWN, Class, Finite, Maybe, Type, base_of
+from pgmdsl.model.types import BOOL, REAL, TEXT, UNKNOWN, Class, Finite, Maybe, Tensor, Type, base_of
 from pgmdsl.syntax import tree
 
 # Inclusive ranges, with NaN for `none`; None for `_`.
@@ -19,6 +19,8 @@ _MOST_STEPS = 500_000  # past this, coverage is left to be checked on the tables
 def check_match(syntax: tree.Match, scope: Scope, expected: Type | None) -> ex.Expr:
     subjects = [scope.once(scope.expr(subject)) for subject in syntax.subjects]
     values = [subject.reference for subject in subjects]
+    if vector := next((value for value in values if isinstance(value.type, Tensor)), None):
+        raise error(vector.span, "a vector cannot be matched", "test its elements with `if`")
     rows = []
     for arm in syntax.arms:
         with scope.names.reporting():

@@ -8,10 +8,10 @@ from pgmdsl.check.calls import warn_of_dropped_tuples
 from pgmdsl.check.defs import as_called, inside_def
 from pgmdsl.check.scope import TOP_LEVEL, Inner, Names, Scope, forbid_draws
 from pgmdsl.check.types import resolve_binders, resolve_type
-from pgmdsl.diagnostics import PgmError, Span, error, suggest, unsupported
+from pgmdsl.diagnostics import PgmError, Span, error, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Component, Plate
-from pgmdsl.model.types import Finite, has_objects
+from pgmdsl.model.types import INT, is_unbounded
 from pgmdsl.syntax import tree
 
 
@@ -181,9 +181,10 @@ def _attribute(syntax: tree.Attribute, name: tree.Name, scope: Scope, caller: At
     inherited = caller.arguments if caller else ()
     own = _own_arguments(syntax, scope.plate.binders[len(inherited) :], scope)
     type_ = resolve_type(syntax.type, scope)
-    if not (isinstance(type_, Finite) or has_objects(type_)):
-        hint = "give it a finite type: Bool, `{low, high}`, `0..10` or a class"
-        raise unsupported(syntax.type.span, f"an attribute of type {type_}", hint)
+    if type_ == INT and syntax.cpd is None:
+        raise error(syntax.type.span, "an Int attribute needs a CPD", "give it one, or a range such as `0..100`")
+    if scope.component and is_unbounded(type_):
+        raise error(syntax.type.span, "the attributes of a component are finite", "declare this one outside it")
     if scope.component and syntax.cpd is not None:
         raise error(syntax.cpd.span, "an attribute in a component has no CPD", "the component's factors shape it")
     if caller and syntax.cpd is None:

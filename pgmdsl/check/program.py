@@ -19,7 +19,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Relation
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Cpd, Fact, Factor, Load, Observation, TableFile, Template
-from pgmdsl.model.types import TIME, UNKNOWN
+from pgmdsl.model.types import TIME, UNKNOWN, is_unbounded
 from pgmdsl.syntax import tree
 
 
@@ -92,6 +92,8 @@ def _cpd(syntax: tree.Attribute, body: tree.Expr, scope: Scope) -> Cpd:
     value = scope.value(body, attribute.type)
     if syntax.deterministic:
         forbid_draws(value, "an attribute defined with `=`", "write `~` in place of `=`")
+    if is_unbounded(attribute.type):
+        return Cpd(attribute, value)
     return Cpd(attribute, ex.Apply(attribute.type, body.span, (value,), "state"))
 
 
@@ -101,6 +103,9 @@ def _factor(syntax: tree.Factor, scope: Scope) -> Factor:
         raise error(syntax.label.span, "a label is a name", f"write `{syntax.keyword} name: expression`")
     value = scope.condition(syntax.value) if syntax.keyword == "constraint" else scope.number(syntax.value)
     forbid_draws(value, f"a {syntax.keyword}", "draws belong after `~`: give this one an attribute")
+    if scope.component and ex.is_hybrid(value):
+        hint = "make a known input a field, or give a comparison such as `X > 0` an attribute outside the component"
+        raise error(syntax.value.span, "the factors of a component read only finite attributes", hint)
     return Factor(syntax.keyword, label, scope.plate, value, syntax.value.span, scope.component)
 
 

@@ -8,7 +8,7 @@ from pgmdsl.check.selection import selected
 from pgmdsl.diagnostics import PgmError, Span, counted, error, listing, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
-from pgmdsl.model.types import Type, base_of
+from pgmdsl.model.types import Tensor, Type, base_of
 from pgmdsl.syntax import tree
 
 
@@ -68,7 +68,14 @@ def read(path: Path, span: Span, scope: Scope) -> ex.Expr:
         if (ex.time_shift(operand) or 0) > 0:
             hint = "a slice depends on itself and the past: state this from the later slice, with `t - 1`"
             raise error(operand.span, f"`{span.text}` looks forward in time", hint)
-    return selected(ex.Read(attribute.type, span, operands, attribute), scope)
+    if not isinstance(attribute.type, Tensor):
+        return selected(ex.Read(attribute.type, span, operands, attribute), scope)
+    once = [scope.once(operand) for operand in operands]  # all the elements see the same draw of an argument
+    elements = ex.reads(attribute, tuple(each.reference for each in once), span)
+    result = ex.whole(attribute.type, [selected(each, scope) for each in elements], span)
+    for each in once:
+        result = each.around(result)
+    return result
 
 
 def unnamed_arguments(call: tree.Call) -> list[tree.Expr]:

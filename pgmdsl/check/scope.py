@@ -14,7 +14,7 @@ from pgmdsl.limits import MOST_CALLS
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Component, Field, Plate, Relation, Table
 from pgmdsl.model.template import Cell
-from pgmdsl.model.types import BOOL, REAL, TIME, UNKNOWN, Class, Finite, Maybe, Type, base_of, fits, is_names
+from pgmdsl.model.types import BOOL, REAL, TIME, UNKNOWN, Class, Finite, Maybe, Tensor, Type, base_of, fits, is_names
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.skeleton import Skeleton
@@ -193,6 +193,11 @@ class Scope:
     def number(self, syntax: tree.Expr) -> ex.Expr:
         return self.value(syntax, REAL)
 
+    def quantity(self, syntax: tree.Expr) -> ex.Expr:
+        """A number, a vector or a matrix."""
+        expr = self.expr(syntax, REAL)
+        return expr if isinstance(expr.type, Tensor) else self.coerce(expr, REAL)
+
     def argument(self, syntax: tree.Expr, type_: Type) -> ex.Expr:
         """An argument or an index. In data and queries, a number or a date names a time slice, whatever its labels."""
         if base_of(type_) == TIME and self.names_objects and _SLICE_NAME.fullmatch(syntax.span.text):
@@ -216,6 +221,12 @@ class Scope:
         return replace(self, locals={**self.locals, **variables}, next_slot=self.next_slot + len(binders))
 
     def once(self, value: ex.Expr) -> Once:
+        if isinstance(value.type, Tensor):
+            forbid_draws(value, "a vector that is passed on", "give it an attribute of its own, and pass that")
+            return Once(value, value)
+        if value.is_open:
+            bound = ex.OpenParent(value.type, value.span, (), self.names.new_let_slot(), None)
+            return Once(value, bound if value.has_draws else value)
         if value.has_draws or any(isinstance(e, ex.Aggregate | ex.Let) and not e.is_known for e in value.walk()):
             return Once(value, ex.Parent(value.type, value.span, (), self.names.new_let_slot(), None))
         return Once(value, value)
@@ -233,12 +244,20 @@ def constant_value(expr: ex.Expr) -> float | None:
     """The expression's value, if neither data nor params can change it."""
     if isinstance(expr, ex.Literal):
         return expr.value
-    if not expr.is_known or expr.slots or any(map(_needs_data, expr.walk())):
+    if not expr.is_known or expr.slots or isinstance(expr.type, Tensor) or any(map(_needs_data, expr.walk())):
         return None
     try:
         return float(evaluate(expr, Frame(World(Skeleton()), 1))[0])
     except Fault as fault:
         raise fault.as_error() from None
+
+
+def folded(expr: ex.Expr) -> ex.Expr:
+    """A literal in place of a constant, and of each constant element of a vector."""
+    if isinstance(expr, ex.Vector):
+        return replace(expr, operands=tuple(map(folded, expr.operands)))
+    value = constant_value(expr)
+    return expr if value is None else ex.constant(value, expr.type, expr.span)
 
 
 def required_constant(expr: ex.Expr, what: str) -> float:
@@ -277,6 +296,10 @@ def _a(type_: Type) -> str:
 
 
 def _conversion_hint(actual: Type, expected: Type) -> str:
+    if isinstance(actual, Tensor) and not isinstance(expected, Tensor):
+        if expected == REAL:
+            return "take one element, as in `x[0]`"
+        return "a list is a draw only where a finite type is expected; name the values, as in `{0: 0.2, 1: 0.8}`"
     if expected == BOOL:
         if actual == REAL:
             return "draw a Bool with `Bernoulli(p)`, or compare the number, as in `x > 0`"

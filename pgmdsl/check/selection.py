@@ -31,12 +31,13 @@ def selected(read: ex.Read, scope: Scope) -> ex.Expr:
             value = ex.variable(binders[-1], span)
             tests.append(ex.Apply(BOOL, span, (selector, value), "=="))
             candidate[place] = _substituted(operand, selector, value)
-    least = ex.constant(_least(attribute.type), attribute.type, span)
+    least = ex.constant(_least(read.type), read.type, span)
     element = ex.Cases(read.type, span, (ex.all_of(tests, span), replace(read, operands=tuple(candidate)), least))
     exists = _exists(
         read, [each if type(each) is ex.Variable else ex.OrNone(Maybe(each.type), span, (each,)) for each in candidate]
     )
-    result: ex.Expr = ex.Aggregate(read.type, span, (element, exists, least), "select", tuple(binders))
+    operator = "sum" if read.is_open else "select"
+    result: ex.Expr = ex.Aggregate(read.type, span, (element, exists, least), operator, tuple(binders))
     if attribute.plate.guards or not all(map(_always_fits, operands, attribute.arguments)):
         hint = "what a selector may read must exist for every value of its type: guard the read with `if`"
         absent = ex.Fail(read.type, span, tuple(operands), f"`{attribute.name}` does not exist for", hint)

@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 
 from pgmdsl.check.scope import Names, Scope, required_constant
-from pgmdsl.diagnostics import error, suggest, unsupported
+from pgmdsl.diagnostics import error, suggest
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model.declarations import Binder, Relation
-from pgmdsl.model.types import BOOL, INT, REAL, TIME, UNKNOWN, Class, Finite, Type, integers
+from pgmdsl.model.types import BOOL, INT, REAL, TIME, UNKNOWN, Class, Finite, Tensor, Type, integers, is_unbounded
 from pgmdsl.syntax import tree
 
+_MOST_ELEMENTS = 400
 BUILT_IN: dict[str, Type] = {"Bool": BOOL, "Int": INT, "Real": REAL, "Time": TIME}
 
 
@@ -28,8 +30,16 @@ def resolve_type(written: tree.Expr, place: Scope | Names) -> Type:
         case tree.Braces():
             return _listed_type(syntax, names)
         case tree.Index(base=tree.Name(text="Real")):
-            raise unsupported(syntax.span, "a vector or matrix type", "attributes and fields hold one value each")
+            return _tensor_type(syntax, replace(scope, known_only="a type", columns=None))
     raise error(syntax.span, "this is not a type", "a type is a name, `{low, high}` or `1..5`")
+
+
+def _tensor_type(syntax: tree.Index, scope: Scope) -> Tensor:
+    shape = tuple(int(required_constant(scope.value(each, INT), "the length of a vector")) for each in syntax.indices)
+    if not 0 < len(shape) < 3 or min(shape) < 1 or prod(shape) > _MOST_ELEMENTS:
+        hint = f"write `Real[n]` or `Real[n, m]`, with 1 to {_MOST_ELEMENTS:,} elements; for more, use a plate"
+        raise error(syntax.span, "no vector or matrix has this shape", hint)
+    return Tensor(shape)
 
 
 def named_type(name: tree.Name, names: Names) -> Type:
@@ -104,7 +114,7 @@ def label_of(syntax: tree.Expr) -> str | None:
 def enumerable_type(syntax: tree.Expr, place: Scope | Names) -> Type:
     """A type that a variable can range over."""
     type_ = resolve_type(syntax, place)
-    if type_ in (INT, REAL):
+    if is_unbounded(type_):
         raise error(syntax.span, f"nothing can range over all of {type_}", "use a class or a range such as `1..5`")
     return type_
 

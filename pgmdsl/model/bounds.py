@@ -16,6 +16,8 @@ def bounds(expr: ex.Expr) -> tuple[float, float]:
         return _of_operator(expr.operator, [bounds(operand) for operand in expr.operands])
     if isinstance(expr, ex.Cases):
         return _hull([bounds(body) for body in (*expr.operands[1::2], expr.operands[-1]) if type(body) is not ex.Fail])
+    if isinstance(expr, ex.Draw) and not expr.outcomes and expr.family != "Binomial":
+        return -inf if expr.family in ("Normal", "MultiNormal", "Uniform") else 0, inf
     if isinstance(expr, ex.Draw):
         return (
             (0, bounds(expr.operands[0])[1]) if expr.family == "Binomial" else (min(expr.outcomes), max(expr.outcomes))

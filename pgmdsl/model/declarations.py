@@ -42,7 +42,7 @@ class Component:
 @dataclass(frozen=True, eq=False)
 class Attribute:
     name: str  # with dots inside an encapsulated CPD: `Works.Head`
-    type: Type  # finite, a class or Time
+    type: Type
     plate: Plate
     arguments: tuple[Binder, ...]  # the plate's binders, in the order that the attribute takes them
     span: Span

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from pgmdsl.diagnostics import Span
 from pgmdsl.model.declarations import Attribute, Binder, Field, Plate, Relation, Table
-from pgmdsl.model.types import BOOL, TIME, Class, Type
+from pgmdsl.model.types import BOOL, TIME, Class, Tensor, Type, element_type, is_unbounded, width_of
 
 _NO_SLOTS: frozenset[int] = frozenset()
 
@@ -23,18 +23,21 @@ class Expr:
     slots: frozenset[int] = field(init=False)  # the variables that it reads and does not bind
     reads_attributes: bool = field(init=False)
     has_draws: bool = field(init=False)
+    is_open: bool = field(init=False)  # a random number whose values cannot be listed, or one computed from such
     size: int = field(init=False)
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
-        slots, reads, draws, size, depth = _NO_SLOTS, False, False, 1, 0
+        slots, reads, draws, is_open, size, depth = _NO_SLOTS, False, False, False, 1, 0
         for operand in self.operands:
             slots = slots if operand.slots <= slots else slots | operand.slots
             reads |= operand.reads_attributes
             draws |= operand.has_draws
+            is_open |= operand.is_open
             size += operand.size
             depth = max(depth, operand.depth)
         facts = {"slots": slots, "reads_attributes": reads, "has_draws": draws, "size": size, "depth": depth + 1}
+        facts["is_open"] = is_open and is_unbounded(self.type)
         vars(self).update(facts, **self._own_facts(slots))
 
     def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
@@ -96,6 +99,19 @@ class Parent(Variable):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class OpenParent(Parent):
+    """What a `Let` binds, if that is open."""
+
+    def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
+        return {**super()._own_facts(slots), "is_open": True}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Vector(Expr):
+    """A vector or a matrix. The operands are its elements, row by row."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Apply(Expr):
     """An operator or function that evaluates all of its operands."""
 
@@ -148,9 +164,10 @@ class Shared(Expr):
 @dataclass(frozen=True, eq=False, repr=False)
 class Read(Expr):
     attribute: Attribute
+    element: int = 0  # of a vector
 
     def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
-        return {"reads_attributes": True}
+        return {"reads_attributes": True, "is_open": is_unbounded(self.type)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -184,11 +201,12 @@ class Lookup(Expr):
 class Draw(Expr):
     """A fresh random value. For a categorical family, operand i weighs `outcomes[i]`."""
 
-    family: str  # "Bernoulli", "Binomial", or the categorical "Table", "Choice" and "Softmax"
+    family: str  # "Bernoulli", the categorical "Table", "Choice" and "Softmax", "MultiNormal", or one of `FAMILIES`
     outcomes: tuple[float, ...]
 
     def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
-        return {"has_draws": True}
+        is_listed = bool(self.outcomes) or self.family == "Binomial"
+        return {"has_draws": True} if is_listed else {"has_draws": True, "is_open": True}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -228,6 +246,15 @@ def constant(value: float, type_: Type, span: Span) -> Literal:
 
 def variable(binder: Binder, span: Span) -> Variable:
     return Variable(binder.type, span, (), binder.slot)
+
+
+def reads(attribute: Attribute, arguments: tuple[Expr, ...], span: Span) -> list[Read]:
+    """A read of each element of the attribute."""
+    return [Read(element_type(attribute.type), span, arguments, attribute, at) for at in range(width_of(attribute.type))]
+
+
+def whole(type_: Type, elements: Sequence[Expr], span: Span) -> Expr:
+    return Vector(type_, span, tuple(elements)) if isinstance(type_, Tensor) else elements[0]
 
 
 def negation(operand: Expr) -> Expr:
@@ -296,3 +323,7 @@ def time_shift(expr: Expr) -> float | None:
 
 def has_shared(expr: Expr) -> bool:
     return any(isinstance(part, Shared) for part in expr.walk())
+
+
+def is_hybrid(expr: Expr) -> bool:
+    return any(part.is_open for part in expr.walk())

@@ -1,14 +1,15 @@
 """The checked program: the template and the data written beside it; and checked queries."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from pgmdsl.diagnostics import Diagnostic, Span
 from pgmdsl.model.declarations import Attribute, Binder, Component, Field, Plate, Relation
-from pgmdsl.model.expressions import Expr
+from pgmdsl.model.expressions import Expr, is_hybrid
 from pgmdsl.model.imported import TableNetwork
-from pgmdsl.model.types import Type
+from pgmdsl.model.types import Type, element_type, is_unbounded
 
 
 class Cpd(NamedTuple):
@@ -58,6 +59,7 @@ class Observed(NamedTuple):
     keyword: str
     attribute: Attribute
     in_either_order: bool = False  # as a column of a symmetric relation's table
+    element: int = 0  # of a vector
 
 
 Target: TypeAlias = Listed | Mentioned | Relation | Field | Observed
@@ -74,7 +76,7 @@ def key_types(target: Target) -> tuple[Type, ...]:
 
 def value_type(target: Target) -> Type | None:
     if isinstance(target, Observed):
-        return target.attribute.type
+        return element_type(target.attribute.type)
     return target.type if isinstance(target, Field) else None
 
 
@@ -137,6 +139,12 @@ class Template:
     components: tuple[Component, ...]
     data: tuple[Fact | Observation | Load, ...]  # in the order written
     warnings: tuple[Diagnostic, ...]
+
+    @cached_property
+    def has_reals(self) -> bool:
+        """Whether an attribute or a draw is a Real, a vector or an unbounded Int."""
+        is_declared = any(is_unbounded(attribute.type) for attribute in self.attributes)
+        return is_declared or any(is_hybrid(cpd.value) for cpd in self.cpds)
 
     @property
     def kind(self) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -100,7 +101,17 @@ class Maybe:
         return f"{self.base}?"
 
 
-Type: TypeAlias = Finite | Basic | Class | Maybe
+@dataclass(frozen=True)
+class Tensor:
+    """A vector or a matrix of Reals."""
+
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        return f"Real[{', '.join(map(str, self.shape))}]"
+
+
+Type: TypeAlias = Finite | Basic | Class | Maybe | Tensor
 
 BOOL = Finite((False, True), "bool", "Bool")
 INT, REAL, TIME, TEXT = Basic("Int"), Basic("Real"), Basic("Time"), Basic("text")
@@ -129,6 +140,23 @@ def is_whole(type_: Type) -> bool:
 
 def is_numeric(type_: Type) -> bool:
     return type_ == REAL or is_whole(type_)
+
+
+def is_unbounded(type_: Type) -> bool:
+    return type_ in (REAL, INT) or isinstance(type_, Tensor)
+
+
+def shape_of(type_: Type) -> tuple[int, ...]:
+    return type_.shape if isinstance(type_, Tensor) else ()
+
+
+def width_of(type_: Type) -> int:
+    """How many numbers a value holds."""
+    return prod(shape_of(type_))
+
+
+def element_type(type_: Type) -> Type:
+    return REAL if isinstance(type_, Tensor) else type_
 
 
 def has_objects(type_: Type | None) -> bool:

@@ -213,6 +213,7 @@ _EVALUATORS: dict[type[ex.Expr], Callable[[Any, Frame], Array]] = {
     ex.Named: _named,
     ex.Variable: lambda expr, frame: frame[expr.slot],
     ex.Parent: lambda expr, frame: frame.parent_values(expr.slot),
+    ex.OpenParent: lambda expr, frame: frame[expr.slot],
     ex.Apply: lambda expr, frame: operators.apply(expr, _operands(expr, frame), frame),
     ex.Member: _member,
     ex.OrNone: _or_none,

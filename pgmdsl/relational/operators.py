@@ -115,7 +115,14 @@ def _finite(expr: Apply, values: Array, frame: Frame) -> Array:
     return values
 
 
+def _spread(expr: Apply, values: Array, frame: Frame) -> Array:
+    is_valid, hint = (values > 0) & (values < np.inf), "an sd, a variance or a scale is finite and above 0"
+    require(is_valid, frame, expr.span, lambda row: f"a spread cannot be {rounded(values[row])}", hint)
+    return values
+
+
 _CHECKS = {
+    "spread": _spread,
     "present": _present,
     "state": _state,
     "log of factor": _log_of_factor,

@@ -1,0 +1,233 @@
+"""The families of distributions over numbers: densities, samplers, moments, and what their parameters may be."""
+
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from math import log, pi
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Mask
+from pgmdsl.diagnostics import rounded
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.types import width_of
+from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.frame import Frame, require
+
+LOG_TWO_PI = log(2 * pi)
+SINGULAR = 1e-12  # the share of a variance below which what is left of it is rounding
+
+
+class Family(NamedTuple):
+    """Each function takes the parameters in order, as arrays that broadcast."""
+
+    parameters: tuple[str, ...]
+    is_whole: bool
+    log_density: Callable[..., Floats]  # of a value, which comes first; -inf outside the support
+    sample: Callable[..., Floats]  # a generator comes first
+    mean: Callable[..., Floats]
+    variance: Callable[..., Floats]
+    entropy: Callable[..., Floats] | None = None  # in nats
+
+
+def _special() -> Any:
+    return import_module("scipy.special")
+
+
+def _within(is_inside: Callable[..., Mask], log_density: Callable[..., Floats]) -> Callable[..., Floats]:
+    def supported(*arguments: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.where(is_inside(*arguments), log_density(*arguments), -np.inf)
+
+    return supported
+
+
+def _is_count(x: Floats, *_: Floats) -> Mask:
+    return (x >= 0) & (x == np.floor(x))
+
+
+def _normal(x: Floats, mean: Floats, variance: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        return -0.5 * ((x - mean) ** 2 / variance + (np.log(variance) + LOG_TWO_PI))
+
+
+def _gamma(x: Floats, shape: Floats, rate: Floats) -> Floats:
+    return shape * np.log(rate) + _special().xlogy(shape - 1, x) - rate * x - _special().gammaln(shape)
+
+
+def _beta(x: Floats, a: Floats, b: Floats) -> Floats:
+    return _special().xlogy(a - 1, x) + _special().xlog1py(b - 1, -x) - _special().betaln(a, b)
+
+
+def _binomial(x: Floats, n: Floats, p: Floats) -> Floats:
+    return _beta(p, x + 1, n - x + 1) - np.log(n + 1)
+
+
+def _gamma_entropy(shape: Floats, rate: Floats) -> Floats:
+    return shape - np.log(rate) + _special().gammaln(shape) + (1 - shape) * _special().digamma(shape)
+
+
+def _beta_entropy(a: Floats, b: Floats) -> Floats:
+    digamma = _special().digamma
+    return _special().betaln(a, b) - (a - 1) * digamma(a) - (b - 1) * digamma(b) + (a + b - 2) * digamma(a + b)
+
+
+def _poisson_draws(rng: np.random.Generator, rate: Floats) -> Floats:
+    """numpy refuses huge rates, at which a Poisson is a Normal to within rounding."""
+    is_huge = rate > 1e15
+    counts = rng.poisson(np.where(is_huge, 0, rate))
+    return np.where(is_huge, np.round(rng.normal(rate, np.sqrt(rate))), counts) if is_huge.any() else counts + 0.0
+
+
+def _inside(values: Floats, high: float = np.inf) -> Floats:
+    """A draw that rounds to the edge of its support, where the density may be infinite, is the next number inside."""
+    return np.clip(values, np.finfo(np.float64).tiny, np.nextafter(high, 0))
+
+
+FAMILIES: dict[str, Family] = {
+    "Normal": Family(
+        ("mean", "variance"),
+        False,
+        _normal,
+        lambda rng, mean, variance: rng.normal(mean, np.sqrt(variance)),
+        lambda mean, variance: mean,
+        lambda mean, variance: variance,
+        lambda mean, variance: 0.5 * (np.log(variance) + LOG_TWO_PI + 1),
+    ),
+    "Uniform": Family(
+        ("low", "high"),
+        False,
+        _within(lambda x, low, high: (low <= x) & (x <= high), lambda x, low, high: -np.log(high - low)),
+        lambda rng, low, high: rng.uniform(low, high),
+        lambda low, high: (low + high) / 2,
+        lambda low, high: (high - low) ** 2 / 12,
+        lambda low, high: np.log(high - low),
+    ),
+    "Exponential": Family(
+        ("rate",),
+        False,
+        _within(lambda x, rate: x >= 0, lambda x, rate: np.log(rate) - rate * x),
+        lambda rng, rate: _inside(rng.exponential(1 / rate)),
+        lambda rate: 1 / rate,
+        lambda rate: rate**-2.0,
+        lambda rate: 1 - np.log(rate),
+    ),
+    "Gamma": Family(
+        ("shape", "rate"),
+        False,
+        _within(lambda x, shape, rate: x >= 0, _gamma),
+        lambda rng, shape, rate: _inside(rng.gamma(shape, 1 / rate)),
+        lambda shape, rate: shape / rate,
+        lambda shape, rate: shape / rate**2,
+        _gamma_entropy,
+    ),
+    "Beta": Family(
+        ("a", "b"),
+        False,
+        _within(lambda x, a, b: (x >= 0) & (x <= 1), _beta),
+        lambda rng, a, b: _inside(rng.beta(a, b), 1),
+        lambda a, b: a / (a + b),
+        lambda a, b: a * b / ((a + b) ** 2 * (a + b + 1)),
+        _beta_entropy,
+    ),
+    "Poisson": Family(
+        ("rate",),
+        True,
+        _within(_is_count, lambda x, rate: _special().xlogy(x, rate) - rate - _special().gammaln(x + 1)),
+        _poisson_draws,
+        lambda rate: rate,
+        lambda rate: rate,
+    ),
+    "Geometric": Family(
+        ("p",),
+        True,
+        _within(_is_count, lambda x, p: np.log(p) + _special().xlog1py(x, -p)),
+        lambda rng, p: rng.geometric(p) - 1.0,
+        lambda p: (1 - p) / p,
+        lambda p: (1 - p) / p**2,
+        lambda p: (_special().entr(p) + _special().entr(1 - p)) / p,
+    ),
+    "Binomial": Family(
+        ("n", "p"),
+        True,
+        _within(lambda x, n, p: _is_count(x) & (x <= n), _binomial),
+        lambda rng, n, p: rng.binomial(np.asarray(n, np.int64), p) + 0.0,
+        lambda n, p: n * p,
+        lambda n, p: n * p * (1 - p),
+    ),
+}
+
+_Rule = tuple[Callable[[Floats], Mask], str]
+_FINITE: _Rule = (np.isfinite, "finite")
+_POSITIVE: _Rule = (lambda x: (x > 0) & (x < np.inf), "finite and above 0")
+_NOT_NEGATIVE: _Rule = (lambda x: (x >= 0) & (x < np.inf), "finite and never negative")
+_RULES: dict[str, Sequence[_Rule]] = {
+    "Normal": (_FINITE, _NOT_NEGATIVE),
+    "Uniform": (_FINITE, _FINITE),
+    "Exponential": (_POSITIVE,),
+    "Gamma": (_POSITIVE, _POSITIVE),
+    "Beta": (_POSITIVE, _POSITIVE),
+    "Poisson": (_NOT_NEGATIVE,),
+    "Geometric": ((lambda p: (p > 0) & (p <= 1), "above 0 and at most 1"),),
+    "Binomial": ((_is_count, "a whole number, 0 or more"), (lambda p: (p >= 0) & (p <= 1), "between 0 and 1")),
+}
+
+
+def parameter(draw: ex.Draw, place: int, frame: Frame) -> Floats:
+    """One parameter of a scalar family on each row. Raises `Fault` where it is out of range."""
+    values = evaluate(draw.operands[place], frame).astype(np.float64, copy=False)
+    (is_valid, rule), name = _RULES[draw.family][place], FAMILIES[draw.family].parameters[place]
+
+    def invalid(row: int) -> str:
+        return f"the {name} of this {draw.family} is {rounded(values[row])}"
+
+    require(is_valid(values), frame, draw.operands[place].span, invalid, f"the {name} of a {draw.family} is {rule}")
+    return values
+
+
+def parameters(draw: ex.Draw, frame: Frame) -> list[Floats]:
+    """All of them; for a MultiNormal, the means (row, n) and the covariances (row, n, n)."""
+    if draw.family == "MultiNormal":
+        return [_stacked(draw.operands[: width_of(draw.type)], frame), covariances(draw, frame)]
+    values = [parameter(draw, place, frame) for place in range(len(draw.operands))]
+    if draw.family == "Uniform":
+
+        def empty(row: int) -> str:
+            return f"this Uniform runs from {rounded(values[0][row])} to {rounded(values[1][row])}"
+
+        require(values[0] < values[1], frame, draw.span, empty, "the lower end comes first, and the ends differ")
+    return values
+
+
+def _stacked(operands: Sequence[ex.Expr], frame: Frame) -> Floats:
+    return np.column_stack([evaluate(operand, frame) for operand in operands]).astype(np.float64, copy=False)
+
+
+def covariances(draw: ex.Draw, frame: Frame) -> Floats:
+    width = width_of(draw.type)
+    cells = draw.operands[width:]
+    rows = frame if any(cell.slots for cell in cells) or not frame.size else frame.take(np.zeros(1, np.int64))
+    matrices = _stacked(cells, rows).reshape(rows.size, width, width)
+    hint = "a covariance matrix is finite, symmetric and positive semidefinite"
+    require(np.isfinite(matrices).all(axis=(1, 2)), rows, draw.span, "this covariance is not finite", hint)
+    sd = np.sqrt(np.abs(np.einsum("rii->ri", matrices))) + 1e-150
+    correlations = matrices / sd[:, :, None] / sd[:, None, :]
+    is_symmetric = np.abs(correlations - correlations.swapaxes(1, 2)).max(axis=(1, 2), initial=0) < 1e-8
+    require(is_symmetric, rows, draw.span, "this covariance is not symmetric", hint)
+    lowest = np.linalg.eigvalsh(correlations)[:, 0]
+    require(lowest > -1e-8, rows, draw.span, "this covariance is not positive semidefinite", hint)
+    return np.broadcast_to(matrices, (frame.size, width, width))
+
+
+def sequential(covariance: Floats) -> tuple[Floats, Floats]:
+    """L and d of L diag(d) L': element i is L[i, :i] times the innovations before it, plus its own, of variance d[i]."""
+    count, width, _ = covariance.shape
+    left = np.array(covariance[:1] if covariance.strides[0] == 0 else covariance)
+    own, lower, variances = np.einsum("rii->ri", left).copy(), np.zeros_like(left), np.zeros(left.shape[:2])
+    for at in range(width):
+        is_free = left[:, at, at] > SINGULAR * own[:, at]
+        variances[is_free, at] = left[is_free, at, at]
+        lower[is_free, at:, at] = left[is_free, at:, at] / variances[is_free, at, None]
+        lower[:, at, at] = 1
+        left -= variances[:, at, None, None] * lower[:, :, at, None] * lower[:, None, :, at]
+    return np.broadcast_to(lower, covariance.shape), np.broadcast_to(variances, (count, width))
