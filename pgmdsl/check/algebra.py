@@ -58,7 +58,10 @@ def with_noise_gathered(expr: ex.Apply) -> ex.Expr:
         mean, variance = real(operator, mean, other, span), real("+", variance, other_variance, span)
     elif operator in ("*", "/")[: 1 + is_noise[0]] and not (scale := operands[is_noise[0]]).has_draws:
         mean, variance = pairs[not is_noise[0]]
-        mean, variance = real(operator, mean, scale, span), real(operator, variance, real("*", scale, scale, span), span)
+        mean, variance = (
+            real(operator, mean, scale, span),
+            real(operator, variance, real("*", scale, scale, span), span),
+        )
     else:
         return expr
     return ex.Draw(REAL, span, (mean, variance), "Normal", ())
@@ -78,7 +81,9 @@ def elements(expr: ex.Expr) -> Array:
     elif isinstance(expr, ex.Fail):
         parts = [replace(expr, type=REAL)] * width_of(expr.type)
     elif _has_branches(expr) and not any(each.has_draws for each in expr.operands if not is_tensor(each)):
-        columns = [elements(each).ravel() if is_tensor(each) else [each] * width_of(expr.type) for each in expr.operands]
+        columns = [
+            elements(each).ravel() if is_tensor(each) else [each] * width_of(expr.type) for each in expr.operands
+        ]
         parts = [replace(expr, type=REAL, operands=operands) for operands in zip(*columns)]
     else:
         raise needs_an_attribute(expr.span)
@@ -86,7 +91,9 @@ def elements(expr: ex.Expr) -> Array:
 
 
 def needs_an_attribute(span: Span) -> PgmError:
-    return error(span, "a draw in a vector cannot be used in this way", "give it an attribute of its own, and read that")
+    return error(
+        span, "a draw in a vector cannot be used in this way", "give it an attribute of its own, and read that"
+    )
 
 
 def _has_branches(expr: ex.Expr) -> bool:

@@ -1,5 +1,6 @@
 """Cells to values: text, numbers, members of finite types, objects and time slices."""
 
+from dataclasses import replace
 from math import nan
 
 import numpy as np
@@ -7,8 +8,8 @@ import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.data.tables import Column, converted, whole_numbers
-from pgmdsl.diagnostics import PgmError, error, suggest
-from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Type
+from pgmdsl.diagnostics import PgmError, counted, error, suggest
+from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Tensor, Type, width_of
 from pgmdsl.relational.skeleton import Skeleton
 
 MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL")
@@ -38,6 +39,22 @@ def clean_text(column: Column, names: tuple[str, ...] = ()) -> pl.Series:
     text = as_text(column.cells).str.strip_chars()
     is_mark = text.is_in([mark for mark in MISSING_MARKS if mark not in names])
     return text.set(is_mark.fill_null(False), None) if is_mark.any() else text
+
+
+def vector_cells(column: Column, type_: Tensor) -> list[Column]:
+    """A column for each element, from lists, or from text such as `[1.5, 2]` or `1.5 2`."""
+    cells, width = column.cells, width_of(type_)
+    if isinstance(cells.dtype, pl.Array):
+        cells = cells.reshape((len(cells), cells.dtype.size if len(cells.dtype.shape) < 2 else -1)).arr.to_list()
+    elif isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_nested():
+        cells = cells.list.eval(pl.element().explode())
+    elif not isinstance(cells.dtype, pl.List):
+        cells = clean_text(column).str.extract_all(r"[^\s,;()\[\]]+")
+    if (is_wrong := (cells.list.len() != width).fill_null(False)).any():
+        row = int(is_wrong.arg_true()[0])
+        message = f"this cell has {counted(len(cells[row]), 'number')}, and {type_} has {width}"
+        raise error(column.locate(row), message, "write `[1.5, 2]`, or a column for each element, as `X[0]`")
+    return [replace(column, cells=cells.list.get(at, null_on_oob=True), is_written=False) for at in range(width)]
 
 
 def is_missing(column: Column, type_: Type) -> Mask:

@@ -16,6 +16,7 @@ from pgmdsl.data.tables import DataTable, open_table, table_of_frame
 from pgmdsl.diagnostics import Diagnostic, error
 from pgmdsl.files import TABLE_FORMATS, is_table_file, unzipped
 from pgmdsl.model.template import ROW_NUMBER, Fact, Load, LoadLine, Observation, Observed, TableFile, Template
+from pgmdsl.model.types import element_type
 from pgmdsl.relational.skeleton import Skeleton
 
 
@@ -69,7 +70,7 @@ def _run_lines(
 def _values(batches: Sequence[Batch], assembly: Assembly) -> Iterator[Values]:
     for batch in batches:
         if isinstance(batch.target, Observed) and batch.value is not None:
-            values = read_values(batch.value, batch.target.attribute.type, assembly.skeleton)
+            values = read_values(batch.value, element_type(batch.target.attribute.type), assembly.skeleton)
             yield Values(batch.target, assembly.keys(batch), values, batch.value.locate)
 
 

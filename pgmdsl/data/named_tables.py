@@ -7,17 +7,18 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from pgmdsl.data.batches import Batch
-from pgmdsl.data.cells import cell_text, is_missing
-from pgmdsl.data.tables import DataTable
+from pgmdsl.data.cells import cell_text, is_missing, vector_cells
+from pgmdsl.data.tables import Column, DataTable
 from pgmdsl.diagnostics import Diagnostic, closest, counted, error, listing, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Field, Relation
 from pgmdsl.model.template import Listed, Observed, Target, Template, key_types
-from pgmdsl.model.types import Class, Type, root_of
+from pgmdsl.model.types import Class, Tensor, Type, root_of, shape_of
 
 Subject: TypeAlias = Type | Relation | Attribute
 _Filling: TypeAlias = tuple[Target, Sequence[int]]  # what a column fills, and which key stands for each of its own
 _T = TypeVar("_T")
+_WHOLE = -1  # in place of an element, for a column of whole vectors
 
 
 def subject_named(name: str, template: Template) -> Subject | None:
@@ -53,20 +54,45 @@ def table_batches(
     keys = tuple(table.column(place) for place in places)
     others = [place for place in range(len(table.headers)) if place not in places]
     if isinstance(subject, Attribute):
-        named = _find(subject.name, ((table.headers[place], place) for place in others))
-        evidence = others[0] if named is None else named
-        batches = [Batch(Observed("observe", subject), keys, table.column(evidence), rank)]
-        unused = [place for place in others if place != evidence]
+        columns = _evidence_columns(subject, table, others)
+        batches = [each for place, target in columns.items() for each in _batches(target, keys, table, place, rank)]
+        unused = [place for place in others if place not in columns]
     else:
         batches, unused = [Batch(subject if isinstance(subject, Relation) else Listed(subject), keys, None, rank)], []
         for place in others:
             if (filling := _find(table.headers[place], fillings)) is None:
                 unused.append(place)
             else:
-                batch = Batch(filling[0], tuple(keys[k] for k in filling[1]), table.column(place), rank)
-                batches.append(_narrowed(batch, [key_types(batches[0].target)[k] for k in filling[1]]))
+                for batch in _batches(filling[0], tuple(keys[k] for k in filling[1]), table, place, rank):
+                    batches.append(_narrowed(batch, [key_types(batches[0].target)[k] for k in filling[1]]))
     notes += _unused_columns(table, unused, [name for name, _ in fillings])
     return batches
+
+
+def _evidence_targets(target: Observed) -> list[tuple[str, Observed]]:
+    """The columns that hold an attribute: one with its name, or for a vector also `Name[0]`, `Name[1]`, ..."""
+    name, shape = target.attribute.name, shape_of(target.attribute.type)
+    if not shape:
+        return [(name, target)]
+    each = [(f"{name}{list(place)}", target._replace(element=at)) for at, place in enumerate(np.ndindex(shape))]
+    return [(name, target._replace(element=_WHOLE)), *each]
+
+
+def _evidence_columns(attribute: Attribute, table: DataTable, places: list[int]) -> dict[int, Observed]:
+    """By name; else the columns after the keys, if a vector has one for each element; else the first."""
+    targets = _evidence_targets(Observed("observe", attribute))
+    headers = [(table.headers[place], place) for place in places]
+    named = {place: target for name, target in targets if (place := _find(name, headers)) is not None}
+    if not named and len(places) >= len(targets) - 1 > 1 and not table.column(places[0]).cells.dtype.is_nested():
+        return {place: target for place, (_, target) in zip(places, targets[1:])}
+    return named or {places[0]: targets[0][1]}
+
+
+def _batches(target: Target, keys: tuple[Column, ...], table: DataTable, place: int, rank: int) -> list[Batch]:
+    if isinstance(target, Observed) and target.element == _WHOLE and isinstance(target.attribute.type, Tensor):
+        columns = enumerate(vector_cells(table.column(place), target.attribute.type))
+        return [Batch(target._replace(element=at), keys, column, rank) for at, column in columns]
+    return [Batch(target, keys, table.column(place), rank)]
 
 
 def _narrowed(batch: Batch, key_types_of_table: list[Type]) -> Batch:
@@ -141,7 +167,8 @@ def _fillings(subject: Subject, template: Template) -> list[tuple[str, _Filling]
     for attribute in template.attributes:
         if (order := _argument_order(attribute, subject, types)) is not None:
             is_symmetric = isinstance(subject, Relation) and subject.symmetric
-            fillings.append((attribute.name, (Observed("observe", attribute, is_symmetric), order)))
+            targets = _evidence_targets(Observed("observe", attribute, is_symmetric))
+            fillings += [(name, (target, order)) for name, target in targets]
     return fillings
 
 

@@ -120,6 +120,10 @@ class Builder:
         require_room(first + len(table_of), span)
         return np.arange(first, first + len(table_of), dtype=np.int32)
 
+    def new_numbers(self, count: int, span: Span) -> Ints:
+        """Helpers with one state, as numbers are."""
+        return self.new_helpers(np.zeros(count, np.int8), np.ones(1, np.int64), np.zeros(1), span)
+
     def reserve_cells(self, cell_count: int, span: Span) -> None:
         self._cell_count += cell_count
         if self._cell_count > MOST_CELLS:

@@ -122,7 +122,7 @@ def _is_random_product(expr: ex.Expr) -> bool:
 
 def _are_probabilities(term: ex.Expr, outer: Lowering, place: Place) -> bool:
     """Tabulated on a builder that is thrown away."""
-    if any(isinstance(part, ex.Parent | ex.Shared) for part in term.walk()):
+    if any(isinstance(part, ex.Parent | ex.Shared) or part.is_open for part in term.walk()):
         return False
     scratch, frame = outer.builder.scratch(), outer.at(place)
     try:

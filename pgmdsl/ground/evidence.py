@@ -5,19 +5,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, Mask, assign
+from pgmdsl.arrays import Floats, Ints, Mask, assign
 from pgmdsl.data.dataset import Statement, Values, among
-from pgmdsl.diagnostics import PgmError, Span, error
+from pgmdsl.diagnostics import PgmError, Span, error, rounded
 from pgmdsl.ground import terms
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.grounding import Grounding, add_log_weights, faults_as_errors, log_indicator
 from pgmdsl.ground.variables import absence, instances, variables_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Observation
+from pgmdsl.model.types import REAL
 from pgmdsl.network.factors import FactorGroup, Role
-from pgmdsl.network.network import Network
+from pgmdsl.network.network import Block, Network
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, require
+
+
+class Readings(NamedTuple):
+    """The numbers of Real variables. A vector has a row for each element."""
+
+    elements: Ints
+    values: Floats
 
 
 class Finding(NamedTuple):
@@ -27,12 +35,14 @@ class Finding(NamedTuple):
     variables: Ints
     states: Ints
     locate: Callable[[int], Span | None]
+    readings: Readings | None = None
 
     def where(self, mask: Mask) -> "Finding":
         if mask.all():
             return self
         rows = np.flatnonzero(mask)
-        return Finding(self.keyword, self.variables[rows], self.states[rows], among(self.locate, rows))
+        readings = self.readings and Readings(*(column[rows] for column in self.readings))
+        return Finding(self.keyword, self.variables[rows], self.states[rows], among(self.locate, rows), readings)
 
 
 class Weighting(NamedTuple):
@@ -94,10 +104,37 @@ def with_findings(network: Network, evidence: Evidence, findings: list[Finding])
     interventions = tuple(finding for finding in findings if finding.keyword == "do")
     if interventions:
         _filled(network, no_evidence(network).states, (), interventions)
+    if any(finding.readings for finding in findings):
+        numbers_of(network, evidence.findings + observed)
+        _require_whole_vectors(network, numbers_of(network, interventions), interventions)
     states = _filled(network, evidence.states.copy(), evidence.findings, observed) if observed else evidence.states
     return evidence._replace(
         states=states, findings=evidence.findings + observed, interventions=evidence.interventions + interventions
     )
+
+
+def numbers_of(network: Network, findings: Iterable[Finding], values: Floats | None = None) -> Floats:
+    """What the findings say of each variable that holds a number, or NaN. It adds to `values`."""
+    values = np.full(len(network.sizes), np.nan) if values is None else values
+    for finding in findings:
+        if finding.readings and (clash := assign(values, *finding.readings)):
+            row, name = clash[0], network.name_of(int(finding.variables[clash[0]]))
+            both = f"{rounded(clash[1])} and {rounded(finding.readings.values[row])}"
+            message = f"{name} is given as both {both}, which is impossible"
+            raise error(finding.locate(row), message, "remove or correct one of them")
+    return values
+
+
+def _require_whole_vectors(network: Network, values: Floats, interventions: Iterable[Finding]) -> None:
+    for finding in (finding for finding in interventions if finding.readings and len(finding.variables)):
+        block = network.block_of(int(finding.variables[0]))
+        for row in np.flatnonzero(np.isnan(values[block.elements(finding.variables - block.first)]).any(axis=1))[:1]:
+            message = f"this sets only a part of {network.name_of(int(finding.variables[row]))}"
+            raise error(finding.locate(int(row)), message, "an intervention sets a whole vector")
+
+
+def _read_as(finding: Finding, block: Block, element: int, values: Floats) -> Finding:
+    return finding._replace(readings=Readings(block.elements(finding.variables - block.first)[:, element], values))
 
 
 def without_evidence_on(evidence: Evidence, variables: Ints) -> Evidence:
@@ -163,6 +200,9 @@ def _finding(values: Values, grounding: Grounding) -> Finding:
         row = int(present[rows.argmin()])
         raise error(values.locate(row), *absence(attribute, values.keys, Frame(grounding.world, 0), row))
     rows = np.add(rows, grounding.blocks[attribute].first, dtype=np.int32, casting="unsafe")
+    if (block := grounding.blocks[attribute]).is_real:
+        finding = Finding(values.target.keyword, rows, np.zeros_like(rows), among(values.locate, present))
+        return _read_as(finding, block, values.target.element, values.values[present])
     states = grounding.world.skeleton.finite(attribute.type).states(values.values[present])
     return Finding(values.target.keyword, rows, states, among(values.locate, present))
 
@@ -177,12 +217,36 @@ def _stated(statement: Statement, builder: Builder) -> Iterator[Finding | Weight
         yield Weighting(observation.keyword, len(builder.groups) - 1, observation.span, is_likelihood=True)
         return
     for condition, rows in terms.conditions(observation.subject, frame):
-        if assignment := ex.as_assignment(condition):
+        if (assignment := ex.as_assignment(condition)) and assignment[0].is_open:
+            (read, value), variables = assignment, variables_read(assignment[0], rows, builder)
+            finding = Finding(observation.keyword, variables, np.zeros_like(variables), lambda _: observation.span)
+            yield _read_as(finding, builder.blocks[read.attribute], read.element, _numbers(read, value, rows))
+        elif assignment:
             variables, states = variables_read(assignment[0], rows, builder), _states(*assignment, rows)
             yield Finding(observation.keyword, variables, states, lambda _: observation.span)
         else:
+            _refuse_real_equality(condition)
             add_log_weights(log_indicator(condition), rows, builder)
             yield Weighting(observation.keyword, len(builder.groups) - 1, observation.span, is_likelihood=False)
+
+
+def _numbers(read: ex.Read, value: ex.Expr, frame: Frame) -> Floats:
+    values = evaluate(value, frame).astype(np.float64)
+    is_valid = np.isfinite(values) & ((values == np.floor(values)) | (read.type == REAL))
+
+    def outside(row: int) -> str:
+        return f"it is impossible for `{read.span.text}` to be {frame.world.skeleton.label(value.type, values[row])}"
+
+    require(is_valid, frame, value.span, outside, f"it is a {'finite' if read.type == REAL else 'whole'} number")
+    return values
+
+
+def _refuse_real_equality(condition: ex.Expr) -> None:
+    for part in ex.conjuncts(condition):
+        is_equality = isinstance(part, ex.Apply) and part.operator == "=="
+        if is_equality and any(side.is_open and side.type == REAL for side in part.operands):
+            hint = "give the expression an attribute of its own, and observe that"
+            raise error(part.span, "equality evidence on a Real has the form `attribute = constant`", hint)
 
 
 def _states(read: ex.Read, value: ex.Expr, frame: Frame) -> Ints:

@@ -16,6 +16,8 @@ from pgmdsl.ground.builder import Builder, TooLarge, require_room
 from pgmdsl.ground.components import HeldFactors
 from pgmdsl.ground.imported import imported_parts
 from pgmdsl.ground.lowering import Lowering
+from pgmdsl.ground.open_lowering import is_boundary
+from pgmdsl.ground.open_statements import add_open_cpds, add_open_potential
 from pgmdsl.ground.outlines import add_outline
 from pgmdsl.ground.tabulate import add_cpd, add_potential
 from pgmdsl.ground.variables import as_argument
@@ -24,7 +26,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.dependencies import time_of
 from pgmdsl.model.template import Cpd, Factor, Template
-from pgmdsl.model.types import REAL, TIME, Basic, Class
+from pgmdsl.model.types import REAL, TIME, has_objects, is_unbounded, shape_of, width_of
 from pgmdsl.network.network import Block, Network, Part
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.joins import plate_frame
@@ -58,6 +60,10 @@ def ground(template: Template, skeleton: Skeleton) -> Grounding:
             plate_frame(factor.plate, world)  # an oversized plate is refused before any table is made
         counts = [block.size for block in blocks.values()]
         builder, held = Builder(world, blocks, sum(counts)), HeldFactors()
+        for attribute in (attribute for attribute, block in blocks.items() if block.shape):
+            first = builder.first_helper + len(builder.helper_sizes)
+            builder.new_numbers(blocks[attribute].size * width_of(attribute.type), attribute.span)
+            blocks[attribute] = blocks[attribute]._replace(first_element=first)
         parts = imported_parts(template.imported, blocks)
         outlined: list[Cpd] = []
         parts += [_cpd_part(cpd, builder, outlined) for cpd in template.cpds]
@@ -77,13 +83,13 @@ def _blocks(template: Template, world: World) -> dict[Attribute, Block]:
             hint = "give `--steps N`, list them as `skeleton { Time: 0..9 }`, or observe something in time"
             raise error(attribute.span, "nothing says how many time slices there are", hint)
         frame = plate_frame(attribute.plate, world)
-        if frame.size and isinstance(attribute.type, Class | Basic):
+        if frame.size and has_objects(attribute.type):
             _require_candidates(attribute, len(world.skeleton.values(attribute.type)))
         placed = zip(attribute.arguments, attribute.segments)
         arguments = tuple(as_argument(binder, frame[binder.slot], world, segment) for binder, segment in placed)
-        blocks[attribute] = Block(
-            attribute.name, first, frame.size, world.skeleton.finite(attribute.type).labels, arguments
-        )
+        labels = world.skeleton.finite(attribute.type).labels
+        shape = shape_of(attribute.type) if is_unbounded(attribute.type) else None
+        blocks[attribute] = Block(attribute.name, first, frame.size, labels, arguments, shape)
         first += frame.size
         require_room(first, attribute.span)
     return blocks
@@ -104,7 +110,7 @@ def _cpd_part(cpd: Cpd, builder: Builder, outlined: list[Cpd]) -> Part:
             with builder.undone_on_error():
                 add_cpds(cpd, frame, children, builder)
         except TooLarge:
-            if ex.has_shared(cpd.value):
+            if ex.has_shared(cpd.value) or block.is_real or cpd.value.is_hybrid:
                 raise
             add_outline(cpd.value, Lowering(builder, frame), children, len(block.states))
             outlined.append(cpd)
@@ -115,6 +121,9 @@ def _cpd_part(cpd: Cpd, builder: Builder, outlined: list[Cpd]) -> Part:
 def add_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:
     now, lowering = time_of(cpd.attribute), Lowering(builder, frame)
     builder.now = now and now.slot
+    if is_unbounded(cpd.attribute.type) or is_boundary(cpd.value):
+        add_open_cpds(cpd, frame, children, builder)
+        return
     add_cpd(lowering.residual(cpd.value), lowering.frame, builder, children, len(builder.domain(cpd.attribute)))
 
 
@@ -147,5 +156,8 @@ def log_indicator(condition: ex.Expr) -> ex.Expr:
 
 
 def add_log_weights(weight: ex.Expr, frame: Frame, builder: Builder) -> None:
+    if weight.is_open:
+        add_open_potential(weight, frame, builder)
+        return
     lowering = Lowering(builder, frame)
     add_potential(lowering.residual(weight), lowering.frame, builder)

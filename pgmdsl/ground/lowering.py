@@ -14,6 +14,7 @@ import numpy as np
 from pgmdsl.arrays import Array, Ints, Mask
 from pgmdsl.ground import aggregates, choices
 from pgmdsl.ground.builder import Builder
+from pgmdsl.ground.open_lowering import OpenLowering, is_boundary
 from pgmdsl.ground.tabulate import add_helpers
 from pgmdsl.ground.variables import variables_read
 from pgmdsl.model import expressions as ex
@@ -47,6 +48,8 @@ def _is_tidied(expr: ex.Expr) -> bool:
 
 
 class Lowering:
+    everywhere = EVERYWHERE
+
     def __init__(self, builder: Builder, frame: Frame) -> None:
         self.builder = builder
         self.frame = frame.extended({})  # gains the residuals' columns
@@ -65,6 +68,10 @@ class Lowering:
             return expr
         if expr.is_known:
             return self._known(expr, place)
+        if is_boundary(expr):
+            return self.helper_column(None, expr.type, expr, place, lambda rows: OpenLowering(self).states(expr, rows))
+        if isinstance(expr, ex.Fail) and expr.is_hybrid:
+            return replace(expr, operands=())
         if isinstance(expr, ex.Read):
             return self._read(expr, place)
         if isinstance(expr, ex.Cases):
@@ -78,13 +85,19 @@ class Lowering:
         if isinstance(expr, ex.Shared):
             return self.helper_column(expr.number, expr.type, expr, place, lambda frame: self._shared(expr, frame))
         if isinstance(expr, ex.Let):
-            value = self.as_helper(self.residual(expr.operands[0], place), place)
-            self._fill(expr.slot, place.rows, self.at(place)[value.slot], -1)
-            self.builder.widths[expr.slot] = self.builder.widths[value.slot]
+            self.bind(expr, place)
             return self.residual(expr.operands[1], place)
         caps = [cap if _is_tidied(expr) else self._cap(expr, each, place) for each in expr.operands]
         operands = [self.residual(each, place, own_cap) for each, own_cap in zip(expr.operands, caps)]
         return self._narrowed(expr, operands, [place] * len(operands))
+
+    def bind(self, expr: ex.Let, place: Place) -> None:
+        if expr.operands[0].is_open:
+            self._fill(expr.slot, place.rows, OpenLowering(self).numbers(expr.operands[0], self.at(place)), -1)
+            return
+        value = self.as_helper(self.residual(expr.operands[0], place), place)
+        self._fill(expr.slot, place.rows, self.at(place)[value.slot], -1)
+        self.builder.widths[expr.slot] = self.builder.widths[value.slot]
 
     def _read(self, read: ex.Read, place: Place) -> ex.Expr:
         builder, domain = self.builder, self.builder.domain(read.attribute)
@@ -241,7 +254,7 @@ class Lowering:
             if self.builder.known_states is not None
             else []
         )
-        if self.builder.known_states is None or test.has_draws or any(parent.attribute is None for parent in parents):
+        if not parents or test.has_draws or any(parent.attribute is None for parent in parents):
             return np.True_, np.True_
         frame = self.at(place)
         is_decided, holds = np.ones(frame.size, bool), np.zeros(frame.size, bool)

@@ -61,7 +61,8 @@ def conditions(expr: ex.Expr, frame: Frame) -> Terms:
     denied = ex.negation(expr)
     if not frame.size:
         return
-    if len(parts) > 1 and all(ex.as_assignment(part) or isinstance(part, ex.Aggregate) for part in parts):
+    is_plain = all(ex.as_assignment(part) or isinstance(part, ex.Aggregate) for part in parts)
+    if len(parts) > 1 and (is_plain or any(part.is_hybrid and ex.as_assignment(part) for part in parts)):
         for part in parts:
             yield from conditions(part, frame)
     elif isinstance(expr, ex.Aggregate) and expr.operator == "all" and _can_open(expr):

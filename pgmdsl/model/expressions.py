@@ -24,21 +24,25 @@ class Expr:
     reads_attributes: bool = field(init=False)
     has_draws: bool = field(init=False)
     is_open: bool = field(init=False)  # a random number whose values cannot be listed, or one computed from such
+    is_hybrid: bool = field(init=False)  # whether it or any part is open
     size: int = field(init=False)
     depth: int = field(init=False)
 
     def __post_init__(self) -> None:
-        slots, reads, draws, is_open, size, depth = _NO_SLOTS, False, False, False, 1, 0
+        slots, size, depth = _NO_SLOTS, 1, 0
+        reads = draws = is_open = is_hybrid = False
         for operand in self.operands:
             slots = slots if operand.slots <= slots else slots | operand.slots
             reads |= operand.reads_attributes
             draws |= operand.has_draws
             is_open |= operand.is_open
+            is_hybrid |= operand.is_hybrid
             size += operand.size
             depth = max(depth, operand.depth)
         facts = {"slots": slots, "reads_attributes": reads, "has_draws": draws, "size": size, "depth": depth + 1}
         facts["is_open"] = is_open and is_unbounded(self.type)
-        vars(self).update(facts, **self._own_facts(slots))
+        facts.update(self._own_facts(slots))
+        vars(self).update(facts, is_hybrid=facts["is_open"] or is_hybrid)
 
     def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
         return {}
@@ -250,7 +254,9 @@ def variable(binder: Binder, span: Span) -> Variable:
 
 def reads(attribute: Attribute, arguments: tuple[Expr, ...], span: Span) -> list[Read]:
     """A read of each element of the attribute."""
-    return [Read(element_type(attribute.type), span, arguments, attribute, at) for at in range(width_of(attribute.type))]
+    return [
+        Read(element_type(attribute.type), span, arguments, attribute, at) for at in range(width_of(attribute.type))
+    ]
 
 
 def whole(type_: Type, elements: Sequence[Expr], span: Span) -> Expr:
@@ -323,7 +329,3 @@ def time_shift(expr: Expr) -> float | None:
 
 def has_shared(expr: Expr) -> bool:
     return any(isinstance(part, Shared) for part in expr.walk())
-
-
-def is_hybrid(expr: Expr) -> bool:
-    return any(part.is_open for part in expr.walk())

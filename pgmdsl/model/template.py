@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from pgmdsl.diagnostics import Diagnostic, Span
 from pgmdsl.model.declarations import Attribute, Binder, Component, Field, Plate, Relation
-from pgmdsl.model.expressions import Expr, is_hybrid
+from pgmdsl.model.expressions import Expr
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.types import Type, element_type, is_unbounded
 
@@ -144,7 +144,7 @@ class Template:
     def has_reals(self) -> bool:
         """Whether an attribute or a draw is a Real, a vector or an unbounded Int."""
         is_declared = any(is_unbounded(attribute.type) for attribute in self.attributes)
-        return is_declared or any(is_hybrid(cpd.value) for cpd in self.cpds)
+        return is_declared or any(cpd.value.is_hybrid for cpd in self.cpds)
 
     @property
     def kind(self) -> str:

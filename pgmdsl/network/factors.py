@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class FactorGroup(NamedTuple):
     table_of: Ints  # (factor,): which table; a stride-0 view when all share one
     table_start: Ints  # (table,): where each table begins in `cells`
     cells: Floats
+    stands_for: tuple[Any, ...] | None = None  # for stand-ins: formulas, with a row for each factor
 
 
 class Factors(NamedTuple):

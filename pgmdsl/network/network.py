@@ -6,6 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -56,6 +57,21 @@ class Block(NamedTuple):
     size: int
     states: tuple[str, ...]
     arguments: tuple[Argument, ...]
+    shape: tuple[int, ...] | None = None  # of a value that is a number, a vector or a matrix; it then has one state
+    first_element: int = 0  # the elements of vectors are helpers
+
+    @property
+    def is_real(self) -> bool:
+        return self.shape is not None
+
+    def elements(self, rows: Ints) -> Ints:
+        """(row, element): the variables that hold the numbers."""
+        width = prod(self.shape or ())
+        return (self.first_element if self.shape else self.first) + rows[:, None] * width + np.arange(width)
+
+    def element_names(self, rows: Ints) -> list[str]:
+        places = [str(list(place)) if place else "" for place in np.ndindex(self.shape or ())]
+        return [name + place for name in self.names(rows) for place in places]
 
     @property
     def variables(self) -> Ints:

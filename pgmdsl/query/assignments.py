@@ -12,10 +12,11 @@ from pgmdsl.ground.evidence import Evidence, Finding, with_evidence, with_findin
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observed
-from pgmdsl.model.types import Finite, label_of
+from pgmdsl.model.types import Finite, element_type, label_of, shape_of
 from pgmdsl.relational.skeleton import Skeleton
 
 _CALL = re.compile(r"\s*(`[^`]+`|[^(]*?)\s*(?:\((.*)\)\s*)?", re.DOTALL)
+_INDEXED = re.compile(r"(.*)\[([\d,\s]+)\]\s*", re.DOTALL)
 _PARENTHESES = re.compile(r"\(((?:`[^`]*`|[^()`])*)\)")
 _ARGUMENT = re.compile(r"\s*(`[^`]+`|[^,]+)\s*,?")
 
@@ -52,12 +53,31 @@ def with_assignments(
 def as_values(
     skeleton: Skeleton, attributes: Mapping[str, Attribute], keyword: str, given: Mapping[str, Any]
 ) -> list[Values]:
-    rows: dict[Attribute, list[tuple[str, list[str]]]] = {}
+    rows: dict[Observed, list[tuple[str, list[str]]]] = {}
     for key, value in given.items():
         if value is not None:
-            attribute, arguments = _parsed(key, value, attributes)
-            rows.setdefault(attribute, []).append((key, [*arguments, label_of(value)]))
-    return [_values(Observed(keyword, attribute), each, given, skeleton) for attribute, each in rows.items()]
+            indexed = None if key in attributes else _INDEXED.fullmatch(str(key))
+            attribute, arguments = _parsed(indexed[1] if indexed else key, value, attributes)
+            for element, each in _elements(attribute, indexed and indexed[2], value, _span(key, value)):
+                rows.setdefault(Observed(keyword, attribute, element=element), []).append(
+                    (key, [*arguments, label_of(each)])
+                )
+    return [_values(target, each, given, skeleton) for target, each in rows.items()]
+
+
+def _elements(attribute: Attribute, index: str | None, value: Any, span: Span) -> list[tuple[int, Any]]:
+    """The elements that a key and its value give. In a vector, None or NaN leaves one unobserved."""
+    shape = shape_of(attribute.type)
+    if index is not None:
+        places = [",".join(map(str, place)) for place in np.ndindex(shape)]
+        if (place := "".join(index.split())) not in places:
+            raise error(span, f"{attribute.type} has no such element", "indices start at 0")
+        return [(places.index(place), value)]
+    if not shape:
+        return [(0, value)]
+    if (cells := np.array(value, object)).shape != shape:
+        raise error(span, f"`{attribute.name}` is a {attribute.type}, and this is not", "give a list or an array")
+    return [(at, each) for at, each in enumerate(cells.ravel()) if each is not None]
 
 
 def _span(key: str, value: Any) -> Span:
@@ -96,4 +116,4 @@ def _values(
     attribute = target.attribute
     *columns, last = (Column(pl.Series(cells), locate, is_written=True) for cells in zip(*(row for _, row in rows)))
     keys = [read_keys(column, binder.type, skeleton) for column, binder in zip(columns, attribute.arguments)]
-    return Values(target, keys, read_values(last, attribute.type, skeleton), locate)
+    return Values(target, keys, read_values(last, element_type(attribute.type), skeleton), locate)

@@ -71,9 +71,10 @@ class Moments(NamedTuple):
     names: Sequence[str]
     mean: Floats
     covariance: Floats
+    is_vector: bool = False
 
     def result(self) -> dict[str, Any]:
-        if len(self.names) == 1:
+        if len(self.names) == 1 and not self.is_vector:
             return {"mean": float(self.mean[0]), "sd": float(np.sqrt(self.covariance[0, 0]))}
         return {"mean": self.mean.tolist(), "cov": self.covariance.tolist()}
 
@@ -121,6 +122,29 @@ class Summaries(NamedTuple):
         return [*self.instances.columns(), ("mean", self.mean), *spread]
 
 
+class VectorSummaries(NamedTuple):
+    """A mean and a covariance for each instance."""
+
+    instances: Instances
+    mean: Floats  # (instance, element)
+    covariance: Floats  # (instance, element, element)
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt(np.einsum("rii->ri", self.covariance))
+
+    def result(self) -> dict[str, Any]:
+        rows = zip(self.instances.names(), self.mean.tolist(), self.covariance.tolist())
+        return {name: {"mean": mean, "cov": covariance} for name, mean, covariance in rows}
+
+    def columns(self) -> Columns:
+        numbers = (("mean", self.mean), ("sd", self.sd))
+        return [
+            *self.instances.columns(),
+            *((f"{name}[{at}]", c) for name, each in numbers for at, c in enumerate(each.T)),
+        ]
+
+
 class Assignment(NamedTuple):
     parts: Sequence[tuple[Instances, Sequence[str], Ints]]  # instances, labels, and each instance's label
 
@@ -136,7 +160,7 @@ class Assignment(NamedTuple):
         return [("variable", list(result)), ("value", list(result.values()))]
 
 
-Result: TypeAlias = Number | Distribution | Moments | Posteriors | Summaries | Assignment
+Result: TypeAlias = Number | Distribution | Moments | Posteriors | Summaries | VectorSummaries | Assignment
 
 
 def claim(name: str, taken: set[str]) -> str:

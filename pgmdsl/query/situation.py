@@ -1,12 +1,12 @@
 """A network under some evidence and interventions, as flat arrays."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, offsets, runs
-from pgmdsl.ground.evidence import Evidence, Weighting, contradiction
+from pgmdsl.arrays import Floats, Ints, offsets, runs
+from pgmdsl.ground.evidence import Evidence, Finding, Weighting, contradiction, numbers_of
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.factors import FactorGroup, Factors, append, cpds_of, without
 from pgmdsl.network.network import Network
@@ -17,6 +17,16 @@ class Situation(NamedTuple):
     evidence: Evidence
     factors: Factors  # the network's, then the evidence's, then the query's; see `engines.completed`
     states: Ints  # int32 (variable,): observed or set, else -1
+    values: Floats | None = (
+        None  # (variable,) of the network, if it has Reals: the number that it is known to hold, or NaN
+    )
+    stand_ins: tuple[
+        tuple[int, FactorGroup], ...
+    ] = ()  # the groups that stand for formulas, each after its first factor
+
+    @property
+    def has_reals(self) -> bool:
+        return self.values is not None
 
     @property
     def network(self) -> Network:
@@ -30,10 +40,12 @@ class Situation(NamedTuple):
     def only(self, keywords: Collection[str]) -> "Situation":
         """With the interventions, and only the evidence that these keywords stated."""
         states = np.full(len(self.states), -1, np.int32)
-        for finding in (*(f for f in self.evidence.findings if f.keyword in keywords), *self.evidence.interventions):
+        findings = [finding for finding in self.evidence.findings if finding.keyword in keywords]
+        for finding in (*findings, *self.evidence.interventions):
             states[finding.variables] = finding.states
         dropped = [weighting for weighting in self.evidence.weightings if weighting.keyword not in keywords]
-        return self._replace(factors=without(self.factors, self.factors_of(dropped)), states=states)
+        values = _numbers(self.network, findings, self.evidence.interventions) if self.has_reals else None
+        return self._replace(factors=without(self.factors, self.factors_of(dropped)), states=states, values=values)
 
 
 def situate(
@@ -55,4 +67,23 @@ def situate(
                 forced = int(states[finding.variables[row]])
                 raise contradiction(network, finding, int(row), forced, evidence.interventions)
         factors = without(factors, cpds_of(factors, evidence.forced))
-    return Situation(grounding, evidence, factors, states)
+    if not grounding.template.has_reals:
+        return Situation(grounding, evidence, factors, states)
+    all_groups = [*(group for part in network.parts for group in part.groups), *evidence.groups, *groups]
+    values = _numbers(network, evidence.findings, evidence.interventions)
+    return Situation(grounding, evidence, factors, states, values, tuple(_stand_ins(all_groups)))
+
+
+def _numbers(network: Network, findings: Sequence[Finding], interventions: Sequence[Finding]) -> Floats:
+    values = np.full(len(network.sizes), np.nan)
+    for readings in (finding.readings for finding in interventions if finding.readings):
+        values[readings.elements] = readings.values
+    return numbers_of(network, findings, values)
+
+
+def _stand_ins(groups: Sequence[FactorGroup]) -> Iterator[tuple[int, FactorGroup]]:
+    first = 0
+    for group in groups:
+        if group.stands_for is not None:
+            yield first, group
+        first += len(group.scopes)

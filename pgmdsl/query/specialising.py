@@ -63,5 +63,5 @@ def context_specific(situation: Situation) -> list[Cpd]:
         reads = (each for condition in conditions for each in condition.walk() if isinstance(each, ex.Read))
         return any(result.reads_attributes for result in results) and any(read.attribute in known for read in reads)
 
-    cpds = (cpd for cpd in situation.grounding.template.cpds if not ex.has_shared(cpd.value))
-    return [cpd for cpd in cpds if any(map(decides, cpd.value.walk()))]
+    cpds = (cpd for cpd in situation.grounding.template.cpds if not (ex.has_shared(cpd.value) or cpd.value.is_hybrid))
+    return [cpd for cpd in cpds if not blocks[cpd.attribute].is_real and any(map(decides, cpd.value.walk()))]

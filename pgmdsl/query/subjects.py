@@ -84,6 +84,15 @@ def written(expr: ex.Expr) -> str:
     return " ".join(expr.span.text.split())
 
 
+def whole_vector(expr: ex.Expr) -> ex.Read | None:
+    """A read of its first element, if the expression is one variable of a vector attribute."""
+    first = expr.operands[0] if isinstance(expr, ex.Vector) else None
+    if not isinstance(first, ex.Read) or first.attribute.type != expr.type:
+        return None
+    own = ex.reads(first.attribute, first.operands, expr.span)
+    return first if [each.key for each in own] == [each.key for each in expr.operands] else None
+
+
 def named_variables(grounding: Grounding, query: Query) -> Ints:
     """The variables that a query's targets name, each of which must be an attribute or one instance of it."""
     builder = Builder(grounding.world, grounding.blocks, len(grounding.network.sizes))
@@ -95,6 +104,8 @@ def named_variables(grounding: Grounding, query: Query) -> Ints:
                 found.append(builder.blocks[target].variables)
             elif isinstance(target, ex.Read):
                 found.append(variables_read(target, frame, builder))
+            elif read := whole_vector(target):
+                found.append(variables_read(read, frame, builder))
             else:
                 raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
     return np.concatenate(found)

@@ -76,6 +76,8 @@ def _row(
 
 def _free_cells(group: FactorGroup, network: Network) -> int:
     """The numbers in a group's distinct tables, less one for each row of a CPD, which the others fix."""
+    if group.stands_for is not None:
+        return 0
     if group.role != Role.CPD:
         return len(group.cells) if group.role == Role.POTENTIAL else 0
     sizes = np.ones(len(group.table_start), np.int64)

@@ -77,7 +77,7 @@ def has_density(expr: ex.Expr) -> bool:
     """Whether `log_density` applies: the value is one draw of a family, or a function of it that can be undone."""
     if isinstance(expr, ex.Cases):
         results = (*expr.operands[1::2], expr.operands[-1])
-        is_plain = not any(condition.has_draws and ex.is_hybrid(condition) for condition, _ in expr.arms)
+        is_plain = not any(condition.has_draws and condition.is_hybrid for condition, _ in expr.arms)
         return is_plain and all(isinstance(each, ex.Fail) or has_density(each) for each in results)
     if isinstance(expr, ex.Vector):
         return all(map(has_density, expr.operands))
@@ -116,7 +116,9 @@ def log_density(expr: ex.Expr, values: Floats, frame: Frame) -> Floats:
     arguments, hint = parameters(expr, frame), "give it some variance, or observe less of it"
     if expr.family == "MultiNormal":
         residuals, variances = _innovations(values - arguments[0], arguments[1])
-        require((variances > 0).all(axis=1), frame, expr.span, "this covariance is singular, so it has no density", hint)
+        require(
+            (variances > 0).all(axis=1), frame, expr.span, "this covariance is singular, so it has no density", hint
+        )
         logs = FAMILIES["Normal"].log_density(residuals, 0, variances)
         return np.where(np.isnan(values), 0, logs).sum(axis=1)
     if expr.family == "Normal":

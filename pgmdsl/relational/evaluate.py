@@ -16,7 +16,7 @@ from pgmdsl.relational.keys import group_rows, starts_of_runs
 
 def evaluate(expr: ex.Expr, frame: Frame) -> Array:
     """A value for each row, of any numeric dtype. Raises `Fault` for rows that have none."""
-    return _EVALUATORS[type(expr)](expr, frame) if frame.size else np.empty(0)
+    return EVALUATORS[type(expr)](expr, frame) if frame.size else np.empty(0)
 
 
 def truth(expr: ex.Expr, frame: Frame) -> Mask:
@@ -169,18 +169,23 @@ def _aggregate(expr: ex.Aggregate, frame: Frame) -> Array:
 def _aggregate_each(expr: ex.Aggregate, owners: Frame) -> Array:
     body, guard, fallback = expr.operands
     elements = joins.expand(owners, expr.binders, ex.conjuncts(guard), expr.span)
-    owner_of = elements.rows_in(owners)
+    return aggregated(expr.operator, body, fallback, owners, elements, elements.rows_in(owners))
+
+
+def aggregated(
+    operator: str, body: ex.Expr, fallback: ex.Expr, owners: Frame, elements: Frame, owner_of: Ints
+) -> Floats:
     counts = np.bincount(owner_of, minlength=owners.size)
     is_empty = counts == 0
     result = np.empty(owners.size)
     result[is_empty] = evaluate(fallback, owners.where(is_empty))
     if elements.size:
         values = evaluate(body, elements).astype(np.float64)
-        if expr.operator == "mode":
+        if operator == "mode":
             result[~is_empty] = _modes(values, owner_of, base_of(body.type))
         else:
-            totals = _REDUCTIONS[expr.operator].reduceat(values, offsets(counts)[:-1][~is_empty])
-            result[~is_empty] = totals / counts[~is_empty] if expr.operator == "mean" else totals
+            totals = _REDUCTIONS[operator].reduceat(values, offsets(counts)[:-1][~is_empty])
+            result[~is_empty] = totals / counts[~is_empty] if operator == "mean" else totals
     return result
 
 
@@ -208,7 +213,7 @@ _REDUCTIONS: dict[str, np.ufunc] = {
     "prod": np.multiply,
 }
 
-_EVALUATORS: dict[type[ex.Expr], Callable[[Any, Frame], Array]] = {
+EVALUATORS: dict[type[ex.Expr], Callable[[Any, Frame], Array]] = {
     ex.Literal: _literal,
     ex.Named: _named,
     ex.Variable: lambda expr, frame: frame[expr.slot],

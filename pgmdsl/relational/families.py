@@ -220,7 +220,7 @@ def covariances(draw: ex.Draw, frame: Frame) -> Floats:
 
 
 def sequential(covariance: Floats) -> tuple[Floats, Floats]:
-    """L and d of L diag(d) L': element i is L[i, :i] times the innovations before it, plus its own, of variance d[i]."""
+    """L and d of L diag(d) L': element i is L[i, :i] times earlier innovations, plus its own, of variance d[i]."""
     count, width, _ = covariance.shape
     left = np.array(covariance[:1] if covariance.strides[0] == 0 else covariance)
     own, lower, variances = np.einsum("rii->ri", left).copy(), np.zeros_like(left), np.zeros(left.shape[:2])

@@ -25,6 +25,7 @@ class World:
     unset: dict[Table, str] = field(default_factory=dict)  # for each param read without a value, one such cell
     texts: Mapping[str, int] = field(default_factory=dict)  # in a load block, the rank of each piece of text
     deferred: list[Fault] = field(default_factory=list)
+    read: Callable[[Ints, Ints], Floats] | None = None  # what the inputs of a formula hold
 
     def reading(self, texts: Mapping[str, int]) -> World:
         return replace(self, texts=texts)

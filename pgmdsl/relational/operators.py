@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import reduce
+from importlib import import_module
 
 import numpy as np
 
@@ -39,6 +40,7 @@ _ARITHMETIC: dict[str, Callable[..., Floats]] = {
     "cos": np.cos,
     "atan2": np.arctan2,
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "log normal cdf": lambda x: import_module("scipy.special").log_ndtr(x),
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
 }

@@ -13,13 +13,14 @@ import numpy as np
 from pgmdsl.arrays import Array, Ints, Mask
 from pgmdsl.diagnostics import rounded, suggest
 from pgmdsl.model.declarations import Field, Relation
-from pgmdsl.model.types import TIME, Class, Finite, Type, base_of
+from pgmdsl.model.types import TIME, Class, Finite, Type, base_of, is_unbounded
 from pgmdsl.relational.keys import RowIndex
 
 if TYPE_CHECKING:
     import polars as pl
 
 _MOST_NAMES_TO_COMPARE = 20_000
+_ONE_STATE = Finite(("",), "names")  # what a number is to the finite network
 
 
 class Timeline(NamedTuple):
@@ -91,6 +92,8 @@ class Skeleton:
 
     def finite(self, type_: Type) -> Finite:
         """An attribute's type, now that the objects are known."""
+        if is_unbounded(type_):
+            return _ONE_STATE
         if not isinstance(type_, Finite) and type_ not in self._finite:
             values, labels = self.values(type_), list(self.labels(type_))
             names = tuple(str(labels[position]) for position in self.positions(type_, values).tolist())
