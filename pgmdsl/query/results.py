@@ -117,9 +117,11 @@ class Summaries(NamedTuple):
         rows = zip(self.instances.names(), self.mean.tolist(), self.sd.tolist())
         return {name: {"mean": mean, "sd": sd} for name, mean, sd in rows}
 
+    def numbers(self) -> list[tuple[str, Floats]]:
+        return [("mean", self.mean), *([] if self.sd is None else [("sd", self.sd)])]
+
     def columns(self) -> Columns:
-        spread: Columns = [] if self.sd is None else [("sd", self.sd)]
-        return [*self.instances.columns(), ("mean", self.mean), *spread]
+        return [*self.instances.columns(), *self.numbers()]
 
 
 class VectorSummaries(NamedTuple):
@@ -137,12 +139,12 @@ class VectorSummaries(NamedTuple):
         rows = zip(self.instances.names(), self.mean.tolist(), self.covariance.tolist())
         return {name: {"mean": mean, "cov": covariance} for name, mean, covariance in rows}
 
+    def numbers(self) -> list[tuple[str, Floats]]:
+        both = (("mean", self.mean), ("sd", self.sd))
+        return [(f"{name}[{at}]", column) for name, each in both for at, column in enumerate(each.T)]
+
     def columns(self) -> Columns:
-        numbers = (("mean", self.mean), ("sd", self.sd))
-        return [
-            *self.instances.columns(),
-            *((f"{name}[{at}]", c) for name, each in numbers for at, c in enumerate(each.T)),
-        ]
+        return [*self.instances.columns(), *self.numbers()]
 
 
 class Assignment(NamedTuple):
