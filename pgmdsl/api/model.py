@@ -25,6 +25,7 @@ from pgmdsl.syntax.parser import parse_query
 if TYPE_CHECKING:
     import networkx as nx
 
+    from pgmdsl.api.cases import CaseSet
     from pgmdsl.draw.picture import Picture
 
 
@@ -75,6 +76,15 @@ class Model:
         for amendment in self.program.amendments:
             network = network.amended(amendment)
         return network
+
+    def cases(self, cases: Any, /, *paths: str | PathLike[str], steps: int | None = None, **tables: Any) -> CaseSet:
+        """Independent cases: the rows of a table, or worlds. The other arguments are data that they all share."""
+        from pgmdsl.api.cases import cases_of
+
+        return cases_of(self, cases, paths, tables, steps)
+
+    def with_program(self, program: Program) -> Model:
+        return Model(program, self._imported_tables)
 
     def _dataset(self, paths: list[Path], frames: Mapping[str, Any], steps: int | None) -> Dataset:
         template = self.program.template

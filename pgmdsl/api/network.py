@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -41,7 +42,9 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from pgmdsl.api.analysis import Analysis
+    from pgmdsl.api.cases import CaseSet
     from pgmdsl.api.model import Model
+    from pgmdsl.api.scores import Scores
     from pgmdsl.draw.picture import Picture
     from pgmdsl.query.samples import Samples
 
@@ -79,10 +82,35 @@ class Network:
         time: float | None = None,
         seed: int = 0,
         memo: exact.Memo | None = None,
+        scheduler: Any = None,
     ) -> Answer:
         """A `memo` that is passed to many queries lets each reuse the work of the last."""
         known = self.checked(query)
-        return Answer(known.span.text, *answered(self.instance, known, settings_of(method, memory, time, seed, memo)))
+        with _spread(settings_of(method, memory, time, seed, memo), scheduler) as settings:
+            return Answer(known.span.text, *answered(self.instance, known, settings))
+
+    def cases(self, table: Any) -> CaseSet:
+        """Independent cases of this network: a path or a frame, with a row for each and a column for each variable."""
+        from pgmdsl.api.cases import rows_of
+
+        return rows_of(self, table)
+
+    def score(
+        self,
+        target: str,
+        labels: Any = None,
+        *,
+        method: str = "auto",
+        memory: int | str | None = None,
+        time: float | None = None,
+        seed: int = 0,
+        scheduler: Any = None,
+    ) -> Scores:
+        """Hide the target and predict it. `labels` is a table of its values; by default they are its evidence."""
+        from pgmdsl.api.scores import score
+
+        with _spread(settings_of(method, memory, time, seed), scheduler) as settings:
+            return score(self, target, labels, settings)
 
     def explain(self, query: str | tree.Query, *, memory: int | str | None = None) -> exact.Explanation:
         """The plan that a query would follow, without running it."""
@@ -221,6 +249,14 @@ class Network:
     def __repr__(self) -> str:
         size = f"of {self.grounding.network.named_count:,} variables" if self.instance.is_ground else "not yet ground"
         return f"<Network, {self.instance.template.kind}, {size}>"
+
+
+def _spread(settings: Settings, scheduler: Any) -> AbstractContextManager[Settings]:
+    if scheduler is None:
+        return nullcontext(settings)
+    from pgmdsl.cases.spread_chooser import spread_over
+
+    return spread_over(scheduler, settings)
 
 
 def _bytes(memory: int | str | None) -> int | None:

@@ -5,6 +5,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from pgmdsl import api, progress
 from pgmdsl.cli.status import showing_progress
@@ -15,6 +16,9 @@ from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax.tree import Query
 from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
+
+if TYPE_CHECKING:
+    from pgmdsl.api.cases import CaseSet
 
 _MOST_ROWS_ON_A_TERMINAL = 50
 
@@ -40,7 +44,7 @@ def compile_(options: Namespace) -> None:
 
 def query(options: Namespace) -> None:
     output = _output_path(options)
-    memory = None if options.memory is None else parse_bytes(options.memory)
+    asking = _asking(options)
     with showing_progress():
         model, data = _load(options)
         queries = model.queries + _checked_queries(model, options.queries)
@@ -48,11 +52,8 @@ def query(options: Namespace) -> None:
             raise error(
                 None, "there is no query to answer", 'add one, as in `-q "P(X)"`, or a `query` line to the file'
             )
-        network = _ground(model, data, options)
-        answers = [
-            network.query(each, method=options.method, memory=memory, time=options.time, seed=options.seed)
-            for each in queries
-        ]
+        subject = _asked_of(model, data, options)
+        answers = [subject.query(each, **asking) for each in queries]
         if output:
             from pgmdsl.cli.output import write_answers
 
@@ -117,7 +118,7 @@ def _output_path(options: Namespace) -> Path | None:
 
 def _new_path(options: Namespace) -> Path:
     path = Path(options.output)
-    inputs = {Path(given).resolve() for given in options.files}
+    inputs = {Path(given).resolve() for given in filter(None, [*options.files, vars(options).get("cases")])}
     if path.exists() and {path.resolve(), path.resolve().parent} & inputs:
         raise error(None, f"{path} is among the inputs, and would be overwritten", "write to another place")
     if not path.parent.is_dir():
@@ -152,6 +153,19 @@ def _ground(model: api.Model, data: list[Path], options: Namespace) -> api.Netwo
     network = model.ground(*data, steps=options.steps)
     _warn(network.warnings)
     return network
+
+
+def _asked_of(model: api.Model, data: list[Path], options: Namespace) -> "api.Network | CaseSet":
+    if options.cases is None:
+        return _ground(model, data, options)
+    cases = model.cases(options.cases, *data, steps=options.steps)
+    _warn(cases.warnings)
+    return cases
+
+
+def _asking(options: Namespace) -> dict[str, Any]:
+    memory = None if options.memory is None else parse_bytes(options.memory)
+    return {"memory": memory, **{name: vars(options)[name] for name in ("method", "time", "seed", "scheduler")}}
 
 
 def _warn(warnings: Iterable[Diagnostic]) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 from typing import Any
 
-from pgmdsl.cli import commands
+from pgmdsl.cli import commands, scoring
 from pgmdsl.diagnostics import PgmError, counted, unsupported
 from pgmdsl.draw.view_names import VIEWS
 
@@ -15,6 +15,7 @@ _COMMANDS: dict[str, tuple[Callable[[Namespace], int | None], str]] = {
     "check": (commands.check, "report every error in a model, and in its data if any is given"),
     "compile": (commands.compile_, "ground a model, describe the network, and export it"),
     "query": (commands.query, "answer the queries in the files, then those after -q"),
+    "score": (scoring.score, "compare predictions with held-out labels: accuracy, log-loss and confusions"),
     "sample": (commands.sample, "draw samples of every variable, given the evidence"),
     "draw": (commands.draw, "draw a model or its ground network"),
     "repl": (commands.repl, "explore a model interactively"),
@@ -33,20 +34,24 @@ def _parser(command: str) -> ArgumentParser:
     add("all", "files", nargs=count, metavar="FILE", help=".pgm or network files, then tables or folders of tables")
     add("all", "--steps", type=int, metavar="N", help="the number of time slices")
     add("all", "--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="set a const or param")
-    add("compile query", "--json", action="store_true", help="print JSON")
+    add("compile query score", "--json", action="store_true", help="print JSON")
     add("compile", "-o", "--output", metavar="FILE", help="write the network: .bif, .xmlbif, .net, .xdsl, .uai or .pgm")
     add("query", "-q", "--query", dest="queries", action="append", default=[], metavar="QUERY", help='as "P(X | Y)"')
     add("query", "-o", "--output", metavar="TABLE", help="write the answers to a .csv, .tsv or .parquet file")
-    add("query", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...: see the manual")
-    add("query", "--time", type=float, metavar="SECONDS", help="a budget for each query")
+    add("query score", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...: see the manual")
+    add("query score", "--time", type=float, metavar="SECONDS", help="a budget for each query")
+    add("score", "--target", required=True, metavar="ATTRIBUTE", help="what to hide and predict, written as in P(...)")
+    add("score", "--labels", metavar="TABLE", help="its true values (default: those in the data)")
+    add("query score", "--cases", metavar="PATH", help="a table with a row for each case, or a folder of worlds")
+    add("query score", "--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
     add("sample", "-n", "--count", type=int, default=1, metavar="N", help="how many samples (default: 1)")
     add("sample", "-o", "--output", metavar="PATH", help="a table with a row for each sample, or a folder of tables")
-    add("sample query", "--seed", type=int, default=0, metavar="N", help="for whatever is random (default: 0)")
+    add("sample query score", "--seed", type=int, default=0, metavar="N", help="for whatever is random (default: 0)")
     add("draw", "--view", help=f"{', '.join(VIEWS)} (default: plates)")
     add("draw", "--around", action="append", default=[], metavar="VARIABLE", help="draw only its neighbourhood")
     add("draw", "--radius", type=int, default=1, metavar="N", help="how many edges the neighbourhood reaches")
     add("draw", "-o", "--output", metavar="FILE", help="a .svg, .png, .pdf or .dot file (default: print DOT)")
-    add("query sample draw repl", "--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
+    add("query score sample draw repl", "--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
     return parser
 
 
@@ -55,9 +60,7 @@ def _run(words: list[str]) -> int:
         from pgmdsl.cli import analyzing
 
         return analyzing.run(words[1:])
-    if later := next(
-        (word for word in words[:1] if word in _LATER_COMMANDS), "--cases" if "--cases" in words else None
-    ):
+    if later := next((word for word in words[:1] if word in _LATER_COMMANDS), None):
         raise unsupported(None, f"`{later}`", "`pgm --help` lists what there is")
     if not words or words[0] not in _COMMANDS:
         _top_parser().parse_args(words or ["--help"])
