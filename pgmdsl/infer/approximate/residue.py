@@ -10,7 +10,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
 from pgmdsl.infer import relevance
 from pgmdsl.infer.problem import Problem, Views
-from pgmdsl.infer.relevance import CPD, FUNCTION, POTENTIAL, required_state
+from pgmdsl.infer.relevance import CPD, FUNCTION, POTENTIAL, agreeing_cell, required_state
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
@@ -86,6 +86,7 @@ class _Tables(NamedTuple):
     reader: Ints  # (table,): the first view that reads it
     bounds: Ints
     role: Ints
+    is_idle: Mask
 
 
 def residue_of(problem: Problem, variables: Ints) -> Residue:
@@ -94,7 +95,13 @@ def residue_of(problem: Problem, variables: Ints) -> Residue:
     number = np.full(len(whole.sizes), -1, np.int32)
     number[variables] = np.arange(len(variables), dtype=np.int32)
     slots = np.zeros(1 << (2 * min(count, 16 * len(whole.cells) + 1024)).bit_length(), np.int64)
-    tables = _Tables(slots, np.empty(count, np.int64), np.zeros(count + 1, np.int64), np.empty(count, np.int8))
+    tables = _Tables(
+        slots,
+        np.empty(count, np.int64),
+        np.zeros(count + 1, np.int64),
+        np.empty(count, np.int8),
+        np.empty(count, np.bool_),
+    )
     role, scope_start = np.empty(count, np.int8), np.zeros(count + 1, np.int64)
     scope, table_start = np.empty(views.bounds[count], np.int32), np.empty(count, np.int64)
     part = Factors(whole.sizes[variables], role, scope_start, scope, table_start, np.empty(0))
@@ -123,6 +130,20 @@ def _is_same_slice(whole: Factors, states: Ints, views: Views, source: Ints, vie
         is_same &= views.stride[place] == views.stride[place + shift]
         is_same &= whole.sizes[views.variable[place]] == whole.sizes[views.variable[place + shift]]
     return is_same
+
+
+@helper
+def _is_idle(whole: Factors, states: Ints, factor: int, offset: int, length: int) -> bool:
+    """Whether it is a FUNCTION that gives its fixed child whatever its open parents are. It would only tie them."""
+    required = required_state(whole, factor, states)
+    for number in range(length if required >= 0 else 0):
+        if (
+            0
+            <= whole.cells[whole.table_start[factor] + offset + agreeing_cell(whole, factor, states, number)]
+            != required
+        ):
+            return False
+    return required >= 0
 
 
 @Kernel
@@ -154,6 +175,10 @@ def _list_factors(
             table, table_count = table_count, table_count + 1
             tables.slots[slot], tables.reader[table], tables.role[table] = table + 1, view, role
             tables.bounds[table + 1] = tables.bounds[table] + length
+            tables.is_idle[table] = _is_idle(whole, states, factor, views.start[view], length)
+        if tables.is_idle[table]:
+            end = part.scope_start[count]
+            continue
         part.role[count], part.table_start[count], part.scope_start[count + 1] = role, tables.bounds[table], end
         count += 1
     return count, table_count
@@ -168,9 +193,7 @@ def _slice(
         factor, start = source[view], tables.bounds[table]
         role, required = whole.role[factor], required_state(whole, factor, states)
         for number in range(tables.bounds[table + 1] - start):
-            cell = (
-                whole.table_start[factor] + views.start[view] + relevance.agreeing_cell(whole, factor, states, number)
-            )
+            cell = whole.table_start[factor] + views.start[view] + agreeing_cell(whole, factor, states, number)
             value = whole.cells[cell]
             if role != tables.role[table]:
                 is_zero = relevance.is_zero(role, value, required)
