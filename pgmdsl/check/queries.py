@@ -92,7 +92,7 @@ def _target(syntax: tree.Expr, kind: str, may_be_whole: bool, scope: Scope) -> e
     target = scope.number(syntax) if kind == "E" else present(scope.expr(syntax))
     target = replace(target, span=syntax.span)  # a def's body is named as it was called
     forbid_draws(target, "a query", "draws belong after `~`: give this one an attribute")
-    if kind == "map" and target.type == REAL:
+    if kind == "map" and target.type == REAL and not isinstance(target, ex.Read):
         raise error(target.span, "`map` takes finite variables", "ask for the mean of a Real with `E` or `P`")
     return target
 

@@ -9,7 +9,7 @@ import numpy as np
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, as_index, offsets, runs, sums_by
 from pgmdsl.data.dataset import Statement
-from pgmdsl.diagnostics import Span, error, unsupported
+from pgmdsl.diagnostics import Span, error
 from pgmdsl.ground import terms
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.evidence import Evidence, builder_after, with_evidence
@@ -145,7 +145,8 @@ class _Answering:
         asked = [self._to_assign(target) for target in self._query.targets]
         situation = self._situation()
         if not asked:
-            asked = [_unobserved(attribute, block, situation.states) for attribute, block in builder.blocks.items()]
+            finite = ((attribute, block) for attribute, block in builder.blocks.items() if not block.is_real)
+            asked = [_unobserved(attribute, block, situation.states) for attribute, block in finite]
         is_asked = np.zeros(len(situation.states), bool)
         for subject, _ in asked:
             is_asked[as_index(subject.variables)] = True
@@ -197,7 +198,7 @@ def _joint_size(sizes: list[int], span: Span) -> int:
 
 def _moments(names: list[str], targets: list[ex.Expr], values: Floats, chances: Floats) -> Result:
     if finite := next((target for target in targets if target.type != REAL), None):
-        raise unsupported(finite.span, "a joint of Real and finite values", "ask for them apart")
+        raise error(finite.span, "a joint is of Reals or of finite values", "ask for them apart, or give one after `|`")
     mean = values @ chances
     centred = values - mean[:, None]
     return results.Moments(names, mean, (centred * chances) @ centred.T)

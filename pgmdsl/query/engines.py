@@ -24,6 +24,10 @@ def completed(
     situation: Situation, targets: Ints, memory: int | None, with_constants: bool = False, more: Sequence[Cpd] = ()
 ) -> Situation:
     """With the factors that depend on the evidence. `more` are further CPDs to specialise to it."""
+    if situation.stand_ins:
+        from pgmdsl.query.likelihoods import with_likelihoods
+
+        situation = with_likelihoods(situation, targets)
     cpds = dict.fromkeys([*situation.grounding.outlined, *more])
     return specialised(normalised(situation, targets, memory, with_constants), list(cpds), targets)
 

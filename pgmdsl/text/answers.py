@@ -34,12 +34,9 @@ def render_answer(
     elif isinstance(content, results.Posteriors):
         count = content.instances.size
         yield from _posteriors(content, shown, _changes(content, before))
-    elif isinstance(content, results.Summaries):
+    elif isinstance(content, results.Summaries | results.VectorSummaries):
         count = content.instances.size
-        numbers = [
-            (name, each[shown]) for name, each in (("mean", content.mean), ("sd", content.sd)) if each is not None
-        ]
-        columns = [[name, *(f"{value:.6g}" for value in values)] for name, values in numbers]
+        columns = [[name, *(f"{value:.6g}" for value in values[shown])] for name, values in content.numbers()]
         yield from table([["", *content.instances.take(shown).names()], *columns], "<" + ">" * len(columns))
     elif isinstance(content, results.Moments):
         count = 0
