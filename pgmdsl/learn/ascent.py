@@ -18,6 +18,7 @@ from pgmdsl.learn.sources import OutOfRange, Score, Source
 
 _EM_STEPS = 30  # EM is the safer far from an optimum, and the slower near one
 _HISTORY = 12
+_FLATTEST = 0.01
 _LONGEST_STEP = 5.0  # in the logarithm of a chance or a Positive
 
 
@@ -34,6 +35,7 @@ class Ascent:
         is_closed = params.in_role(*CLOSED_ROLES) & source.traits.has_em
         self._is_all_closed, self._is_all_counts = bool(is_closed.all()), bool(params.in_role("count").all())
         self._em_steps_left = _EM_STEPS if is_closed.any() else 0
+        self._has_em, self._last_rest = bool(is_closed.any()) and not source.traits.is_complete, -np.inf
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_HISTORY)
         self._quiet_steps = 0
         self._curvature: Floats | None = None
@@ -94,7 +96,7 @@ class Ascent:
             counts = np.abs(score.slopes[chances]) + self._prior
             own = np.where(params.in_role("count")[chances] & self._source.traits.has_em, 0, curvature[chances])
             curvature[chances] = np.maximum(np.maximum(counts, own), values[chances] * params.row_totals(counts))
-        return 1 / np.where(curvature > 1e-200, curvature, 1)
+        return 1 / np.where(params.is_real, np.where(curvature > 1e-200, curvature, 1), curvature.clip(_FLATTEST))
 
     def _direction(self, gradient: Floats) -> Floats:
         direction, scales, shares = gradient.copy(), self._scales(), []
@@ -122,20 +124,28 @@ class Ascent:
         direction = self._direction(gradient)
         promise = float(gradient @ direction)
         if 0 <= promise < self._tolerance * 1e-3:
-            self.has_converged, self.obstacle = True, None
-            return
+            self.obstacle = None
+            return self._rest()
         self.methods["L-BFGS"] = None
         step = self._search(direction, promise) if promise > 0 else None
         if step is None:
-            self.has_converged = not self._history  # not even the steepest way leads up
-            self._history.clear()
-            return
+            # With no history, not even the steepest way leads up.
+            return self._history.clear() if self._history else self._rest()
         change = gradient - self._gradient(self.point)
         if (product := float(step @ change)) > 1e-10 * float(step @ gradient):
             self._history.append((step, change, product))
         is_quiet = self.point.objective - before.objective < self._tolerance
         self._quiet_steps = self._quiet_steps + 1 if is_quiet else 0
-        self.has_converged = self._quiet_steps >= 3
+        if self._quiet_steps >= 3:
+            self._rest()
+
+    def _rest(self) -> None:
+        """L-BFGS can hardly move a chance that is near zero, and EM can, so they take turns until neither gains."""
+        self.has_converged = not self._has_em or self.point.objective - self._last_rest < 10 * self._tolerance
+        if not self.has_converged:
+            self._last_rest, self._em_steps_left, self._quiet_steps = self.point.objective, _EM_STEPS // 3, 0
+            self._history.clear()
+            self.point = self._at(self.point.values, detail=True)
 
     def _search(self, direction: Floats, promise: float) -> Floats | None:
         """Move to a higher point along the direction, and return the step. Where it is still as steep, go further."""

@@ -39,7 +39,9 @@ class Learned(NamedTuple):
 
 
 def learn(source: Source, params: Params, options: Options) -> Learned:
-    count = options.restarts or (_STARTS if source.traits.is_latent and _is_symmetric(params) else 1)
+    count = options.restarts or (
+        (_FINALISTS if source.traits.is_costly else _STARTS) if source.traits.is_latent and _is_symmetric(params) else 1
+    )
     limit = options.iterations or MOST_ITERATIONS
     failures: list[OutOfRange] = []
     ascents: list[Ascent] = []

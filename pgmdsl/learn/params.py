@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, sums_by
-from pgmdsl.diagnostics import Span
-from pgmdsl.learn.roles import roles_of
-from pgmdsl.model.declarations import Table
+from pgmdsl.diagnostics import Span, error
+from pgmdsl.learn.roles import roles_of, tables_of
+from pgmdsl.model.declarations import Setting, Table
 from pgmdsl.model.template import Template
-from pgmdsl.model.types import Type
+from pgmdsl.model.types import Finite, Type, has_objects
 from pgmdsl.relational.evaluate import table_values
 from pgmdsl.relational.frame import Fault, World
 from pgmdsl.relational.skeleton import Skeleton
@@ -25,6 +25,7 @@ class Param(NamedTuple):
     start: Floats  # NaN where it has no value
     role: str = "count"  # see `roles`
     span: Span | None = None
+    otherwise: Floats | None = None  # if a class indexes it: the value for objects that the data does not have
 
     @property
     def is_chance(self) -> bool:
@@ -32,8 +33,8 @@ class Param(NamedTuple):
 
 
 class Params:
-    def __init__(self, params: Sequence[Param]) -> None:
-        self.params = tuple(params)
+    def __init__(self, params: Sequence[Param], held: Sequence[Param] = ()) -> None:
+        self.params, self.held = tuple(params), tuple(held)  # Those that are held are only written out.
         self._sizes = np.array([param.start.size for param in params], np.int64)
         bounds = offsets(self._sizes).tolist()
         self._slices = {param.name: slice(*bounds[at : at + 2]) for at, param in enumerate(params)}
@@ -44,6 +45,10 @@ class Params:
         shapes = [param.start.shape for param in params if param.is_chance]
         widths = np.repeat([shape[-1] for shape in shapes], [int(np.prod(shape[:-1])) for shape in shapes])
         self._row_of = np.repeat(np.arange(len(widths)), widths.astype(np.int64))
+
+    def starting_at(self, values: Floats) -> "Params":
+        starts = (values[self.slice_of(each.name)].reshape(each.start.shape) for each in self.params)
+        return Params([each._replace(start=start) for each, start in zip(self.params, starts)])
 
     def slice_of(self, name: str) -> slice:
         return self._slices[name]
@@ -81,7 +86,11 @@ class Params:
 
 def params_of(template: Template, skeletons: Sequence[Skeleton], fix: Collection[str] = ()) -> Params:
     """The params that the model reads. One that a class indexes ranges over the objects of all the skeletons."""
-    return Params([_param(table, role, skeletons) for table, role in roles_of(template, fix).items()])
+    if not (roles := roles_of(template, fix)):
+        hint = "fix fewer of them" if fix else "declare a number to learn, as in `param rate: Prob`, and use it"
+        raise error(None, "the model has no param to fit", hint)
+    held = [_param(table, "other", skeletons) for table in tables_of(template, fix)]
+    return Params([_param(table, role, skeletons) for table, role in roles.items()], held)
 
 
 def _param(table: Table, role: str, skeletons: Sequence[Skeleton]) -> Param:
@@ -96,7 +105,19 @@ def _param(table: Table, role: str, skeletons: Sequence[Skeleton]) -> Param:
         start[np.ix_(*(_among(axis, skeleton, known) for axis, known in zip(table.axes, labels)))] = own[there]
     if table.kind == "Prob":
         labels, start = [*labels, ["false", "true"]], np.stack([1 - start, start], axis=-1)
-    return Param(table.name, table.kind, labels, start, role, table.span)
+    return Param(table.name, table.kind, labels, start, role, table.span, _otherwise(table, role))
+
+
+def _otherwise(table: Table, role: str) -> Floats | None:
+    """What it was given for all cells; else the prior's mode, if it has a prior."""
+    if not any(map(has_objects, table.axes)):
+        return None
+    wholes = [each.values for each in table.settings if isinstance(each, Setting) and not each.indices]
+    if wholes and wholes[-1].ndim == table.is_distribution:
+        return wholes[-1]
+    if isinstance(outcomes := table.axes[-1], Finite) and table.is_distribution:
+        return np.full(len(outcomes), 1 / len(outcomes))
+    return np.array(0.5) if table.kind == "Prob" else np.array(0.0) if role == "weight" else None
 
 
 def _labels(axis: Type, skeleton: Skeleton) -> Sequence[str]:

@@ -5,13 +5,13 @@ mean    it is only ever linear in a Normal's mean    other   anything else
 rate, var, sd   it only ever scales a Poisson's or Exponential's rate, or a Normal's spread
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Table
 from pgmdsl.model.template import Load, Observation, Template
-from pgmdsl.model.types import REAL
+from pgmdsl.model.types import REAL, is_unbounded
 
 _KINDS = {"chance": "Prob", "row": "Dist", "mean": "Real", "weight": "Real"}
 _KINDS |= dict.fromkeys(("rate", "var", "sd"), "Positive")
@@ -27,8 +27,8 @@ def roles_of(template: Template, fix: Collection[str]) -> dict[Table, str]:
     for cpd in template.cpds:
         if cpd.attribute not in finder.definitions:
             finder.visit(cpd.value, "other")
-    for attribute in finder.definitions.keys() - finder.read:
-        finder.visit(finder.definitions[attribute], "other")
+    for definition in set(finder.definitions.values()) - finder.read:
+        finder.visit(definition, "other")
     plates = [*(each.plate for each in template.attributes), *(each.plate for each in template.factors)]
     finder.forbid((guard for plate in plates for guard in plate.guards), "a plate's guard")
     stated = (line.content for item in template.data if isinstance(item, Load) for line in item.lines)
@@ -36,6 +36,12 @@ def roles_of(template: Template, fix: Collection[str]) -> dict[Table, str]:
     finder.forbid((part for each in evidence for part in each.parts), "the evidence")
     tables = sorted(finder.uses, key=lambda table: (table.span.source.name, table.span.line, table.span.start))
     return {table: _role(table, finder.uses[table]) for table in tables}
+
+
+def tables_of(template: Template, names: Collection[str]) -> list[Table]:
+    values = (each.value for each in (*template.cpds, *template.factors))
+    tables = (part.table for value in values for part in value.walk() if isinstance(part, ex.Lookup))
+    return [table for table in dict.fromkeys(tables) if table.name in names]
 
 
 def _role(table: Table, uses: set[str]) -> str:
@@ -68,30 +74,50 @@ class _Finder:
             for each in template.cpds
             if each.attribute.type == REAL and not each.value.has_draws
         }
-        self.read: set[object] = set()
-        self._named: dict[int, ex.Expr] = {}
+        self.read: set[ex.Expr] = set()
+        parts = (part for each in (*template.cpds, *template.factors) for part in each.value.walk())
+        self._named = {part.slot: part.operands[0] for part in parts if isinstance(part, ex.Let)}
         self._seen: set[tuple[ex.Expr, str]] = set()
 
     def _is_free(self, expr: ex.Expr) -> bool:
         return isinstance(expr, ex.Lookup) and expr.table.learnable and expr.table.name not in self._fix
 
+    def _parts(self, expr: ex.Expr) -> Iterator[ex.Expr]:
+        """All that is inside it, and inside the definitions that it reads."""
+        pending, seen = [expr], {expr}
+        while pending:
+            for part in pending.pop().walk():
+                if (meaning := self._meaning(part)) is None:
+                    yield part
+                elif meaning not in seen:
+                    seen.add(meaning)
+                    pending.append(meaning)
+
+    def _meaning(self, expr: ex.Expr) -> ex.Expr | None:
+        if isinstance(expr, ex.Parent):
+            return self._named.get(expr.slot)
+        return self.definitions.get(expr.attribute) if isinstance(expr, ex.Read) else None
+
     def _may_vary(self, expr: ex.Expr) -> bool:
-        return any(
-            self._is_free(part)
-            or (isinstance(part, ex.Parent) and part.type == REAL)
-            or (isinstance(part, ex.Read) and part.attribute in self.definitions)
-            for part in expr.walk()
-        )
+        return any(map(self._is_free, self._parts(expr)))
 
     def _is_smoothed(self, step: ex.Expr) -> bool:
         """A step whose input is spread over the Reals has a chance that moves with the params."""
-        return any(part.type == REAL and isinstance(part, ex.Read | ex.Draw | ex.Parent) for part in step.walk())
+        return any(isinstance(part, ex.Read | ex.Draw) and is_unbounded(part.type) for part in self._parts(step))
 
     def forbid(self, exprs: Iterable[ex.Expr], place: str) -> None:
-        for part in (part for expr in exprs for part in expr.walk()):
-            if isinstance(part, ex.Lookup) and self._is_free(part):
-                hint = f"hold it with `--fix {part.table.name}`, or soften the step with `sigmoid`"
-                raise error(part.span, f"`{part.table.name}` cannot be learned, because {place} reads it", hint)
+        for expr in exprs:
+            for part in self._values_in(expr):
+                if isinstance(part, ex.Lookup) and self._is_free(part):
+                    hint = f"hold it with `--fix {part.table.name}`, or soften the step with `sigmoid`"
+                    raise error(part.span, f"`{part.table.name}` cannot be learned, because {place} reads it", hint)
+
+    def _values_in(self, expr: ex.Expr) -> Iterator[ex.Expr]:
+        """The parts, without those that only set the chances of a draw."""
+        parts = list(self._parts(expr))
+        draws = (part for part in parts if isinstance(part, ex.Draw | ex.Pick))
+        inside = {each for draw in draws for each in self._parts(draw)}
+        return (part for part in parts if part not in inside)
 
     def visit(self, expr: ex.Expr, role: str) -> None:
         if (expr, role) in self._seen:
@@ -99,13 +125,10 @@ class _Finder:
         self._seen.add((expr, role))
         if isinstance(expr, ex.Lookup) and self._is_free(expr):
             self.uses.setdefault(expr.table, set()).add(role)
-        elif isinstance(expr, ex.Read) and expr.attribute in self.definitions:
-            self.read.add(expr.attribute)
-            self.visit(self.definitions[expr.attribute], role)
-        elif isinstance(expr, ex.Parent) and expr.slot in self._named:
-            self.visit(self._named[expr.slot], role)
+        elif (meaning := self._meaning(expr)) is not None:
+            self.read.add(meaning)
+            self.visit(meaning, role)
         elif isinstance(expr, ex.Let):
-            self._named[expr.slot] = expr.operands[0]
             return self.visit(expr.operands[1], role)
         for operand, own in zip(expr.operands, self._roles_within(expr, role)):
             self.visit(operand, own)

@@ -9,7 +9,7 @@ from functools import reduce
 from typing import Any, Protocol
 
 from pgmdsl.arrays import Floats
-from pgmdsl.query.settings import Provenance
+from pgmdsl.infer.provenance import Provenance, merged
 
 
 class OutOfRange(Exception):
@@ -17,10 +17,8 @@ class OutOfRange(Exception):
 
 
 def together(first: Provenance, second: Provenance) -> Provenance:
-    methods = dict.fromkeys(method for each in (first, second) for method in each.method.split(" + "))
-    if len(methods) > 1:
-        methods.pop("counting", None)
-    return Provenance(" + ".join(methods), first.exact and second.exact, {**first.diagnostics, **second.diagnostics})
+    """Counting is worth a mention only if nothing else was needed."""
+    return merged([each for each in (first, second) if each.method != "counting"] or [first])
 
 
 @dataclass(frozen=True)
@@ -57,6 +55,7 @@ class Traits:
     is_complete: bool = False  # nothing is summed out
     is_latent: bool = False  # some attribute is never observed, so there may be many optima
     objective: str = "likelihood"
+    is_costly: bool = False  # a score takes a run of inference for each param
 
     def __add__(self, other: Traits) -> Traits:
         return Traits(
@@ -64,6 +63,7 @@ class Traits:
             self.is_complete and other.is_complete,
             self.is_latent and other.is_latent,
             other.objective if self.objective == "likelihood" else self.objective,
+            self.is_costly or other.is_costly,
         )
 
 

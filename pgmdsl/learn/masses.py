@@ -1,0 +1,118 @@
+"""Log masses as functions of a network's cells, with their derivatives: the cells' expected counts."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.infer import counts as exact_counts
+from pgmdsl.infer import exact
+from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.plan import first_plan, memory_limit
+from pgmdsl.infer.problem import Goal, reduce
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append
+from pgmdsl.query.normalisers import normalised
+from pgmdsl.query.pieces import Pieces
+from pgmdsl.query.settings import Provenance, Settings
+from pgmdsl.query.situation import Situation
+
+COUNTING = Provenance("counting")
+_TREE = Provenance("junction tree")
+_AFFORDABLE_CELLS = 1e8  # in a junction tree that is swept at every iteration,
+_CELLS_PER_FACTOR = 2_000  # and so many more for each factor, since a large network takes long whatever is done
+_MOST_BYTES = 1 << 29  # for a tree over hidden variables, past which `auto` approximates
+_NONE = np.empty(0, np.int32)
+
+
+class Counted(NamedTuple):
+    value: float
+    counts: Floats  # the derivative by a potential's cell, and by the logarithm of a CPD's
+    provenance: Provenance
+    weights: Callable[[], Floats] | None = None  # how much rests on each cell, if the counts do not say
+
+
+Counter: TypeAlias = Callable[[Floats], Counted]
+
+
+def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Situation | None = None) -> Counter:
+    """It plans once. With the `situation` that the factors are from, it may use its time slices."""
+    if situation and settings.method in ("auto", "exact", "interface"):
+        from pgmdsl.temporal.counts import planned
+
+        if plan := planned(situation.grounding, factors, states, settings.memory):
+            return lambda cells: Counted(*plan.expected_counts(cells), Provenance("forward-backward"))
+    if settings.method != "bp":
+        is_strict = settings.method != "auto"
+        try:
+            limit = (
+                settings.memory
+                if is_strict
+                else min(memory_limit(settings.memory), _MOST_BYTES + 64 * factors.scope.size)
+            )
+            count = exact_counts.prepare(factors, states, limit)
+        except PlanTooLarge:
+            if is_strict:
+                raise
+            settings = settings._replace(memory=min(limit, _MOST_BYTES >> 3))
+        else:
+            return lambda cells: Counted(*count(cells), _TREE)
+    return partial(_chosen, factors, states, settings)
+
+
+def _chosen(factors: Factors, states: Ints, settings: Settings, cells: Floats) -> Counted:
+    chooser = settings.new_chooser()
+    return Counted(*chooser.expected_counts(factors._replace(cells=cells), states), chooser.provenance)
+
+
+def fixed_counter(factors: Factors, states: Ints) -> Counter:
+    """Of the factors that have no open variable."""
+    fixed, places = exact_counts.fixed_cells(factors, states)
+    counts = np.bincount(places, minlength=len(factors.cells)).astype(np.float64)
+    is_chance = np.zeros(len(counts), bool)
+    is_chance[places[factors.role[fixed] == Role.CPD]] = True
+    chances, logs = np.flatnonzero(is_chance), np.flatnonzero((counts > 0) & ~is_chance)
+
+    def count(cells: Floats) -> Counted:
+        with np.errstate(divide="ignore"):
+            value = float(counts[chances] @ np.log(cells[chances]) + counts[logs] @ cells[logs])
+        if not value > -np.inf:
+            is_zero = cells[places] == np.where(is_chance[places], 0, -np.inf)
+            factor = fixed[is_zero.argmax()]
+            raise ImpossibleEvidence(factors.scope[factors.scope_start[factor] : factors.scope_start[factor + 1]])
+        return Counted(value, counts, COUNTING)
+
+    return count
+
+
+def is_affordable(factors: Factors, states: Ints) -> bool:
+    """Whether a junction tree is cheap enough to sweep some hundreds of times."""
+    graph = reduce(factors, states, _NONE, Goal.MASS).graph
+    limit = _AFFORDABLE_CELLS + _CELLS_PER_FACTOR * len(graph.variables)
+    plan = first_plan(graph, cell_limit=100 * limit)
+    if plan.tree is not None and plan.cost.cells > limit:
+        return bool(exact.measure(factors, states).cells <= limit)
+    return plan.tree is not None
+
+
+def normalised_counter(situation: Situation, pieces: Pieces, settings: Settings) -> Counter:
+    """For components with hidden parents, whose normalisers are tables that change with the cells."""
+    everything, sizes = np.arange(situation.network.named_count), pieces.table_sizes.astype(np.int64)
+    wide = np.flatnonzero(sizes > 1)
+
+    def count(cells: Floats) -> Counted:
+        current = situation._replace(factors=situation.factors._replace(cells=cells))
+        whole = normalised(current, everything, settings.memory, with_constants=True).factors
+        value, counts, provenance, _ = _chosen(whole, situation.states, settings, whole.cells)
+        tables = slice(len(cells), len(cells) + int(sizes[wide].sum()))
+        with np.errstate(divide="ignore"):
+            logs = whole.cells[tables] + np.log(counts[tables])  # gives each piece's parents their posterior
+        weights = FactorGroup(
+            Role.POTENTIAL, pieces.parent_scopes(wide), np.arange(len(wide)), offsets(sizes[wide])[:-1], logs
+        )
+        alone = append(pieces.factors._replace(cells=cells), _NONE, [weights])
+        expected = exact_counts.expected_counts(alone, pieces.states, settings.memory)[1][: len(cells)]
+        return Counted(value, counts[: len(cells)] - expected, provenance, lambda: counts[: len(cells)] + expected)
+
+    return count

@@ -1,0 +1,176 @@
+"""`loglik()` as a signed sum of log masses: that of all the evidence, less the normalisers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs
+from pgmdsl.infer.counts import fixed_cells
+from pgmdsl.infer.relevance import component_labels
+from pgmdsl.learn.graph import Untraceable
+from pgmdsl.learn.known import UNSCORED_WHEN_GIVEN
+from pgmdsl.learn.masses import COUNTING, Counted, Counter, counter_of, fixed_counter, is_affordable, normalised_counter
+from pgmdsl.learn.pseudo import pseudo_terms
+from pgmdsl.learn.sources import Traits
+from pgmdsl.learn.tracing import Trace
+from pgmdsl.network.factors import Factors, Role, without
+from pgmdsl.query.pieces import Pieces, find_pieces
+from pgmdsl.query.settings import Settings
+from pgmdsl.query.situation import Situation
+
+Terms: TypeAlias = list[tuple[float, Counter]]
+_NONE = np.empty(0, np.int64)
+
+
+class Cases(NamedTuple):
+    """A table of cases over one network. `counter` plans, and gives what `masses.counter_of` does, summed."""
+
+    count: int  # type: ignore[assignment]
+    observed: Mask  # (named variable,): whether some case has a value
+    counter: Callable[[Factors, Ints], Callable[[Floats], Any]]
+    is_complete: bool = False  # whether every case has a value for all of those
+
+
+class Objective:
+    def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
+        self._trace, self._settings, self._wanted, self._cases = trace, settings, wanted, cases
+        self._copies = cases.count if cases else 1
+        self.terms: Terms = []
+        self._has_em, self._is_pseudo = True, False
+        self._replaced: list[tuple[Factors, Ints, Ints]] = []  # networks whose mass a pseudo-likelihood stands for
+        whole, given = self._situations()
+        if cases and whole.network.components:
+            raise Untraceable
+        pieces = _pieces(whole)
+        if pieces and trace.rewritten.are_components_given:
+            given_pieces = _pieces(given)
+            assert given_pieces is not None
+            if len(given_pieces.parents):
+                self._add_normalised(whole, pieces, 1)
+                self._add_normalised(given, given_pieces, -1)
+                self.traits = self._traits(is_complete=False)
+                return
+            pieces = None  # The normalisers are the same on both sides.
+        elif pieces:
+            inside = np.concatenate([each.variables for each in whole.network.components])
+            given.states[inside] = given.states[inside].clip(min=0)
+            given = given._replace(factors=without(given.factors, pieces.potentials()))
+        self._subtract(given.factors, given.states, whole.states, np.arange(len(given.factors.role)), given)
+        if pieces and len(pieces.parents):
+            self._add_normalised(whole, pieces, 1)
+            self.terms += [(-1, counter_of(each, states, settings)) for each, states, _ in self._replaced]
+            self.traits = self._traits(is_complete=False)
+            return
+        if pieces:
+            clamped = np.where(pieces.is_inside, whole.states[pieces.originals], pieces.states).astype(np.int32)
+            self._subtract(pieces.factors, pieces.states, clamped, pieces.original_factors, None)
+            self._add_constant(-float(np.log(whole.factors.sizes[pieces.untouched]).sum()))
+        self.traits = self._traits(self._add_evidence(whole))
+
+    def _traits(self, is_complete: bool) -> Traits:
+        name = "pseudo-likelihood" if self._is_pseudo else "likelihood"
+        is_complete &= not self._trace.has_hidden_draws
+        return Traits(self._has_em, is_complete, self._trace.rewritten.is_latent, name)
+
+    def _situations(self) -> tuple[Situation, Situation]:
+        """With all the evidence, and with the `given` evidence; without the factors that would cancel."""
+        whole = self._trace.situation
+        given, factors, network = whole.only({"given"}), whole.factors, whole.network
+        if whole.grounding.template.kind != "bayesian" or (given.states >= 0).any():
+            bounds = offsets(np.array([sum(len(g.scopes) for g in part.groups) for part in network.parts], np.int64))
+            parts = np.flatnonzero([part.name == UNSCORED_WHEN_GIVEN for part in network.parts])
+            unscored = runs(bounds[parts], np.diff(bounds)[parts])
+            given = given._replace(factors=without(given.factors, unscored))
+            held = np.concatenate([_NONE, *(each.factors for each in network.components)])
+            idle = np.setdiff1d(fixed_cells(given.factors, given.states)[0], held)
+            if not self._cases and _has_potentials(given.factors):
+                idle = np.append(idle, _unobserved_parts(whole, given))
+            factors, given = without(factors, idle), given._replace(factors=without(given.factors, idle))
+        return whole._replace(factors=factors), given
+
+    def _add_constant(self, value: float) -> None:
+        if value:
+            self.terms.append((1, lambda cells: Counted(value, np.zeros(len(cells)), COUNTING)))
+
+    def _add_normalised(self, situation: Situation, pieces: Pieces, sign: int) -> None:
+        self._has_em = False
+        self.terms.append((sign, normalised_counter(situation, pieces, self._settings)))
+
+    def _subtract(self, factors: Factors, given: Ints, states: Ints, originals: Ints, slices: Situation | None) -> None:
+        """The normaliser of these factors, or else their pseudo-likelihood in place of their likelihood."""
+        is_child = np.zeros(len(given), bool)
+        is_child[factors.scope[factors.scope_start[1:][factors.role <= Role.FUNCTION] - 1]] = True
+        if not _has_potentials(factors) and not (is_child & (given >= 0)).any():
+            return self._add_constant(-self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum()))
+        is_strict = self._wanted == "likelihood" or self._settings.method != "auto"
+        if self._wanted != "pseudo" and (is_strict or is_affordable(factors, given)):
+            counter = counter_of(factors, given, self._settings, slices)
+            first = counter(factors.cells)
+            if not first.counts[self._trace.is_learned].any():
+                return self._add_constant(-self._copies * first.value)
+            self.terms.append((-self._copies, counter))
+        elif self._cases:
+            raise Untraceable
+        else:
+            self.terms += pseudo_terms(factors, given, states, self._settings)
+            self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
+            self._is_pseudo = True
+        self._has_em = False
+
+    def _add_evidence(self, whole: Situation) -> bool:
+        """The mass of all the evidence. Returns whether nothing had to be summed out."""
+        factors, states = whole.factors, whole.states
+        if self._cases:
+            count = self._cases.counter(factors, states)
+            self.terms.append((1, lambda cells: Counted(*count(cells))))
+            seen = np.flatnonzero(self._cases.observed)
+            states = states.copy()
+            states[seen] = 0
+            return self._cases.is_complete and _is_settled(whole._replace(states=states))
+        rest = without(factors, np.concatenate([_NONE, *(covered for _, _, covered in self._replaced)]))
+        if is_settled := _is_settled(whole._replace(factors=rest)):
+            self.terms.append((1, fixed_counter(rest, states)))
+            is_free = states < 0
+            is_free[factors.scope[factors.scope_start[1:][factors.role <= Role.FUNCTION] - 1]] = False
+            self._add_constant(0 if self._is_pseudo else float(np.log(factors.sizes[is_free]).sum()))
+        else:
+            self.terms.append((1, counter_of(factors, states, self._settings, whole)))
+            self.terms += [(-1, counter_of(each, own, self._settings)) for each, own, _ in self._replaced]
+        return is_settled and not self._is_pseudo
+
+
+def _pieces(situation: Situation) -> Pieces | None:
+    if not situation.network.components:
+        return None
+    return find_pieces(situation.network, situation.factors, situation.states, situation.evidence.forced)
+
+
+def _has_potentials(factors: Factors) -> bool:
+    return bool((factors.role == Role.POTENTIAL).any())
+
+
+def _is_settled(situation: Situation) -> bool:
+    """Whether every potential, and the CPD of every observed variable, reads only observed variables."""
+    factors, is_open = situation.factors, situation.states < 0
+    last = factors.scope[(factors.scope_start[1:] - 1).clip(min=0)] if len(factors.scope) else _NONE
+    is_observed = ~is_open[last] if len(last) else np.zeros(len(factors.role), bool)
+    if (is_observed & (factors.role == Role.FUNCTION)).any():
+        return False  # It may contradict the evidence, which only an engine finds.
+    matters = (factors.role == Role.POTENTIAL) | (is_observed & (factors.role == Role.CPD))
+    return not (is_open[factors.scope] & np.repeat(matters, np.diff(factors.scope_start))).any()
+
+
+def _unobserved_parts(whole: Situation, given: Situation) -> Ints:
+    """The potentials of the parts of the network where nothing is observed, which add the same to both sides."""
+    factors, is_scored = whole.factors, (whole.states >= 0) & (given.states < 0)
+    labels, factor = (
+        component_labels(factors, factors.role != Role.DELETED, given.states),
+        owners(np.diff(factors.scope_start)),
+    )
+    is_scored[factors.scope[(factors.role != given.factors.role)[factor]]] = True
+    is_part_scored = np.zeros(len(labels), bool)
+    is_part_scored[labels[is_scored & (given.states < 0)]] = True
+    is_kept = factors.role != Role.POTENTIAL
+    is_kept[factor[is_part_scored[labels[factors.scope]]]] = True
+    return np.flatnonzero(~is_kept & (factors.role == given.factors.role))
