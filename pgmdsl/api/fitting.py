@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral, Real
@@ -13,7 +13,8 @@ import numpy as np
 
 from pgmdsl.api.fitted import Fitted
 from pgmdsl.api.model import Model
-from pgmdsl.api.network import settings_of
+from pgmdsl.api.network import Network, settings_of
+from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.choosing import OBJECTIVES, source_of
@@ -34,7 +35,8 @@ class Data(NamedTuple):
     params: Params
     source: Source
     warnings: Sequence[Diagnostic]
-    instances: Any  # a function that gives the same data as a list of `Instance`, for cross-validation
+    instances: Callable[[], Sequence[Instance]]  # the same data, for cross-validation
+    result: type[Fitted] = Fitted
 
 
 def fit(
@@ -67,7 +69,7 @@ def fit(
     if cases is None and scheduler is None and not model.program.template.imported.nodes:
         reading = _one_world(model, paths, tables, steps, held, settings, objective)
     else:
-        from pgmdsl.api.cases import fit_source
+        from pgmdsl.api.case_fitting import fit_source
 
         reading = fit_source(model, paths, tables, steps, cases, scheduler, held, settings, objective)
     with reading as data, _impossibility_explained():
@@ -78,7 +80,7 @@ def fit(
         options = options._replace(prior=max(scores, key=scores.__getitem__) if scores else (candidates or ())[0])
         learned = learn(data.source, data.params, options)
         warnings = [*data.warnings, *_unread(model, data.params, held), *_doubts(data.params, learned)]
-        return Fitted(model, data.params, learned, data.source.traits.objective, options.prior, scores, warnings)
+        return data.result(model, data.params, learned, data.source.traits.objective, options.prior, scores, warnings)
 
 
 @contextmanager
@@ -94,16 +96,29 @@ def _one_world(
     network = model.populated(paths, tables, steps)
     instance: Instance = network.instance
     params = params_of(instance.template, [instance.skeleton], fix)
-    if not instance.stated and instance.stated is not None:
-        hint = "give tables with a column named after an attribute, `--cases`, or `observe` lines"
-        raise PgmError(*network.warnings, Diagnostic(None, "there is no evidence to learn from", hint))
+    require_evidence(network)
     yield Data(params, source_of(instance, params, settings, objective=objective), network.warnings, lambda: [instance])
+
+
+def require_evidence(network: Network) -> None:
+    def is_scored(item: Values | Statement) -> bool:
+        if isinstance(item, Statement):
+            return item.observation.keyword == "observe"
+        return item.target.keyword == "observe" and not np.isnan(item.values).all()
+
+    if (stated := network.instance.stated) is not None and not any(map(is_scored, stated)):
+        hint = "give tables with a column named after an attribute, `--cases`, or `observe` lines"
+        raise PgmError(
+            *network.warnings, Diagnostic(None, "nothing is observed, so there is nothing to learn from", hint)
+        )
 
 
 @contextmanager
 def _impossibility_explained() -> Iterator[None]:
     try:
         yield
+    except PgmError:
+        raise
     except ImpossibleEvidence:
         hint = "correct the data, allow for errors with some noise, or give the params other initial values"
         raise error(None, "the data has probability zero at the initial values of the params", hint) from None

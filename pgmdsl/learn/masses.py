@@ -9,6 +9,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer import counts as exact_counts
 from pgmdsl.infer import exact
+from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
@@ -38,6 +39,10 @@ Counter: TypeAlias = Callable[[Floats], Counted]
 
 def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Situation | None = None) -> Counter:
     """It plans once. With the `situation` that the factors are from, it may use its time slices."""
+    if settings.chooser is not Chooser:
+        from pgmdsl.cases.counting import component_counter
+
+        return component_counter(factors, states, settings)
     if situation and settings.method in ("auto", "exact", "interface"):
         from pgmdsl.temporal.counts import planned
 
