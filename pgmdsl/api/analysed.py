@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -61,8 +61,12 @@ class Analysed:
     def answer(self, title: str, content: Result, method: str = "graph") -> Answer:
         return Answer(title, content, Provenance(method))
 
-    def graph_answer(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **extras: Any) -> Graph:
-        return Graph(title, graph, self, Provenance("graph"), notes, extras)
+    def graph_answer(self, title: str, graph: MixedGraph, notes: Sequence[str] = ()) -> Graph:
+        return Graph(title, graph, partial(self.network_on, graph), Provenance("graph"), notes)
+
+    def network_on(self, graph: MixedGraph) -> Network:
+        """The distribution that is analysed, on a graph of some of its variables."""
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<Analysis of {self._kind}>"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,28 +21,29 @@ if TYPE_CHECKING:
 
 
 class Graph(Answer):
-    """`arrows` and `lines` are pairs of names. It serves wherever an analysis takes a graph."""
+    """`directed` and `undirected` are its edges, as pairs of names. It serves wherever an analysis takes a graph."""
 
     def __init__(
         self,
         title: str,
         graph: MixedGraph,
-        origin: Any,
+        realise: Callable[[], Network],
         provenance: Provenance,
         notes: Sequence[str] = (),
-        extras: Mapping[str, Any] = {},
+        headline: str = "",
+        **facts: Any,
     ) -> None:
-        self.graph, self._origin, self._notes = graph, origin, notes
+        self.graph, self._realise, self._notes = graph, realise, notes
         edges = list(graph.edges())
-        self.arrows = [(tail, head) for tail, mark, head in edges if mark == "->"]
-        self.lines = [(first, second) for first, mark, second in edges if mark == "--"]
-        value = {"variables": list(graph.names), "arrows": _lists(self.arrows), "lines": _lists(self.lines), **extras}
+        self.directed = [(tail, head) for tail, mark, head in edges if mark == "->"]
+        self.undirected = [(first, second) for first, mark, second in edges if mark == "--"]
+        value = {"variables": list(graph.names), "directed": _lists(self.directed), "undirected": _lists(self.undirected)}
         joined = {name for first, _, second in edges for name in (first, second)}
         if alone := [name for name in graph.names if name not in joined]:
             notes = [f"with no edge: {listing(alone)}", *notes]
         rows: Any = [(header, [edge[at] for edge in edges]) for at, header in enumerate(("from", "edge", "to"))]
-        headline = f"{counted(len(graph.names), 'variable')}, {counted(len(edges), 'edge')}"
-        super().__init__(title, Report(value, headline, rows, notes), provenance)
+        headline = headline or f"{counted(len(graph.names), 'variable')}, {counted(len(edges), 'edge')}"
+        super().__init__(title, Report(facts | value, headline, rows, notes), provenance)
 
     def draw(self) -> Picture:
         from pgmdsl.draw.analysis import graph_picture
@@ -55,8 +56,7 @@ class Graph(Answer):
 
     def to_network(self) -> Network:
         """The distribution that was analysed, on this graph. Of a class of DAGs it takes one."""
-        network: Network = self._origin.network_on(self.graph, self.result.get("is_class", False))
-        return network
+        return self._realise()
 
     def save(self, path: str | PathLike[str]) -> Sequence[Diagnostic]:
         """A picture, or the network in the format that the name gives. Returns what the file leaves out."""

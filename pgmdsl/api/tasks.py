@@ -1,7 +1,7 @@
 """The tasks of `pgm analyze` and `:analyze`: their options, running one, and saving what it gives."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +14,6 @@ from pgmdsl.api.task import Task
 from pgmdsl.diagnostics import Diagnostic, error, suggest
 from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS
-from pgmdsl.text.answers import render_answer
 from pgmdsl.text.summary import render_summary
 
 TASKS = {task.name: task for task in (*structure_tasks.TASKS,)}
@@ -63,10 +62,10 @@ def answer_of(outcome: Answer | Network) -> Answer | None:
     return outcome if isinstance(outcome, Answer) else getattr(outcome, "report", None)
 
 
-def as_text(outcome: Answer | Network, most_rows: int | None) -> Iterator[str]:
+def as_text(outcome: Answer | Network, most_rows: int | None) -> list[str]:
     if (answer := answer_of(outcome)) is not None:
-        return render_answer(answer.query, answer.content, most_rows)
-    return iter(render_summary(as_json(outcome)))
+        return answer.lines(most_rows)
+    return list(render_summary(as_json(outcome)))
 
 
 def as_json(outcome: Answer | Network) -> dict[str, Any]:
