@@ -20,6 +20,7 @@ from pgmdsl.temporal.planning import Aim, Budget, Unsuited, plan
 from pgmdsl.temporal.slices import times_of, variable_slices
 from pgmdsl.temporal.tiling import Tiler
 
+HIDDEN_NUMBER = "it depends on a Real or an Int that is not observed"
 _NONE = np.empty(0, np.int64)
 
 
@@ -63,6 +64,7 @@ class Interface(Engine):
         if aim is Aim.FILTER:
             _require_static_first(situation, targets)
             _require_no_normalisers(situation)
+        situation = finite(situation, targets)
 
         def attempt(more: list[Cpd]) -> Passes:
             if aim is Aim.FILTER:
@@ -78,6 +80,17 @@ class Interface(Engine):
             if not (more := context_specific(situation)):
                 raise
         return attempt(more)
+
+
+def finite(situation: Situation, targets: Ints) -> Situation:
+    """With a table for the likelihood of each observed number."""
+    if not situation.stand_ins:
+        return situation
+    from pgmdsl.query.likelihoods import likelihoods, needs_of, with_tables
+
+    if not (needs := needs_of(situation, targets)).is_finite:
+        raise Unsuited(HIDDEN_NUMBER)
+    return with_tables(needs.situation, likelihoods(needs, needs.live))
 
 
 def _require_static_first(situation: Situation, targets: Ints) -> None:

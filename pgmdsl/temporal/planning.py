@@ -20,6 +20,7 @@ from pgmdsl.temporal.sweeps import Stages
 from pgmdsl.temporal.walk import walk
 
 MOST_STATES = 2**22  # in one stage
+TOO_WIDE = f"a slice carries more than {MOST_STATES:,} joint states"
 _MOST_EDGES = 2**26  # in all kinds of stage
 _BYTES_PER_EDGE = 80  # while they are made
 _SMALL_MEMORY = 2**27  # is taken to be free
@@ -128,7 +129,7 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     sequences = connected(factors, kept, joins)
     found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, MOST_STATES)
     if found is None:
-        raise Unsuited(f"a slice carries more than {MOST_STATES:,} joint states, or the slices are too unlike")
+        raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
     memory = require_affordable(edge_counts(found), np.bincount(found.kind), budget)
     kinds, time = kinds_of(found, factors.cells), times[found.factor]
     for_maxima = np.flatnonzero(found.factor < 0)

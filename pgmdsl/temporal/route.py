@@ -1,6 +1,6 @@
 """When the interface algorithm answers a query, and whether it needs the ground network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, TypeVar
@@ -8,10 +8,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.diagnostics import Span, error
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
+from pgmdsl.model.types import is_unbounded
 from pgmdsl.query import answering
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
@@ -20,7 +24,7 @@ from pgmdsl.query.settings import Answered, Provenance, Settings
 from pgmdsl.query.situation import situate
 from pgmdsl.temporal.engine import Interface, Tiled
 from pgmdsl.temporal.planning import Budget, Unsuited
-from pgmdsl.temporal.slices import is_dynamic, is_time_invariant, longest_lag, window
+from pgmdsl.temporal.slices import is_dynamic, is_time_invariant, longest_lag, statements, window
 from pgmdsl.temporal.tiling import Tiler, window_length
 
 _T = TypeVar("_T")
@@ -52,11 +56,17 @@ def defers_grounding(instance: Instance) -> bool:
 
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
+    if query.kind == "stationary":
+        from pgmdsl.temporal import stationary
+
+        return stationary.answer(instance, query, settings)
     as_asked = query._replace(kind="P") if query.kind == "filter" else query
 
     def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Answered:
         if query.kind not in _KINDS:
             raise Unsuited(f"it does not take `{query.kind}` queries")
+        if any(is_unbounded(each.type) if isinstance(each, Attribute) else each.is_hybrid for each in query.targets):
+            raise Unsuited("it is about a Real or an Int")
         return Answered(answering.answer(grounding, evidence, as_asked, engine), Provenance(METHOD))
 
     return _attempt(instance, job, settings, query.kind == "filter", query.span)
@@ -64,6 +74,8 @@ def answer(instance: Instance, query: Query, settings: Settings) -> Answered | N
 
 def marginals(instance: Instance, settings: Settings) -> Marginals | None:
     def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Marginals:
+        if grounding.template.has_reals:
+            raise Unsuited("the posteriors of all variables include those of a Real or an Int")
         answering.require_values(grounding.world)
         network, situation = grounding.network, situate(grounding, evidence)
         with explained(situation, None):
@@ -83,6 +95,8 @@ def _attempt(instance: Instance, job: _Job[_T], settings: Settings, is_filtering
     try:
         if not is_dynamic(instance.template):
             raise Unsuited("the model has no `plate t: Time`")
+        if not is_named and _has_continuous_state(instance):
+            return None
         if regular := _as_regular(instance):
             tiled = Tiled(settings, budget, is_filtering, regular.tiler)
             with suppress(Unsuited):
@@ -97,9 +111,27 @@ def _attempt(instance: Instance, job: _Job[_T], settings: Settings, is_filtering
 
 
 def _is_worthwhile(instance: Instance) -> bool:
-    if instance.skeleton.timeline.length < _FEWEST_SLICES or not is_dynamic(instance.template):
+    if (
+        instance.skeleton.timeline.length < _FEWEST_SLICES
+        or not is_dynamic(instance.template)
+        or _has_continuous_state(instance)
+    ):
         return False
     return bool(_as_regular(instance)) or instance.grounding.network.named_count >= _FEWEST_VARIABLES
+
+
+def _has_continuous_state(instance: Instance) -> bool:
+    """Whether something reads a number that has no evidence at all. This shows without grounding."""
+    if not instance.template.has_reals or (stated := instance.stated) is None:
+        return False
+    conditions = [item.observation.subject for item in stated if isinstance(item, Statement)]
+    seen = {item.target.attribute for item in stated if isinstance(item, Values)} | _read_by(conditions)
+    read = _read_by(value for _, value in statements(instance.template))
+    return any(is_unbounded(attribute.type) for attribute in read - seen)
+
+
+def _read_by(values: Iterable[ex.Expr]) -> set[Attribute]:
+    return {part.attribute for value in values for part in value.walk() if isinstance(part, ex.Read)}
 
 
 def _as_regular(instance: Instance) -> _Regular | None:
@@ -110,7 +142,7 @@ def _as_regular(instance: Instance) -> _Regular | None:
 
 def _find_regular(instance: Instance) -> _Regular | None:
     template, skeleton = instance.template, instance.skeleton
-    if skeleton.timeline.length < FEWEST_TILED or template.components or template.imported.nodes:
+    if skeleton.timeline.length < FEWEST_TILED or template.components or template.imported.nodes or template.has_reals:
         return None
     if not (is_dynamic(template) and is_time_invariant(template)) or (stated := instance.stated) is None:
         return None

@@ -9,11 +9,13 @@ import numpy as np
 
 from pgmdsl.arrays import Ints
 from pgmdsl.ground.grounding import Grounding
+from pgmdsl.ground.variables import instances
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.bounds import bounds
 from pgmdsl.model.declarations import Attribute, Binder, Plate
 from pgmdsl.model.template import Template
 from pgmdsl.model.types import TIME
+from pgmdsl.relational.joins import plate_frame
 from pgmdsl.relational.skeleton import Skeleton, Timeline
 
 
@@ -125,6 +127,16 @@ def variable_slices(grounding: Grounding) -> Ints:
             if binder.type == TIME:
                 np.maximum(own, argument.positions, out=own, casting="unsafe")
     return slices
+
+
+def shifted(source: Grounding, target: Grounding, shift: int) -> Ints:
+    """Each named variable of the source, so many slices later, as a variable of the target, which must have it."""
+    found = [np.empty(0, np.int64)]
+    for attribute, block in target.blocks.items():
+        frame = plate_frame(attribute.plate, source.world)
+        arguments = [frame[each.slot] + shift * (each.type == TIME) for each in attribute.arguments]
+        found.append(block.first + instances(attribute, arguments, frame.size, target.world).astype(np.int64))
+    return np.concatenate(found)
 
 
 def window(skeleton: Skeleton, start: int, length: int) -> Skeleton:

@@ -8,7 +8,7 @@ from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Plate
 from pgmdsl.model.template import Template
-from pgmdsl.model.types import BOOL, TIME
+from pgmdsl.model.types import BOOL, TIME, element_type, shape_of, width_of
 from pgmdsl.query.settings import Answered
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.temporal.slices import times_of
@@ -39,7 +39,9 @@ def after_context(template: Template, first_new_time: int) -> Template:
         span = value.span
         for time in times_of(plate):
             is_early = ex.Apply(BOOL, span, (ex.variable(time, span), ex.constant(first_new_time, TIME, span)), "<")
-            value = ex.Cases(value.type, span, (is_early, ex.constant(neutral, value.type, span), value))
+            number = ex.constant(neutral, element_type(value.type), span)
+            rest = ex.Vector(value.type, span, (number,) * width_of(value.type)) if shape_of(value.type) else number
+            value = ex.Cases(value.type, span, (is_early, rest, value))
         return value
 
     cpds = (cpd._replace(value=idle(cpd.attribute.plate, cpd.value, 0)) for cpd in template.cpds)

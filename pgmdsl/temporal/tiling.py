@@ -13,14 +13,11 @@ import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.ground.grounding import Grounding
-from pgmdsl.ground.variables import instances
 from pgmdsl.infer.relevance import scopes_of
-from pgmdsl.model.types import TIME
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
-from pgmdsl.relational.joins import plate_frame
 from pgmdsl.temporal.passes import Passes, Trellis, segment_length
 from pgmdsl.temporal.planning import Aim, Budget, Course, Unsuited, plan, require_affordable
-from pgmdsl.temporal.slices import variable_slices
+from pgmdsl.temporal.slices import shifted, variable_slices
 from pgmdsl.temporal.sweeps import Stages
 
 
@@ -55,18 +52,9 @@ class Tiler:
         self._slices = variable_slices(window)
         self._length = window.world.skeleton.timeline.length
         self._extra = whole.world.skeleton.timeline.length - self._length
-        self._ids = self._shifted(whole, 0)
-        self._steps = self._shifted(whole, 1) - self._ids
-        self._next = np.append(self._shifted(window, 1), np.full(len(window.network.sizes) - len(self._ids), -1))
-
-    def _shifted(self, target: Grounding, shift: int) -> Ints:
-        """Each named variable of the window, so many slices later, as a variable of the target."""
-        found = [np.empty(0, np.int64)]
-        for attribute, block in target.blocks.items():
-            frame = plate_frame(attribute.plate, self._window.world)
-            arguments = [frame[each.slot] + shift * (each.type == TIME) for each in attribute.arguments]
-            found.append(block.first + instances(attribute, arguments, frame.size, target.world).astype(np.int64))
-        return np.concatenate(found)
+        self._ids = shifted(window, whole, 0)
+        self._steps = shifted(window, whole, 1) - self._ids
+        self._next = np.append(shifted(window, window, 1), np.full(len(window.network.sizes) - len(self._ids), -1))
 
     def passes(self, states: Ints, sinks: Ints, aim: Aim, budget: Budget) -> Passes:
         """`states` and `sinks` are for the variables of all slices; a sink is -1 unless its variable is asked for."""
