@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.routes import all_marginals, answered
+from pgmdsl.api.routes import all_marginals, answered, is_grounding_deferred
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
 from pgmdsl.check.scope import Scope
 from pgmdsl.data.dataset import Dataset, Statement
 from pgmdsl.diagnostics import Diagnostic, Source, error, suggest
-from pgmdsl.ground.evidence import Evidence, without_evidence_on
+from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer import exact
 from pgmdsl.model.imported import TableNetwork
@@ -162,21 +162,29 @@ class Network:
             lambda: as_values(self.dataset.skeleton, attributes, keyword, stated),
             lambda: with_assignments(self.grounding, self.evidence, attributes, keyword, stated),
         )
+        return self._holding(instance)
+
+    def _holding(self, instance: Instance) -> Network:
+        """With more evidence, whose errors come now even if grounding has been put off."""
+        if not instance.is_ground and not is_grounding_deferred(instance):
+            _ = instance.evidence
         return replace(self, instance=instance)
 
     def amended(self, statement: tree.Statement) -> Network:
         """This network after a statement of evidence or a `retract`."""
         if isinstance(statement, tree.Retract):
-            return self.with_only(without_evidence_on(self.evidence, self.retracted_by(statement)))
+            return replace(self, instance=self.instance.retracting(self.retraction(statement)))
         assert isinstance(statement, tree.Evidence)
-        with checking_more(self.model.program.names, self.dataset.skeleton) as names:
-            observation = check_evidence(statement, Scope(names, names_objects=True))
-        return replace(self, instance=self.instance.stating(lambda: [Statement(observation)]))
+        stated = self.checked_evidence(statement)
+        return self._holding(self.instance.stating(lambda: [stated]))
 
-    def retracted_by(self, statement: tree.Retract) -> Ints:
+    def checked_evidence(self, statement: tree.Evidence) -> Statement:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
-            targets = check_retraction(statement, names)
-        return named_variables(self.grounding, targets)
+            return Statement(check_evidence(statement, Scope(names, names_objects=True)))
+
+    def retraction(self, statement: tree.Retract) -> Query:
+        with checking_more(self.model.program.names, self.dataset.skeleton) as names:
+            return check_retraction(statement, names)
 
     def variables(self, names: str | Sequence[str]) -> Ints:
         """The ids of the variables that these name: `"Grade(ann, cs170)"`, or `"Grade"` for all of its instances."""

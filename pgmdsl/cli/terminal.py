@@ -33,7 +33,7 @@ def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, m
         status.start()
 
     shell = Shell(emit, _MOST_ROWS if is_interactive else None)
-    shell.session.memory = memory
+    shell.session.options["memory"] = memory
 
     def open_files() -> Iterator[Output]:
         shell.session.open(files, settings, steps)

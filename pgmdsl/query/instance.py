@@ -6,10 +6,12 @@ from functools import cache, partial
 from typing import Any, TypeAlias, TypeVar
 
 from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
+from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence, without_evidence_on
 from pgmdsl.ground.grounding import Grounding, ground
-from pgmdsl.model.template import Template
+from pgmdsl.model.template import Query, Template
+from pgmdsl.query.mentions import retracted
 from pgmdsl.query.normalisers import require_normalisers
+from pgmdsl.query.subjects import named_variables
 from pgmdsl.relational.skeleton import Skeleton
 
 _T = TypeVar("_T")
@@ -38,7 +40,7 @@ class Instance:
 
     @property
     def stated(self) -> Stated | None:
-        """All the evidence, in order. None after a retraction, when only `evidence` has it."""
+        """All the evidence, in order. None after `with_only`, when only `evidence` has it."""
         return None if self._stated is None else [item for items in self._stated for item in items()]
 
     @property
@@ -74,6 +76,16 @@ class Instance:
             return replace(self, _stated=stated)
         applied = applied or partial(with_evidence, self.grounding, self.evidence, items())
         return replace(self, _stated=stated, _evidence=applied())
+
+    def retracting(self, query: Query) -> "Instance":
+        """Without the values, likelihoods and interventions on the variables that the query names."""
+        left = cache(lambda: retracted(self.stated or (), query, self.skeleton))
+        stated = None if self._stated is None else (left,)
+        if not self.is_ground:
+            left()
+            return replace(self, _stated=stated)
+        evidence = without_evidence_on(self.evidence, named_variables(self.grounding, query))
+        return replace(self, _stated=stated, _evidence=evidence)
 
     def with_only(self, evidence: Evidence) -> "Instance":
         return replace(self, _stated=None, _evidence=evidence)

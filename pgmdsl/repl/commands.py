@@ -84,8 +84,11 @@ class Commands:
             yield Output("note", f"loaded, but not ready for queries:\n{failure}")
             return
         yield from (Output("note", str(warning)) for warning in network.warnings)
-        variables, observed = network.grounding.network.named_count, int((network.evidence.states >= 0).sum())
         attributes = listing((attribute.signature for attribute in model.program.template.attributes), 6)
+        if not network.instance.is_ground:
+            yield Output("note", f"not ground, as the template can answer queries: {attributes}")
+            return
+        variables, observed = network.grounding.network.named_count, int((network.evidence.states >= 0).sum())
         yield Output("note", f"{counted(variables, 'variable')}, {observed:,} observed: {attributes}")
 
     def answers(self, _: str) -> Iterator[Output]:
@@ -105,6 +108,8 @@ class Commands:
         if name in model.program.names.attributes:
             yield _lines(describing.template_parents(name, model))
             network = self.session.network
+            if not network.instance.is_ground and argument.strip("`") == name:
+                return
             variables = network.variables(argument)
             if len(variables) != 1:
                 yield Output(
@@ -138,7 +143,7 @@ class Commands:
         if "=" in argument:
             self.session.declare([f"set {argument}"])
         elif name == "memory":
-            self.session.memory = parse_bytes(value)
+            self.session.options["memory"] = parse_bytes(value)
         elif name == "rows":
             self.most_rows = _count(value.strip(), ":set rows 100")
         else:
@@ -153,8 +158,7 @@ class Commands:
 
     def explain(self, argument: str) -> Iterator[Output]:
         network = self.session.network
-        plan = network.explain(parse_query(Source(INPUT, as_query(argument))), memory=self.session.memory)
-        yield _lines(describing.describe_plan(plan, network))
+        yield _lines(describing.describe_route(parse_query(Source(INPUT, as_query(argument))), network, self.session))
 
     def draw(self, argument: str) -> Iterator[Output]:
         file = _PICTURE_FILE.search(argument)

@@ -16,6 +16,8 @@ from pgmdsl.model.dependencies import dependencies
 from pgmdsl.network.factors import cpds_of
 from pgmdsl.network.graph import real_parents
 from pgmdsl.query.ground_table import ground_table
+from pgmdsl.query.settings import Settings
+from pgmdsl.repl.ledgers import GroundLedger, describe_stated
 from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.sizes import format_bytes
 from pgmdsl.syntax import tree
@@ -86,12 +88,16 @@ def describe_evidence(session: Session) -> Iterator[str]:
     amendments = session.state.amendments
     for number, amendment in enumerate(amendments, 1):
         yield f"{number:3}  {' '.join(amendment.statement.span.text.split())}"
-    stated = list(islice(_from_the_model(session), _MOST_FINDINGS + 1))
+    network = session.network
+    is_ground = isinstance(session.state.ledger, GroundLedger)
+    found = _from_the_model(session) if is_ground else describe_stated(network, amendments)
+    stated = list(islice(found, _MOST_FINDINGS + 1))
     if stated:
         yield "from files, tables and skeletons:"
         yield from (f"     {line}" for line in stated[:_MOST_FINDINGS])
         if len(stated) > _MOST_FINDINGS:
-            yield f"     ... {counted(int((session.network.evidence.states >= 0).sum()), 'variable')} observed in all"
+            known = network.evidence.states >= 0 if is_ground else None
+            yield "     ..." + ("" if known is None else f" {counted(int(known.sum()), 'variable')} observed in all")
     elif not amendments:
         yield "there is no evidence"
 
@@ -107,6 +113,25 @@ def _from_the_model(session: Session) -> Iterator[str]:
     typed_spans = {each.statement.span for each in typed}
     spans = (each.span for each in evidence.weightings if len(evidence.groups[each.group].scopes))
     yield from (" ".join(span.text.split()) for span in dict.fromkeys(spans) if span not in typed_spans)
+
+
+def describe_route(query: tree.Query, network: Network, session: Session) -> Iterator[str]:
+    """Counting comes first if nothing has been ground, and else if the junction tree does not fit."""
+    settings = Settings(**session.options)
+
+    def counting() -> list[tuple[str, str]] | None:
+        if not network.instance.template.classes or settings.method not in ("auto", "exact", "lifted"):
+            return None
+        from pgmdsl.lifted import route
+
+        return route.explain(network.instance, network.checked(query), settings)
+
+    rows = counting() if settings.method == "lifted" or not network.instance.is_ground else None
+    if not rows:
+        plan = network.explain(query, memory=session.memory)
+        if plan.fits or not (rows := counting()):
+            return describe_plan(plan, network)
+    return table(list(zip(*rows)), "<<")
 
 
 def describe_plan(plan: exact.Explanation, network: Network) -> Iterator[str]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +15,10 @@ from pgmdsl.arrays import Ints
 from pgmdsl.check.sources import Parsed
 from pgmdsl.diagnostics import PgmError, Source, error
 from pgmdsl.files import is_data
-from pgmdsl.ground.evidence import no_evidence, variables_with_evidence, without_evidence_on
 from pgmdsl.infer import exact
 from pgmdsl.query.results import Result
-from pgmdsl.syntax import spelling, tree
+from pgmdsl.repl.ledgers import Amendment, GroundLedger, Ledger, TemplateLedger
+from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_program, parse_statement
 
 INPUT = "<input>"
@@ -27,14 +27,6 @@ _QUICK_SECONDS = 0.25  # a query this quick is asked again under the earlier evi
 _MOST_REPLACED = 1000
 _MOST_UNDONE = 100
 _MOST_ANSWERS_KEPT = 32
-
-
-class Amendment(NamedTuple):
-    """Evidence or a retraction that was typed, and once it is applied, the variables that it fixes or frees."""
-
-    statement: tree.Evidence | tree.Retract
-    variables: Ints = np.empty(0, np.int64)
-    has_condition: bool = False
 
 
 @dataclass
@@ -46,6 +38,7 @@ class State:
     parsed: Parsed
     model: Model
     networks: tuple[Network, Network] | None = None  # before and after the amendments; ground when first needed
+    ledger: Ledger = field(default_factory=GroundLedger)  # how the amendments' variables are numbered
 
 
 @dataclass
@@ -60,11 +53,15 @@ class Session:
     def __init__(self) -> None:
         self.state = State((), (), None, (), {}, load_sources([]))
         self.queries: dict[str, None] = {}
-        self.memory: int | None = None
+        self.options: dict[str, Any] = {}  # for `Network.query`: method, memory, time and seed
         self._undoable: list[tuple[str, State]] = []
         self._memo = exact.Memo()
         self._now: _Asked | None = None
         self._before: _Asked | None = None  # as it was before the evidence last moved
+
+    @property
+    def memory(self) -> int | None:
+        return self.options.get("memory")
 
     def _commit(self, what: str, state: State) -> None:
         self._undoable = [*self._undoable[-_MOST_UNDONE:], (what, self.state)]
@@ -137,8 +134,9 @@ class Session:
     def amend(self, statement: tree.Evidence | tree.Retract) -> None:
         """New evidence on a variable takes the place of the old. The network is not ground again."""
         base, network = _ground(self.state)
-        new = _applied(statement, network)
-        had_evidence = np.isin(new.variables, variables_with_evidence(network.evidence))
+        ledger = self.state.ledger
+        new = ledger.applied(statement, network)
+        had_evidence = np.isin(new.variables, ledger.with_evidence(network))
         if isinstance(statement, tree.Retract) and not had_evidence.any():
             raise error(
                 statement.span, "there is no evidence on this", "`:evidence` lists it; a condition goes by its number"
@@ -147,11 +145,11 @@ class Session:
         if isinstance(statement, tree.Retract) or 0 < had_evidence.sum() <= _MOST_REPLACED:
             freed = new.variables[had_evidence]
             amendments = tuple(each for each in amendments if not _is_undone(each, freed))
-            stated = [variables_with_evidence(base.evidence), *(each.variables for each in amendments)]
+            retraction = statement if isinstance(statement, tree.Retract) else _retraction(ledger.names(freed, network))
+            stated = [ledger.with_evidence(base), *(each.variables for each in amendments)]
             if np.isin(freed, np.concatenate(stated)).any():
-                retraction = statement if isinstance(statement, tree.Retract) else _retraction(freed, network)
                 amendments += (Amendment(retraction, freed),)
-            network = network.with_only(without_evidence_on(network.evidence, freed))
+            network = network.amended(retraction)
         if isinstance(statement, tree.Evidence):
             amendments, network = (*amendments, new), network.amended(statement)
         self._commit(statement.span.text, replace(self.state, amendments=amendments, networks=(base, network)))
@@ -171,7 +169,7 @@ class Session:
     def ask(self, query: str | tree.Query) -> tuple[Answer, Result | None]:
         """The answer, and what it was before the evidence last moved, if that is at hand."""
         network, start = self.network, time.perf_counter()
-        answer = network.query(query, memory=self.memory, memo=self._memo)
+        answer = network.query(query, memo=self._memo, **self.options)
         is_quick, text = time.perf_counter() - start < _QUICK_SECONDS, answer.query
         self._now = self._now if self._now and self._now.network is network else _Asked(network)
         self._now.answers = dict([*self._now.answers.items(), (text, answer.content)][-_MOST_ANSWERS_KEPT:])
@@ -180,37 +178,31 @@ class Session:
             return answer, None
         if text not in self._before.answers and is_quick and not text.startswith("map"):
             try:
-                self._before.answers[text] = self._before.network.query(
-                    query, memory=self.memory, memo=self._memo
-                ).content
+                self._before.answers[text] = self._before.network.query(query, memo=self._memo, **self.options).content
             except PgmError:
                 return answer, None
         return answer, self._before.answers.get(text)
 
 
 def _ground(state: State) -> tuple[Network, Network]:
-    return state.networks or _amend(state, state.model.ground(*filter(is_data, state.files), steps=state.steps))
+    if state.networks:
+        return state.networks
+    base = state.model.ground(*filter(is_data, state.files), steps=state.steps)
+    state.ledger = GroundLedger() if base.instance.is_ground else TemplateLedger()
+    return _amend(state, base)
 
 
 def _amend(state: State, base: Network) -> tuple[Network, Network]:
     network, amendments = base, []
     for number, amendment in enumerate(state.amendments, 1):
         try:
-            amendments.append(_applied(amendment.statement, network))
+            amendments.append(state.ledger.applied(amendment.statement, network))
             network = network.amended(amendment.statement)
         except PgmError as failure:
             hint = f"this was typed earlier, and no longer fits: `:retract {number}` takes it back"
             raise PgmError(*(each._replace(hint=hint) for each in failure.diagnostics)) from None
     state.amendments, state.networks = tuple(amendments), (base, network)
     return state.networks
-
-
-def _applied(statement: tree.Evidence | tree.Retract, network: Network) -> Amendment:
-    if isinstance(statement, tree.Retract):
-        return Amendment(statement, network.retracted_by(statement))
-    alone = network.with_only(no_evidence(network.grounding.network)).amended(statement).evidence
-    has_condition = not all(weighting.is_likelihood for weighting in alone.weightings)
-    return Amendment(statement, variables_with_evidence(alone), has_condition)
 
 
 def _is_undone(amendment: Amendment, freed: Ints) -> bool:
@@ -220,8 +212,7 @@ def _is_undone(amendment: Amendment, freed: Ints) -> bool:
     )
 
 
-def _retraction(variables: Ints, network: Network) -> tree.Retract:
-    names = [network.grounding.network.name_of(variable, spelling.quoted) for variable in variables.tolist()]
+def _retraction(names: Sequence[str]) -> tree.Retract:
     statement = parse_statement(Source(INPUT, f"retract {', '.join(names)}"))
     assert isinstance(statement, tree.Retract)
     return statement
