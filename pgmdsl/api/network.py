@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.routes import all_marginals, answered, is_grounding_deferred
+from pgmdsl.api.routes import all_marginals, answered, answered_together, is_grounding_deferred
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
@@ -88,6 +88,22 @@ class Network:
         known = self.checked(query)
         with _spread(settings_of(method, memory, time, seed, memo), scheduler) as settings:
             return Answer(known.span.text, *answered(self.instance, known, settings))
+
+    def query_all(
+        self,
+        queries: Sequence[str | tree.Query],
+        *,
+        method: str = "auto",
+        memory: int | str | None = None,
+        time: float | None = None,
+        seed: int = 0,
+        scheduler: Any = None,
+    ) -> list[Answer]:
+        """Several queries, which share work where they can."""
+        known = [self.checked(query) for query in queries]
+        with _spread(settings_of(method, memory, time, seed), scheduler) as settings:
+            found = answered_together(self.instance, known, settings)
+        return [Answer(query.span.text, *each) for query, each in zip(known, found)]
 
     def cases(self, table: Any) -> CaseSet:
         """Independent cases of this network: a path or a frame, with a row for each and a column for each variable."""
@@ -272,7 +288,11 @@ def _bytes(memory: int | str | None) -> int | None:
 
 
 def settings_of(
-    method: str, memory: int | str | None, time: float | None, seed: int, memo: exact.Memo | None = None
+    method: str = "auto",
+    memory: int | str | None = None,
+    time: float | None = None,
+    seed: int = 0,
+    memo: exact.Memo | None = None,
 ) -> Settings:
     if method not in METHODS:
         hint = suggest(method, METHODS, f"the methods are {', '.join(METHODS)}")

@@ -1,22 +1,27 @@
 """Which way a query is answered: from the template where that is possible and sooner, else on the ground network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import error
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
+from pgmdsl.network.network import Network
 from pgmdsl.query.answering import answer, require_values
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
+from pgmdsl.query.results import Posteriors
 from pgmdsl.query.settings import GROUND_METHODS, Answered, Settings
 from pgmdsl.query.situation import situate
 
 _T = TypeVar("_T")
+_SHARED_VARIABLES = 50_000
 
 
 def is_grounding_deferred(instance: Instance) -> bool:
@@ -66,16 +71,55 @@ def all_marginals(instance: Instance, settings: Settings) -> Marginals:
     return _lifted_or_ground(instance, settings, lifted, partial(_ground_marginals, instance))
 
 
+def answered_together(instance: Instance, queries: Sequence[Query], settings: Settings) -> list[Answered]:
+    """On a large network, the queries that ask for whole attributes share one run of the engine."""
+    shared = [query for query in queries if _is_for_an_attribute(query)]
+    is_plain = instance.is_ground and not instance.skeleton.timeline.length and settings.method in GROUND_METHODS
+    found: dict[int, Answered] = {}
+    if len(shared) > 1 and is_plain and _is_large_and_finite(instance.grounding.network):
+
+        def lifted() -> list[Answered] | None:
+            from pgmdsl.lifted import route
+
+            answers = [each for query in shared if (each := route.answer(instance, query, settings))]
+            return answers if len(answers) == len(shared) else None
+
+        answers = _lifted_or_ground(instance, settings, lifted, partial(_ground_attributes, instance, shared))
+        found = dict(zip(map(id, shared), answers))
+    return [found.get(id(query)) or answered(instance, query, settings) for query in queries]
+
+
+def _is_for_an_attribute(query: Query) -> bool:
+    return query.kind == "P" and isinstance(query.targets[0], Attribute) and not query.conditions
+
+
+def _is_large_and_finite(network: Network) -> bool:
+    return network.named_count > _SHARED_VARIABLES and not any(block.is_real for block in network.blocks)
+
+
+def _ground_attributes(instance: Instance, queries: Sequence[Query], engine: Engine) -> list[Answered]:
+    asked = [target for query in queries for target in query.targets if isinstance(target, Attribute)]
+    blocks = {attribute: block for attribute, block in instance.grounding.blocks.items() if attribute in asked}
+    found = _posteriors(instance, np.concatenate([block.variables for block in blocks.values()]), engine)
+    ends = np.cumsum([block.size * len(block.states) for block in blocks.values()])
+    tables = dict(zip(blocks, map(Posteriors.of, blocks.values(), np.split(found, ends[:-1]))))
+    return [Answered(tables[attribute], engine.provenance) for attribute in asked]
+
+
+def _posteriors(instance: Instance, variables: Ints, engine: Engine) -> Floats:
+    require_values(instance.grounding.world)
+    situation = situate(instance.grounding, instance.evidence)
+    with explained(situation, None):
+        return engine.marginals(situation, variables)
+
+
 def _ground_answer(instance: Instance, query: Query, engine: Engine) -> Answered:
     return Answered(answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
 
 
 def _ground_marginals(instance: Instance, engine: Engine) -> Marginals:
-    require_values(instance.grounding.world)
-    situation = situate(instance.grounding, instance.evidence)
-    with explained(situation, None):
-        found = engine.marginals(situation, np.arange(situation.network.named_count))
-    marginals = Marginals(situation.network, found)
+    network = instance.grounding.network
+    marginals = Marginals(network, _posteriors(instance, np.arange(network.named_count), engine))
     marginals.provenance = engine.provenance
     return marginals
 

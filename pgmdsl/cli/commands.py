@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl import api, progress
+from pgmdsl.api.network import settings_of
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error, printable
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS
@@ -53,7 +54,10 @@ def query(options: Namespace) -> None:
                 None, "there is no query to answer", 'add one, as in `-q "P(X)"`, or a `query` line to the file'
             )
         subject = _asked_of(model, data, options)
-        answers = [subject.query(each, **asking) for each in queries]
+        if isinstance(subject, api.Network):
+            answers = subject.query_all(queries, **asking)
+        else:
+            answers = [subject.query(each, **asking) for each in queries]
         if output:
             from pgmdsl.cli.output import write_answers
 
@@ -104,8 +108,7 @@ def sample(options: Namespace) -> None:
 def repl(options: Namespace) -> int:
     from pgmdsl.cli.terminal import run_repl
 
-    memory = None if options.memory is None else parse_bytes(options.memory)
-    return run_repl(options.files, options.settings, options.steps, memory)
+    return run_repl(options.files, options.settings, options.steps, _asking(options))
 
 
 def _output_path(options: Namespace) -> Path | None:
@@ -165,7 +168,9 @@ def _asked_of(model: api.Model, data: list[Path], options: Namespace) -> "api.Ne
 
 def _asking(options: Namespace) -> dict[str, Any]:
     memory = None if options.memory is None else parse_bytes(options.memory)
-    return {"memory": memory, **{name: vars(options)[name] for name in ("method", "time", "seed", "scheduler")}}
+    settings_of(options.method, memory, options.time, options.seed)  # so that a slip is reported before data is read
+    names = ("method", "time", "seed", "scheduler")
+    return {"memory": memory, **{name: value for name, value in vars(options).items() if name in names}}
 
 
 def _warn(warnings: Iterable[Diagnostic]) -> None:

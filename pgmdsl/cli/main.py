@@ -38,15 +38,24 @@ def _parser(command: str) -> ArgumentParser:
     add("compile", "-o", "--output", metavar="FILE", help="write the network: .bif, .xmlbif, .net, .xdsl, .uai or .pgm")
     add("query", "-q", "--query", dest="queries", action="append", default=[], metavar="QUERY", help='as "P(X | Y)"')
     add("query", "-o", "--output", metavar="TABLE", help="write the answers to a .csv, .tsv or .parquet file")
-    add("query score", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...: see the manual")
-    add("query score", "--time", type=float, metavar="SECONDS", help="a budget for each query")
+    add(
+        "query score repl", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...: see the manual"
+    )
+    add("query score repl", "--time", type=float, metavar="SECONDS", help="a budget for each query")
     add("score", "--target", required=True, metavar="ATTRIBUTE", help="what to hide and predict, written as in P(...)")
     add("score", "--labels", metavar="TABLE", help="its true values (default: those in the data)")
     add("query score", "--cases", metavar="PATH", help="a table with a row for each case, or a folder of worlds")
     add("query score", "--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
     add("sample", "-n", "--count", type=int, default=1, metavar="N", help="how many samples (default: 1)")
     add("sample", "-o", "--output", metavar="PATH", help="a table with a row for each sample, or a folder of tables")
-    add("sample query score", "--seed", type=int, default=0, metavar="N", help="for whatever is random (default: 0)")
+    add(
+        "sample query score repl",
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for whatever is random (default: 0)",
+    )
     add("draw", "--view", help=f"{', '.join(VIEWS)} (default: plates)")
     add("draw", "--around", action="append", default=[], metavar="VARIABLE", help="draw only its neighbourhood")
     add("draw", "--radius", type=int, default=1, metavar="N", help="how many edges the neighbourhood reaches")

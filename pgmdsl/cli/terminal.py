@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import Any
 
 from pgmdsl.cli.status import Status
 from pgmdsl.files import cache_folder
@@ -23,7 +24,7 @@ _STYLES = {
 }
 
 
-def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, memory: int | None) -> int:
+def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, asking: dict[str, Any]) -> int:
     is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
     status, show = Status(), _styled_printer() if is_interactive else _print_plainly
 
@@ -33,7 +34,7 @@ def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, m
         status.start()
 
     shell = Shell(emit, _MOST_ROWS if is_interactive else None)
-    shell.session.options["memory"] = memory
+    shell.session.options = asking
 
     def open_files() -> Iterator[Output]:
         shell.session.open(files, settings, steps)

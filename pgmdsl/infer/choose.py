@@ -14,7 +14,7 @@ from pgmdsl.infer.errors import NotConverged, PlanTooLarge
 from pgmdsl.infer.plan import memory_limit
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.provenance import Provenance, merged
-from pgmdsl.network.factors import Factors
+from pgmdsl.network.factors import Factors, append, numbering
 
 if TYPE_CHECKING:
     from pgmdsl.infer.approximate.parts import Parts
@@ -25,6 +25,7 @@ _TREE = Provenance("junction tree")
 _BYTES_PER_SECOND = 1.25e8  # A plan that counts so many bytes is swept in about a second: see `tree.cost_of`.
 _LEAST_TIMED_BYTES = 1 << 26
 _MANY_FACTORS = 1_000  # With fewer, the junction tree is tried before a minimum cut.
+_MOST_JOINT = 1_024  # states of the targets of `map`, for their joint posterior to be approximated
 _SENSIBLE_SECONDS = 150.0  # for `auto` to spend on an exact answer
 
 
@@ -101,12 +102,22 @@ class Chooser:
                 found = self._exactly(lambda: exact.most_probable(factors, states, targets, self.tree_memory))
                 if not isinstance(found, PlanTooLarge):
                     return found
+            if 0 < len(targets) <= _MOST_JOINT and math.prod(factors.sizes[targets].tolist()) <= _MOST_JOINT:
+                return self._peak_of_joint(factors, states, targets)
             from pgmdsl.infer.large_map import most_probable
 
             deadline = None if self.time_limit is None else self.deadline
             best = most_probable(factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed)
         self.record(Provenance(best.method, best.is_optimal, best.diagnostics))
         return best.states
+
+    def _peak_of_joint(self, factors: Factors, states: Ints, targets: Ints) -> Ints:
+        """So that the other variables are summed out, which maximising them all would not do."""
+        sizes, joint = factors.sizes[targets].tolist(), len(states)
+        group = numbering(targets.tolist(), joint, math.prod(sizes))
+        factors = append(factors, np.array([math.prod(sizes)], np.int32), [group])
+        chances = self.marginals(factors, np.append(states, np.int32(-1)), np.array([joint]))
+        return np.array(np.unravel_index(chances.argmax(), sizes))
 
     def _exactly(self, job: Callable[[], _T]) -> _T | PlanTooLarge:
         """The job's result, or why it is to be approximated."""

@@ -95,7 +95,8 @@ def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Probl
         is_aside = relevance.cut_off(factors, kept, states, is_target)
         if np.count_nonzero(is_aside):
             relevance.drop_positive(factors, kept, states, is_aside)
-            relevance.drop_barren(factors, kept, is_needed | (states >= 0))
+            if (states[relevance.scopes_of(factors, np.flatnonzero(is_aside))[0]] < 0).any():
+                relevance.drop_barren(factors, kept, is_needed | (states >= 0))
 
     count, places = len(kept), len(factors.scope)
     views = Views(_ints(count + 1), _ints(places), _ints(places), _ints(count))

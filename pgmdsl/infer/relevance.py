@@ -22,7 +22,7 @@ def job_steps(factors: Factors) -> int:
 
 def drop_barren(factors: Factors, kept: Mask, is_needed: Mask) -> Ints:
     """Drop each CPD and FUNCTION whose child is neither needed nor used. Returns them, children before parents."""
-    uses, owner = np.zeros(len(is_needed), np.int64), np.zeros(len(is_needed), np.int64)
+    uses, owner = np.zeros(len(is_needed), np.int32), np.zeros(len(is_needed), np.int32)
     dropped = np.empty(len(kept), np.int64)
     return dropped[: _peel.sized(job_steps(factors))(factors, kept, is_needed, uses, owner, dropped)]
 
@@ -80,8 +80,8 @@ def narrowed(factors: Factors, chosen: Ints, is_used: Mask) -> tuple[Factors, In
 
 
 def _components(factors: Factors, kept: Mask, states: Ints, is_target: Mask) -> tuple[Mask, Ints]:
-    component, is_aside = np.empty(len(kept), np.int64), np.zeros(len(kept), np.bool_)
-    leader = np.arange(len(states))
+    component, is_aside = np.empty(len(kept), np.int32), np.zeros(len(kept), np.bool_)
+    leader = np.arange(len(states), dtype=np.int32)
     _connect.sized(job_steps(factors))(factors, kept, states, leader, is_target.copy(), component, is_aside)
     return is_aside, leader
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
+from pgmdsl.api.network import settings_of
 from pgmdsl.check.queries import QUERY_KINDS
 from pgmdsl.diagnostics import PgmError, Source, counted, error, listing, suggest
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS, VIEWS
@@ -47,6 +48,13 @@ def _count(argument: str, usage: str) -> int:
     if not argument.isdecimal() or not int(argument):
         raise error(None, f"`{argument}` is not a count", f"write `{usage}`")
     return int(argument)
+
+
+def _setting(name: str, text: str) -> str | float:
+    try:
+        return text if name == "method" else int(text) if name == "seed" else float(text)
+    except ValueError:
+        raise error(None, f"`{text}` is not a {name}", f"write `:set {name} 10`") from None
 
 
 @dataclass
@@ -144,11 +152,17 @@ class Commands:
             self.session.declare([f"set {argument}"])
         elif name == "memory":
             self.session.options["memory"] = parse_bytes(value)
+        elif name in ("method", "time", "seed"):
+            options = {**self.session.options, name: _setting(name, value.strip())}
+            settings_of(**options)
+            self.session.options = options
         elif name == "rows":
             self.most_rows = _count(value.strip(), ":set rows 100")
         else:
             raise error(
-                None, "there is nothing here to set", "write `:set w = 1.5`, `:set memory 4GB` or `:set rows 100`"
+                None,
+                "there is nothing here to set",
+                "write `:set w = 1.5`, `:set method gibbs`, `:set time 30`, `:set memory 4GB` or `:set rows 100`",
             )
         yield from ()
 
@@ -224,7 +238,9 @@ COMMANDS = {
         Commands.retract, "[X | N]", "withdraw evidence by variable or number; alone, all that was typed"
     ),
     "undo": Command(Commands.undo, "", "take back the last change"),
-    "set": Command(Commands.set, "NAME = VALUE", "change a const or param; also `memory 4GB` and `rows 100`"),
+    "set": Command(
+        Commands.set, "NAME = VALUE", "change a const or param; also `method`, `time`, `seed`, `memory`, `rows`"
+    ),
     "steps": Command(Commands.steps, "N", "make N time slices"),
     "explain": Command(Commands.explain, "QUERY", "its method, width and memory, without running it"),
     "draw": Command(Commands.draw, "[VIEW] [X, ...] [FILE]", f"draw {', '.join(VIEWS)}"),
