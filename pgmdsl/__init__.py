@@ -3,10 +3,23 @@
 from typing import Any
 
 from pgmdsl.api import Answer, Model, Network, from_pgmpy, from_pyagrum, load, loads
+from pgmdsl.api.analyzing import analyze, closure
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.query.marginals import Marginals
 
-__all__ = ["Answer", "Marginals", "Model", "Network", "PgmError", "from_pgmpy", "from_pyagrum", "load", "loads"]
+__all__ = [
+    "Answer",
+    "Marginals",
+    "Model",
+    "Network",
+    "PgmError",
+    "analyze",
+    "closure",
+    "from_pgmpy",
+    "from_pyagrum",
+    "load",
+    "loads",
+]
 
 
 def load_ipython_extension(shell: Any) -> None:

@@ -38,6 +38,7 @@ _lock = threading.Lock()
 _unregistered: list[Callable[..., Any]] = []
 _helper_modules: set[str] = set()
 _interpreted_seconds = 0.0
+_loading_seconds = 0.0
 _is_loaded = False
 
 
@@ -93,6 +94,11 @@ def is_compiled(steps: float) -> bool:
     return _is_loaded or _interpreted_seconds + steps * _STEP_SECONDS > _LOAD_SECONDS
 
 
+def clock() -> float:
+    """Seconds for deadlines. It stands still while kernels compile or load, so a first run answers as later ones do."""
+    return time.monotonic() - _loading_seconds
+
+
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)
@@ -126,7 +132,11 @@ def _on_threads(jobs: Sequence[Callable[[], R]], stop: Ints) -> list[R]:
 
 def _uninterrupted(function: Callable[..., R], *arguments: Any) -> R:
     """Hold Ctrl-C back until the call returns. Inside numba it is lost, or leaves the compiler broken."""
-    return _on_threads([partial(function, *arguments)], np.zeros(1, np.int64))[0]
+    global _loading_seconds
+    start = clock()
+    result = _on_threads([partial(function, *arguments)], np.zeros(1, np.int64))[0]
+    _loading_seconds = time.monotonic() - start
+    return result
 
 
 def _register_helpers() -> None:

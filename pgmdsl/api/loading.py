@@ -18,6 +18,7 @@ from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import TableFile
 from pgmdsl.model.types import label_of
 from pgmdsl.syntax.parser import parse_statement
+from pgmdsl.syntax.set_runs import parse_with_runs
 
 Settings: TypeAlias = Mapping[str, Any] | Sequence[str]
 
@@ -59,6 +60,12 @@ def load_sources(sources: Sequence[Path | Source], settings: Settings = (), pars
     for setting in [settings] if isinstance(settings, str) else settings:
         statements.append(parse_statement(Source("--set", f"set {setting}")))
     return Model(check_program(statements, imported, _headers_of), tables)
+
+
+def extended(model: Model, source: Source) -> Model:
+    """The model with these statements after its own."""
+    statements = [*model.program.statements, *parse_with_runs(source)]
+    return model.with_program(check_program(statements, model.program.template.imported, _headers_of))
 
 
 def from_pgmpy(network: Any) -> Model:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from pgmdsl.api.cases import CaseSet
+    from pgmdsl.api.fitted import Fitted
     from pgmdsl.draw.picture import Picture
 
 
@@ -82,6 +83,12 @@ class Model:
         from pgmdsl.api.cases import cases_of
 
         return cases_of(self, cases, paths, tables, steps)
+
+    def fit(self, /, *paths: str | PathLike[str], **options: Any) -> Fitted:
+        """Learn the params from data that is given as to `ground`. `api.fitting.fit` has the options."""
+        from pgmdsl.api.fitting import fit
+
+        return fit(self, *paths, **options)
 
     def with_program(self, program: Program) -> Model:
         return Model(program, self._imported_tables)

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
+from pgmdsl.check.structure_queries import STRUCTURE_KINDS
 from pgmdsl.diagnostics import error
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
@@ -39,6 +40,10 @@ def is_grounding_deferred(instance: Instance) -> bool:
 
 
 def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
+    if query.kind in STRUCTURE_KINDS:
+        from pgmdsl.analysis.route import answer as about_structure
+
+        return about_structure(instance, query)
     if instance.skeleton.timeline.length or query.kind == "filter" or settings.method == "interface":
         from pgmdsl.temporal import cuts
         from pgmdsl.temporal import route as temporal

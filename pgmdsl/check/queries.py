@@ -7,6 +7,7 @@ from dataclasses import replace
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.reads import attribute_path
 from pgmdsl.check.scope import Names, Scope, forbid_draws, present
+from pgmdsl.check.structure_queries import STRUCTURE_KINDS, check_structure_query
 from pgmdsl.check.types import resolve_binders
 from pgmdsl.diagnostics import error, listing, suggest, unsupported
 from pgmdsl.model import expressions as ex
@@ -35,6 +36,8 @@ def checking_more(names: Names, skeleton: Skeleton | None) -> Iterator[Names]:
 
 def check_query(syntax: tree.Query, names: Names) -> Query:
     kind, span = syntax.kind.text, syntax.span
+    if kind in STRUCTURE_KINDS:
+        return check_structure_query(syntax, names, check_query)
     if kind in _LATER_KINDS:
         raise unsupported(syntax.kind.span, f"the query `{kind}`", f"the queries are {listing(_KINDS)}")
     if kind not in _KINDS:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 from typing import Any
 
-from pgmdsl.cli import commands, scoring
+from pgmdsl.cli import commands, fitting, scoring
 from pgmdsl.diagnostics import PgmError, counted, unsupported
 from pgmdsl.draw.view_names import VIEWS
 
@@ -15,12 +15,13 @@ _COMMANDS: dict[str, tuple[Callable[[Namespace], int | None], str]] = {
     "check": (commands.check, "report every error in a model, and in its data if any is given"),
     "compile": (commands.compile_, "ground a model, describe the network, and export it"),
     "query": (commands.query, "answer the queries in the files, then those after -q"),
+    "fit": (fitting.fit, "learn the params from data, and write them as `set` statements"),
     "score": (scoring.score, "compare predictions with held-out labels: accuracy, log-loss and confusions"),
     "sample": (commands.sample, "draw samples of every variable, given the evidence"),
     "draw": (commands.draw, "draw a model or its ground network"),
     "repl": (commands.repl, "explore a model interactively"),
 }
-_LATER_COMMANDS = ("fit", "fmt", "lsp")
+_LATER_COMMANDS = ("fmt", "lsp")
 
 
 def _parser(command: str) -> ArgumentParser:
@@ -61,6 +62,8 @@ def _parser(command: str) -> ArgumentParser:
     add("draw", "--radius", type=int, default=1, metavar="N", help="how many edges the neighbourhood reaches")
     add("draw", "-o", "--output", metavar="FILE", help="a .svg, .png, .pdf or .dot file (default: print DOT)")
     add("query score sample draw repl", "--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
+    if command == "fit":
+        fitting.add_arguments(parser)
     return parser
 
 

@@ -1,7 +1,6 @@
 """Choosing the engine for a query: the junction tree if it fits, and else one for each part of the network."""
 
 import math
-import time
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -14,6 +13,7 @@ from pgmdsl.infer.errors import NotConverged, PlanTooLarge
 from pgmdsl.infer.plan import memory_limit
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Factors, append, numbering
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Chooser:
         memo: exact.Memo | None = None,
     ) -> None:
         self.method, self.memory, self.time_limit, self.seed, self._memo = method, memory, time_limit, seed, memo
-        self.deadline = math.inf if time_limit is None else time.monotonic() + time_limit
+        self.deadline = math.inf if time_limit is None else clock() + time_limit
         self.on_refusal: Callable[[], None] = lambda: None  # It may raise, to do something other than approximate.
         self.calls_left = 1  # among which the time that is left is to be shared
         self._records: list[Provenance] = []

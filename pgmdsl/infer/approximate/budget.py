@@ -1,7 +1,8 @@
 """When to stop iterating."""
 
 import math
-import time
+
+from pgmdsl.kernels import clock
 
 
 class Budget:
@@ -20,7 +21,7 @@ class Budget:
 
     def spend(self, seconds: float) -> bool:
         """Take the seconds, if there are so many left."""
-        if seconds > min(self.nominal, self._deadline - time.monotonic()):
+        if seconds > min(self.nominal, self._deadline - clock()):
             return False
         budget: Budget | None = self
         while budget:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, owners, sums_by
+from pgmdsl.arrays import Floats
 from pgmdsl.infer import mixing
 from pgmdsl.infer.approximate.blocks import plan_sweep
 from pgmdsl.infer.approximate.budget import Budget
@@ -120,7 +120,5 @@ def _judged(question: Question, halves: Floats, sweeps: int, chains: Chains) -> 
     mean = halves.mean(axis=(0, 1))
     found = mixing.chain_diagnostics(halves, mean * (1 - mean))
     r_hat, error = float(found.r_hat.max()), float(question.pick(found.standard_error).max())
-    values, owner = question.pick(mean), owners(question.residue.factors.sizes[question.targets])
     diagnostics = {"chains": len(halves), "samples": 2 * sweeps * len(halves), "r_hat": r_hat, "standard_error": error}
-    values = values / sums_by(owner, values, len(question.targets))[owner]
-    return Estimate("gibbs", values, 2 * error, {**diagnostics, "largest_block": chains.program.largest_block}), r_hat
+    return Estimate("gibbs", question.pick(mean), 2 * error, {**diagnostics, "largest_block": chains.program.largest_block}), r_hat

@@ -47,7 +47,7 @@ class _Proposal(NamedTuple):
 def by_importance(question: Question, budget: Budget) -> Estimate:
     residue, rng = question.residue, np.random.default_rng(question.seed)
     proposal = _exact_proposal(question) or _bounded_proposal(question, budget)
-    affordable = budget.nominal / (2 * _LEAST_RUNS) / proposal.seconds
+    affordable = (budget.nominal / (2 * _LEAST_RUNS) - proposal.overhead) / proposal.seconds
     particles = int(np.clip(min(_RUN_STATES / len(residue.variables), affordable), _LEAST_PARTICLES, _MOST_PARTICLES))
     runs: list[_Run] = []
     while budget.spend(proposal.overhead + particles * proposal.seconds):
@@ -59,6 +59,8 @@ def by_importance(question: Question, budget: Budget) -> Estimate:
                 return found
     if len(runs) >= _LEAST_RUNS and (found := _pooled(question, runs, particles, proposal)):
         return found
+    if len(runs) < _LEAST_RUNS:
+        raise NotConverged("there is no time for enough runs of importance sampling to tell their error", "")
     worth = f"fewer than {mixing.LEAST_EFFECTIVE_SIZE} independent ones"
     raise NotConverged(f"the {len(runs) * particles:,} samples of importance sampling are worth {worth}", "")
 
@@ -130,7 +132,7 @@ def _bounded_proposal(question: Question, budget: Budget) -> _Proposal:
             break
     draw = partial(_draw, residue, variables, buckets.log_bound, buckets.conditionals())
     seconds = _DRAW_SECONDS * len(split.original) + _FORWARD_SECONDS * 3 * len(residue.barren)
-    return _Proposal(draw, seconds, overhead, split.largest)
+    return _Proposal(draw, seconds, overhead / 2, split.largest)
 
 
 def _core_of(residue: Residue, order: Ints | None) -> tuple[Factors, Ints, Ints | None]:
