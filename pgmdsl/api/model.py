@@ -25,8 +25,10 @@ from pgmdsl.syntax.parser import parse_query
 if TYPE_CHECKING:
     import networkx as nx
 
+    from pgmdsl.api.answer import Answer
     from pgmdsl.api.cases import CaseSet
     from pgmdsl.api.fitted import Fitted
+    from pgmdsl.api.stream import Stream
     from pgmdsl.draw.picture import Picture
 
 
@@ -92,6 +94,14 @@ class Model:
 
     def with_program(self, program: Program) -> Model:
         return Model(program, self._imported_tables)
+
+    def stream(self, *attributes: str, **options: Any) -> Stream:
+        """As `Network.stream`, on the model's own data. No slices need exist yet."""
+        return self.populated((), {}, None).stream(*attributes, **options)
+
+    def stationary(self, attribute: str) -> Answer:
+        """The query `stationary(attribute)`, on the model's own data. No slices need exist."""
+        return self.populated((), {}, None).query(f"stationary({attribute})")
 
     def _dataset(self, paths: list[Path], frames: Mapping[str, Any], steps: int | None) -> Dataset:
         template = self.program.template

@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from pgmdsl.api.cases import CaseSet
     from pgmdsl.api.model import Model
     from pgmdsl.api.scores import Scores
+    from pgmdsl.api.stream import Stream
     from pgmdsl.draw.picture import Picture
     from pgmdsl.query.samples import Samples
 
@@ -154,6 +155,12 @@ class Network:
 
         everything = np.arange(self.grounding.network.named_count)
         return draw_samples(completed(self.situation(), everything, _bytes(memory)), count, seed, _bytes(memory))
+
+    def stream(self, *attributes: str, method: str = "auto", memory: int | str | None = None, seed: int = 0) -> Stream:
+        """A filter of these attributes that goes on from the last slice with evidence, a row at a time."""
+        from pgmdsl.api.stream import Stream
+
+        return Stream(self.instance, attributes, settings_of(method, memory, None, seed))
 
     def observe(self, evidence: Mapping[str, Any] | str) -> Network:
         """This network with more evidence: values by variable, or what would follow `observe` in a file."""

@@ -44,7 +44,7 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
         from pgmdsl.analysis.route import answer as about_structure
 
         return about_structure(instance, query)
-    if instance.skeleton.timeline.length or query.kind == "filter" or settings.method == "interface":
+    if instance.skeleton.timeline.length or query.kind in ("filter", "stationary") or settings.method == "interface":
         from pgmdsl.temporal import cuts
         from pgmdsl.temporal import route as temporal
 

@@ -17,10 +17,18 @@ from pgmdsl.model.types import BOOL, REAL, UNKNOWN, base_of
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
-_KINDS = ("P", "filter", "E", "map", "loglik", "logZ")
+_KINDS = ("P", "filter", "E", "map", "loglik", "logZ", "stationary")
 _LATER_KINDS = ("entropy", "information", "independent", "parents", "blanket")
 QUERY_KINDS = (*_KINDS, *_LATER_KINDS)
-_TARGETS = {"P": (1, None), "filter": (1, None), "E": (1, 1), "map": (0, None), "loglik": (0, 0), "logZ": (0, 0)}
+_TARGETS = {
+    "stationary": (1, 1),
+    "P": (1, None),
+    "filter": (1, None),
+    "E": (1, 1),
+    "map": (0, None),
+    "loglik": (0, 0),
+    "logZ": (0, 0),
+}
 
 
 @contextmanager

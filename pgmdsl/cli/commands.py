@@ -44,6 +44,8 @@ def compile_(options: Namespace) -> None:
 
 
 def query(options: Namespace) -> None:
+    if options.follow:
+        return _follow(options)
     output = _output_path(options)
     asking = _asking(options)
     with showing_progress():
@@ -53,7 +55,8 @@ def query(options: Namespace) -> None:
             raise error(
                 None, "there is no query to answer", 'add one, as in `-q "P(X)"`, or a `query` line to the file'
             )
-        subject = _asked_of(model, data, options)
+        needs_slices = data or options.cases or any(each.kind.text != "stationary" for each in queries)
+        subject = _asked_of(model, data, options) if needs_slices else model.populated((), {}, options.steps)
         if isinstance(subject, api.Network):
             answers = subject.query_all(queries, **asking)
         else:
@@ -71,6 +74,19 @@ def query(options: Namespace) -> None:
     elif not output:
         most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
         print("\n\n".join("\n".join(each.lines(most_rows)) for each in answers))
+
+
+def _follow(options: Namespace) -> None:
+    from pgmdsl.cli.follow import follow
+
+    for flag in ("output", "steps", "time", "cases", "scheduler"):
+        if vars(options)[flag] is not None:
+            raise error(None, f"`--follow` cannot be used with `--{flag}`", "it prints each slice as its row arrives")
+    model, data = _load(options)
+    network = model.populated(data, {}, None)
+    _warn(network.warnings)
+    queries = _checked_queries(model, options.queries)
+    follow(network, queries, options.json, method=options.method, memory=options.memory, seed=options.seed)
 
 
 def draw(options: Namespace) -> None:

@@ -39,10 +39,9 @@ def _parser(command: str) -> ArgumentParser:
     add("compile", "-o", "--output", metavar="FILE", help="write the network: .bif, .xmlbif, .net, .xdsl, .uai or .pgm")
     add("query", "-q", "--query", dest="queries", action="append", default=[], metavar="QUERY", help='as "P(X | Y)"')
     add("query", "-o", "--output", metavar="TABLE", help="write the answers to a .csv, .tsv or .parquet file")
-    add(
-        "query score repl", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...: see the manual"
-    )
+    add("query score repl", "--method", default="auto", help="auto (the default), exact, bp, gibbs, ...")
     add("query score repl", "--time", type=float, metavar="SECONDS", help="a budget for each query")
+    add("query", "--follow", action="store_true", help="filter CSV rows from standard input, as they come")
     add("score", "--target", required=True, metavar="ATTRIBUTE", help="what to hide and predict, written as in P(...)")
     add("score", "--labels", metavar="TABLE", help="its true values (default: those in the data)")
     add("query score", "--cases", metavar="PATH", help="a table with a row for each case, or a folder of worlds")

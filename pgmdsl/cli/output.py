@@ -29,7 +29,7 @@ def write_answers(answers: Sequence[Answer], path: Path) -> int:
 def write_samples(samples: Samples, count: int, path: Path | None) -> None:
     """A table gets a row for each sample. A folder gets a table for each attribute, in a subfolder for each sample."""
     if path is None:
-        sys.stdout.write(_as_plain_text(samples.to_frame()).write_csv())
+        sys.stdout.write(as_plain_text(samples.to_frame()).write_csv())
     elif path.suffix.lower() in TABLE_FORMATS:
         _write(samples.to_frame(), path)
     elif path.suffix or (path.exists() and (not path.is_dir() or any(path.iterdir()))):
@@ -48,7 +48,7 @@ def _write_for_loading(table: pl.DataFrame, folder: Path, name: str) -> None:
     """Parquet, where CSV would have to alter an id to keep it from running as a formula."""
     if Path(name).name != name or name.startswith("."):
         raise error(None, f"`{name}` cannot be the name of a file", "write the samples to one table")
-    if _as_plain_text(table).equals(table):
+    if as_plain_text(table).equals(table):
         table.write_csv(folder / f"{name}.csv")
     else:
         table.write_parquet(folder / f"{name}.parquet")
@@ -59,10 +59,10 @@ def _write(frame: pl.DataFrame, path: Path) -> None:
         if format_of(path) == ".parquet":
             frame.write_parquet(scratch)
         else:
-            _as_plain_text(frame).write_csv(scratch, separator="\t" if format_of(path) == ".tsv" else ",")
+            as_plain_text(frame).write_csv(scratch, separator="\t" if format_of(path) == ".tsv" else ",")
 
 
-def _as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
+def as_plain_text(frame: pl.DataFrame) -> pl.DataFrame:
     """An apostrophe before text that a spreadsheet would run as a formula."""
 
     def guarded(cells: pl.Series) -> pl.Series:
