@@ -1,0 +1,188 @@
+"""The same distribution in another form."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from pgmdsl.analysis import conversions, projection
+from pgmdsl.analysis.canonical import canonical, require_few
+from pgmdsl.analysis.graph import MixedGraph
+from pgmdsl.analysis.notation import name_list, positions
+from pgmdsl.analysis.tabular import Tabular, cpd_of, narrow_tables, tabular_of
+from pgmdsl.analysis.triangulation import maximal_cliques, triangulated
+from pgmdsl.api.analysed import Analysed
+from pgmdsl.api.converted import Conversion
+from pgmdsl.api.cpd_views import FORMS, CpdView
+from pgmdsl.api.graphs import Graph
+from pgmdsl.api.loading import of_tables
+from pgmdsl.api.network import Network
+from pgmdsl.data.dataset import Statement
+from pgmdsl.diagnostics import counted, error, listing, suggest
+from pgmdsl.formats.forms import features_of, with_cpd, with_features
+from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
+from pgmdsl.model.imported import TableNetwork
+from pgmdsl.query.engines import completed
+from pgmdsl.query.failures import explained
+from pgmdsl.query.reports import Report
+from pgmdsl.query.situation import Situation, situate
+
+Names = str | Sequence[str]
+
+
+class Conversions(Analysed):
+    def moral(self) -> Graph:
+        """The undirected graph that joins the variables of each CPD or factor."""
+        moral = self.structure.moral()
+        added = _added(self.structure, moral)
+        return self.graph_answer("moral graph", moral, _edge_notes("married", added), married=added)
+
+    def cliques(self) -> Graph:
+        """The maximal cliques of the moral graph. As a network, it has a factor for each."""
+        return self._with_cliques("maximal cliques", self.structure.moral())
+
+    def triangulate(self, order: Names = ()) -> Graph:
+        """The chordal graph that eliminating the variables in this order makes of the moral graph."""
+        moral = self.structure.moral()
+        chordal, taken, largest = triangulated(moral, _order(order, moral.names))
+        added, names = _added(moral, chordal), [moral.names[each] for each in taken]
+        notes = [*_edge_notes("fill edges", added), f"order of elimination: {listing(names, 20)}"]
+        extras = {"fill": added, "order": names, "width": max(largest - 1, 0)}
+        return self._with_cliques("triangulation", chordal, notes, **extras)
+
+    def factor_graph(self) -> Conversion:
+        """Each CPD and factor as a factor. It is drawn with a square for each."""
+        tables = conversions.undirected(tabular_of(self.network.situation())).as_tables()
+        return self._converted("factor graph", tables, _table_report, view="factors")
+
+    def bayesian(self, order: Names = ()) -> Conversion:
+        """A Bayesian network in which parents come before their children in this order."""
+        with self._explained(self.network.situation()) as situation:
+            tabular = tabular_of(situation)
+            tables = conversions.bayesian(tabular, _order(order, tabular.names)).as_tables()
+        return self._converted("Bayesian network", tables, _table_report)
+
+    def reduce(self, context: str = "") -> Conversion:
+        """The unobserved variables, given the evidence and a context such as `"Applies, Grade = A"`."""
+        network, memory = self.network, self.settings.memory
+        stated = self._stated(context, network.evidence)
+        with self._explained(situate(network.grounding, stated)) as situation:
+            ready = completed(situation, np.arange(situation.network.named_count), memory)
+            conversions.require_possible(ready, memory)
+            tables = conversions.reduced(ready).as_tables()
+        return self._converted("reduced network", tables, _table_report)
+
+    def cpd(self, variable: str, form: str = "table") -> Conversion:
+        """This network, with a report of one CPD as a `table`, a `tree` or `rules`. It is saved in that form."""
+        if form not in FORMS:
+            raise error(None, f"there is no form `{form}`", suggest(form, FORMS, f"the forms are {listing(FORMS)}"))
+        network = self.network
+        if len(found := network.variables(variable)) != 1:
+            message = f"`{variable}` names {counted(len(found), 'variable')}"
+            raise error(None, message, "name one variable, with its arguments, as in `Grade(ann, cs170)`")
+        view = CpdView(cpd_of(network.situation(), int(found[0])), network.grounding.network)
+        report, source = view.as_form(form)
+        answer = self.answer(f"CPD of {view.name}", report, "conversion")
+        writer = partial(with_cpd, view.name, source)
+        return Conversion(network.model, network.dataset, network.instance, lambda: answer, source=writer)
+
+    def log_linear(self) -> Conversion:
+        """An indicator feature for each cell of each table, weighted by its logarithm. A zero is a constraint."""
+        tabular = conversions.undirected(tabular_of(self.network.situation()))
+        require_few(tabular.potentials)
+        return self._converted("log-linear form", tabular.as_tables(), _feature_report, source=with_features)
+
+    def canonical(self, reference: str = "") -> Conversion:
+        """The one set of features that are all false at the reference: by default, each variable's first value."""
+        tabular = tabular_of(self.network.situation())
+        require_few(tabular.potentials)
+        terms = canonical(tabular, self._reference(reference, tabular))
+        tables = tabular._replace(potentials=terms).as_tables()
+        return self._converted("canonical parameterisation", tables, _feature_report, source=with_features)
+
+    def onto(self, graph: MixedGraph) -> Network:
+        """This model's distribution on a graph over some of its variables."""
+        with self._explained(self.network.situation()) as situation:
+            return of_tables(projection.onto(situation, graph, self.settings.memory).as_tables()).ground()
+
+    def _with_cliques(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **extras: Any) -> Graph:
+        cliques = [[graph.names[each] for each in clique] for clique in maximal_cliques(graph)]
+        answer = self.graph_answer(title, graph, notes, cliques=cliques, **extras)
+        headline = f"{counted(len(cliques), 'clique')}, the largest of {max(map(len, cliques), default=0)}"
+        answer.content = Report(answer.result, headline, [("clique", list(map(", ".join, cliques)))], notes)
+        return answer
+
+    def _converted(
+        self, title: str, tables: TableNetwork, report: Callable[[TableNetwork], Report], **form: Any
+    ) -> Conversion:
+        network, describe = of_tables(tables).ground(), lambda: self.answer(title, report(tables), "conversion")
+        return Conversion(network.model, network.dataset, network.instance, cache(describe), **form)
+
+    def _stated(self, conditions: str, evidence: Evidence) -> Evidence:
+        stated = self.network.checked(f"loglik(| {conditions})").conditions if conditions.strip() else ()
+        return with_evidence(self.network.grounding, evidence, map(Statement, stated))
+
+    def _reference(self, text: str, tabular: Tabular) -> list[int]:
+        stated = self._stated(text, no_evidence(self.network.grounding.network))
+        if stated.weightings or stated.interventions:
+            raise error(None, f"`{text}` is no assignment", "give values, as in `Grade = B, not Smart`")
+        states: list[int] = stated.states[: len(tabular.names)].clip(min=0).tolist()
+        return states
+
+    @contextmanager
+    def _explained(self, situation: Situation) -> Iterator[Situation]:
+        with explained(situation, None), narrow_tables(situation.network):
+            yield situation
+
+
+def _order(order: Names, names: Sequence[str]) -> list[int] | None:
+    if not order:
+        return None
+    places = positions(name_list(order) if isinstance(order, str) else order, names)
+    if missing := sorted(set(range(len(names))) - set(places)):
+        message = f"the order leaves out {listing(names[each] for each in missing)}"
+        raise error(None, message, "name every variable once, or give no order")
+    if len(places) > len(names):
+        raise error(None, "the order names a variable twice", "name every variable once, or give no order")
+    return places
+
+
+def _added(before: MixedGraph, after: MixedGraph) -> list[list[str]]:
+    had = {*before.lines.rows(), *(tuple(sorted(arrow)) for arrow in before.arrows.rows())}
+    return [
+        [after.names[first], after.names[second]] for first, second in after.lines.rows() if (first, second) not in had
+    ]
+
+
+def _edge_notes(label: str, edges: list[list[str]]) -> list[str]:
+    return [f"{label}: {listing(map(' -- '.join, edges)) or 'none'}"]
+
+
+def _table_report(tables: TableNetwork) -> Report:
+    cpds = [(node.name, node.parents, node.table.size) for node in tables.nodes if node.table is not None]
+    texts = [f"P({name} | {', '.join(parents)})" if parents else f"P({name})" for name, parents, _ in cpds]
+    texts += [f"factor({', '.join(factor.scope)})" for factor in tables.factors]
+    cells = [size for _, _, size in cpds] + [factor.log_table.size for factor in tables.factors]
+    value = {
+        "variables": [node.name for node in tables.nodes],
+        "parents": {name: list(parents) for name, parents, _ in cpds},
+        "factors": [list(factor.scope) for factor in tables.factors],
+    }
+    headline = f"{counted(len(tables.nodes), 'variable')}, {counted(len(texts), 'table')}"
+    return Report(value, headline, [("table", texts), ("cells", cells)])
+
+
+def _feature_report(tables: TableNetwork) -> Report:
+    listed = list(features_of(tables))
+    features = [(text, weight) for text, weight in listed if weight > -inf]
+    forbidden = [text for text, weight in listed if weight == -inf]
+    value = {"features": [{"feature": text, "weight": weight} for text, weight in features], "forbidden": forbidden}
+    headline = counted(len(features), "feature") + (f", {counted(len(forbidden), 'constraint')}" if forbidden else "")
+    texts = [text for text, _ in features] + [f"constraint not ({text})" for text in forbidden]
+    weights: list[float | None] = [*(weight for _, weight in features), *[None] * len(forbidden)]
+    return Report(value, headline, [("feature", texts), ("weight", weights)])
