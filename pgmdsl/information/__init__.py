@@ -1,0 +1,1 @@
+"""Entropy, relative entropy and their kin; and models as exponential families."""

@@ -1,0 +1,130 @@
+"""Entropy and cross entropy, in nats, from the factors.
+
+With p the product of the factors, H = log Z - E[log p], and E[log p] needs only the posterior of each factor's scope.
+Variables that are not asked about, helpers among them, are summed out of the factors first. Where that would take too
+large a table, the part of E[log p] that holds them is estimated from exact samples.
+"""
+
+from contextlib import suppress
+from math import inf, log
+from typing import TypeAlias
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.analysis.laws import Law, Parted, padded, parted, summed_out
+from pgmdsl.analysis.potentials import TooWide, logarithm
+from pgmdsl.arrays import Floats, Ints, runs, sums_by
+from pgmdsl.infer import counts, exact
+from pgmdsl.infer.errors import NotConverged, PlanTooLarge
+from pgmdsl.infer.plan import memory_limit
+from pgmdsl.infer.provenance import Provenance
+from pgmdsl.infer.relevance import drop_barren, scopes_of
+from pgmdsl.information.pairing import beside, is_alike, table_roles
+from pgmdsl.information.sampled import sampled_logs
+from pgmdsl.network.factors import Factors, Role, without
+from pgmdsl.query.settings import Settings
+
+Nats: TypeAlias = float | Floats  # an array holds independent estimates; they add and subtract like numbers
+
+BIT = log(2)
+MOST_JOINT_CELLS = 2**16  # A joint with no more is tabulated, which is quicker than summing out the rest.
+_QUICK_BYTES = 2**27  # A junction tree that counts more takes over a second.
+_ROUNDING = 1e-13  # of a difference, in proportion to its terms
+
+
+class Meter:
+    """Measures laws within one budget, and keeps a record of how."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.chooser = settings.new_chooser()
+        self._sample_count = 0
+
+    def joint(self, law: Law, variables: Ints) -> Floats:
+        """The posterior of distinct variables, end to end in C order."""
+        law, joints = law.numbered(variables[None])
+        return self.chooser.marginals(*law, joints)
+
+    def entropy(self, law: Law, variables: Ints) -> Nats:
+        parts, unknown = parted(law, variables), variables[law.states[variables] < 0]
+        if len(parts.hidden) and law.cell_count(unknown) <= MOST_JOINT_CELLS:
+            return entropy_of(self.joint(law, unknown))
+        try:
+            law = summed_out(parts)
+        except TooWide:
+            return self._sampled_cross_entropy(law, variables, parts, variables)
+        log_mass, found = self.counts(law, variables)
+        return log_mass - weighted_logs(law.factors, found)
+
+    def cross_entropy(self, law: Law, variables: Ints, other: Law, others: Ints) -> Nats:
+        """-E[log Q] under `law`, where Q is the marginal of `others`, which stand for `variables`."""
+        parts = parted(other, others)
+        if not len(parts.hidden) and np.array_equal(variables, others) and is_alike(law, parts.law):
+            return self.chooser.log_partition(*other) - weighted_logs(other.factors, self.counts(law, variables)[1])
+        try:
+            other = summed_out(parts)
+        except TooWide:
+            return self._sampled_cross_entropy(law, variables, parts, others)
+        return self.chooser.log_partition(*other) - self._expected_logs(*beside(law, variables, other, others))
+
+    def counts(self, law: Law, variables: Ints) -> tuple[float, Floats]:
+        """The log mass, and the expected count of each cell."""
+        factors, chooser = law.factors, self.chooser
+        has_barren = len(drop_barren(factors, factors.role != Role.DELETED, law.states >= 0)) > 0
+        if has_barren and chooser.method in ("auto", "exact"):
+            with suppress(PlanTooLarge):
+                return counts.expected_counts(*law, min(memory_limit(chooser.tree_memory), _QUICK_BYTES), variables)
+            # Barren families may be hard together and easy apart, and `marginals` takes them in batches.
+            with suppress(PlanTooLarge):
+                found = self.counts_under(law, factors, is_exact=True)
+                return chooser.log_partition(*law), found
+        return chooser.expected_counts(*law, variables)
+
+    def counts_under(self, law: Law, terms: Factors, is_exact: bool = False) -> Floats:
+        """The expected count of each cell of some other CPDs and potentials over the law's variables."""
+        chosen = np.flatnonzero((terms.role == Role.CPD) | (terms.role == Role.POTENTIAL))
+        law, joints = law.numbered(padded(*scopes_of(terms, chosen)))
+        chooser = self.chooser
+        chances = exact.marginals(*law, joints, chooser.tree_memory) if is_exact else chooser.marginals(*law, joints)
+        return sums_by(runs(terms.table_start[chosen], law.factors.sizes[joints]), chances, len(terms.cells))
+
+    def _expected_logs(self, law: Law, terms: Factors) -> float:
+        return weighted_logs(terms, self.counts_under(law, terms))
+
+    def _sampled_cross_entropy(self, law: Law, variables: Ints, parts: Parted, others: Ints) -> Nats:
+        if self.chooser.method == "exact":
+            message = "summing out the other variables, or the unnamed draws, takes too large a table"
+            raise NotConverged(message, "ask about fewer variables, or leave the method out for an estimate")
+        visible = parts.law._replace(factors=without(parts.law.factors, parts.touching))
+        known = self.chooser.log_partition(*parts.law) - self._expected_logs(*beside(law, variables, visible, others))
+        if known == inf:
+            return inf
+        progress.report("sampling, as the sum is too wide to be exact")
+        logs, self._sample_count = sampled_logs(law, variables, parts, others, self.chooser)
+        return known - logs if np.isfinite(logs).all() else inf
+
+    def bits(self, *terms: Nats) -> float:
+        """The sum of the terms, which cannot be negative. The error of an estimate goes on record."""
+        total = np.asarray(sum(terms)) / BIT
+        if total.ndim and np.isfinite(total).all():
+            error = float(total.std(ddof=1) / np.sqrt(len(total)))
+            self.chooser.record(Provenance("sampling", False, {"samples": self._sample_count, "standard_error": error}))
+        return not_negative(float(total.mean()), *(float(np.mean(term)) for term in terms))
+
+
+def not_negative(total: float, *terms: float) -> float:
+    """A sum of terms that cannot be negative: zero if it is within their rounding error of that."""
+    return total if total == inf or total > _ROUNDING * sum(map(abs, terms)) else 0.0
+
+
+def entropy_of(chances: Floats) -> float:
+    positive = chances[chances > 0]
+    return float(-positive @ np.log(positive))
+
+
+def weighted_logs(factors: Factors, weights: Floats) -> float:
+    """The logarithms of the CPDs' and potentials' cells, added up with these weights."""
+    used = np.flatnonzero(weights)
+    cells, is_cpd = factors.cells[used], table_roles(factors)[used] == Role.CPD
+    cells[is_cpd] = logarithm(cells[is_cpd])
+    return float(weights[used] @ cells)

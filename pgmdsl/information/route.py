@@ -1,0 +1,66 @@
+"""The queries `entropy` and `information`."""
+
+from collections.abc import Callable
+from itertools import count
+from math import prod
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.arrays import Floats, Ints, sums_by
+from pgmdsl.information.asking import asked_by, law_of
+from pgmdsl.information.meter import BIT, MOST_JOINT_CELLS, Meter, entropy_of, not_negative
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.template import Query
+from pgmdsl.model.types import Finite
+from pgmdsl.query import results
+from pgmdsl.query.failures import explained
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.relational.keys import group_rows
+
+Route = Callable[[Instance, Query, Settings], Answered]
+
+# Each measure as joint entropies: a sign, and which of the groups X, Y and Z; Z is always the last.
+_TERMS = {
+    "entropy": [(1, (0, 1)), (-1, (1,))],
+    "information": [(1, (0, 2)), (1, (1, 2)), (-1, (0, 1, 2)), (-1, (2,))],
+}
+
+
+def answer(instance: Instance, query: Query, settings: Settings, route: Route) -> Answered:
+    """`route` answers a `P`, so a few finite variables are measured by whichever engine suits the model."""
+    progress.report(f"answering {' '.join(query.span.text.split())}")
+    if targets := _few_targets(query):
+        joint, provenance = route(instance, query._replace(kind="P", targets=targets, parts=()), settings)
+        assert isinstance(joint, results.Distribution)
+        places = count()
+        groups = [[joint.values[next(places)].positions for _ in parts] for parts in query.parts]
+        return Answered(results.Number(_of_table(query.kind, groups, joint.probabilities)), provenance)
+    asked, meter = asked_by(query, instance), Meter(settings)
+    with explained(asked.situation, query.span):
+        law, signed = law_of(asked.situation, asked.variables, settings.memory), _TERMS[query.kind]
+        sets = [(sign, np.unique(np.concatenate([asked.groups[each] for each in which]))) for sign, which in signed]
+        meter.chooser.calls_left = len(sets)
+        bits = meter.bits(
+            *(sign * meter.entropy(law, each) for at, (sign, each) in enumerate(sets) if len(each) or not at)
+        )
+    return Answered(results.Number(bits), meter.chooser.provenance)
+
+
+def _few_targets(query: Query) -> tuple[ex.Expr, ...]:
+    """All the query's expressions, if their joint is sure to be a small table."""
+    parts = [part for group in query.parts for part in group]
+    targets = tuple(part.targets[0] for part in parts if isinstance(part.targets[0], ex.Expr) and not part.binders)
+    sizes = [len(target.type) for target in targets if isinstance(target.type, Finite)]
+    return targets if query.parts[0] and len(sizes) == len(parts) and prod(sizes) <= MOST_JOINT_CELLS else ()
+
+
+def _of_table(kind: str, groups: list[list[Ints]], chances: Floats) -> float:
+    """`groups` hold each variable's value in each outcome."""
+    terms = []
+    for sign, which in _TERMS[kind]:
+        if columns := [column for each in which for column in groups[each]]:
+            alike = group_rows(columns, len(chances))
+            terms.append(sign * entropy_of(sums_by(alike.of_row, chances, len(alike.first))) / BIT)
+    return not_negative(sum(terms), *terms)
