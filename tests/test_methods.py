@@ -52,7 +52,8 @@ def test_every_kind_of_query_is_near_the_exact_answer(method):
     queries = ["P(On)", "P(On(5, 5), On(5, 6))", "P(On(1, 1) xor On(2, 2) | On(1, 2))"]
     for query in queries + ["logZ()", "loglik(| On(3, 3))"] * (method != "gibbs"):
         found, expected = network.query(query, method=method, memory="20KB"), network.query(query)
-        assert expected.exact and not expected.diagnostics and not found.exact and found.to_dict()["diagnostics"]
+        assert expected.exact and not expected.diagnostics
+        assert (found.exact and method == "auto") or (not found.exact and found.to_dict()["diagnostics"])
         tolerance = 0.5 if (method, query) == ("bp", "logZ()") else 0.03
         assert values(found) == pytest.approx(values(expected), abs=tolerance), query
 

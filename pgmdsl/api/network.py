@@ -132,6 +132,10 @@ class Network:
     def explain(self, query: str | tree.Query, *, memory: int | str | None = None) -> exact.Explanation:
         """The plan that a query would follow, without running it."""
         known = self.checked(query)
+        if known.kind not in ("P", "E", "map", "loglik", "logZ"):
+            raise error(
+                known.span, f"`{known.kind}` has no plan of its own to explain", "ask it, or explain a `P` query"
+            )
         return explain(lambda engine: answer(self.grounding, self.evidence, known, engine), _bytes(memory))
 
     def checked(self, query: str | tree.Query) -> Query:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
+from pgmdsl.check.information_queries import MEASURES
 from pgmdsl.check.structure_queries import STRUCTURE_KINDS
 from pgmdsl.diagnostics import error
 from pgmdsl.model.declarations import Attribute
@@ -44,6 +45,10 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
         from pgmdsl.analysis.route import answer as about_structure
 
         return about_structure(instance, query)
+    if query.kind in MEASURES:
+        from pgmdsl.information.route import answer as measured
+
+        return measured(instance, query, settings, answered)
     if instance.skeleton.timeline.length or query.kind in ("filter", "stationary") or settings.method == "interface":
         from pgmdsl.temporal import cuts
         from pgmdsl.temporal import route as temporal

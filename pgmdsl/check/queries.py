@@ -5,11 +5,12 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from pgmdsl.check.facts import check_evidence
+from pgmdsl.check.information_queries import MEASURES, check_measure
 from pgmdsl.check.reads import attribute_path
 from pgmdsl.check.scope import Names, Scope, forbid_draws, present
 from pgmdsl.check.structure_queries import STRUCTURE_KINDS, check_structure_query
 from pgmdsl.check.types import resolve_binders
-from pgmdsl.diagnostics import error, listing, suggest, unsupported
+from pgmdsl.diagnostics import error, listing, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observation, Query
@@ -18,8 +19,7 @@ from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
 _KINDS = ("P", "filter", "E", "map", "loglik", "logZ", "stationary")
-_LATER_KINDS = ("entropy", "information", "independent", "parents", "blanket")
-QUERY_KINDS = (*_KINDS, *_LATER_KINDS)
+QUERY_KINDS = (*_KINDS, *MEASURES, *STRUCTURE_KINDS)
 _TARGETS = {
     "stationary": (1, 1),
     "P": (1, None),
@@ -46,10 +46,10 @@ def check_query(syntax: tree.Query, names: Names) -> Query:
     kind, span = syntax.kind.text, syntax.span
     if kind in STRUCTURE_KINDS:
         return check_structure_query(syntax, names, check_query)
-    if kind in _LATER_KINDS:
-        raise unsupported(syntax.kind.span, f"the query `{kind}`", f"the queries are {listing(_KINDS)}")
+    if kind in MEASURES:
+        return check_measure(syntax, names, check_query)
     if kind not in _KINDS:
-        hint = suggest(kind, _KINDS, f"the queries are {listing(_KINDS)}; try `P({span.text})`")
+        hint = suggest(kind, QUERY_KINDS, f"the queries are {listing(QUERY_KINDS, 20)}; try `P({span.text})`")
         raise error(syntax.kind.span, f"there is no query `{kind}`", hint)
     written = _targets(syntax)
     outer = Scope(names, names_objects=True)

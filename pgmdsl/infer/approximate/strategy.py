@@ -38,6 +38,7 @@ class Strategy:
             method
         ]()
         if found is None:
+            self.is_known_possible()  # Evidence that cannot hold is the likelier cause, and the better message.
             reasons = "; ".join(dict.fromkeys(self._failures))
             raise NotConverged(
                 f"no method reached an answer: {reasons}" if method == "auto" else reasons, _HINTS[method]
