@@ -17,7 +17,7 @@ from pgmdsl import progress
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network, settings_of
-from pgmdsl.api.routes import answered
+from pgmdsl.api.routes import answered, is_grounding_deferred
 from pgmdsl.api.scores import Scores, asked, tallied
 from pgmdsl.arrays import Ints
 from pgmdsl.cases.answers import CaseResults
@@ -33,6 +33,7 @@ from pgmdsl.diagnostics import Diagnostic, counted, error, listing, printable
 from pgmdsl.files import is_table_file
 from pgmdsl.ground.evidence import variables_with_evidence
 from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.query.instance import Instance
 from pgmdsl.query.results import Result
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.subjects import named_variables
@@ -117,7 +118,7 @@ class Rows(CaseSet):
 
     def _query(self, query: str | tree.Query, settings: Settings, cluster: Cluster | None) -> CaseAnswers:
         checked = self.network.checked(query)
-        job = Job(answered, self.network.instance, checked, settings)
+        job = Job(answered, _ready(self.network.instance), checked, settings)
         return CaseAnswers(checked.span.text, *answer_cases(job, self.cases, cluster), self.names)
 
     def _score(self, target: str, labels: Any, settings: Settings, cluster: Cluster | None) -> Scores:
@@ -151,7 +152,8 @@ class Rows(CaseSet):
         return Scores(target, [(counts, merged(answers.provenances))], () if labels is None else labelled.warnings)
 
     def __repr__(self) -> str:
-        return f"<{counted(len(self), 'case')} of {listing(each.attribute.name for each in self.cases.columns)}>"
+        names = dict.fromkeys(each.attribute.name for each in self.cases.columns)
+        return f"<{counted(len(self), 'case')} of {listing(names)}>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -179,10 +181,17 @@ class Worlds(CaseSet):
         return f"<{counted(len(self), 'world')}: {listing(self.names)}>"
 
 
+def _ready(instance: Instance) -> Instance:
+    """As `Model.ground` leaves it, so that a case takes the route that it would take alone."""
+    if not is_grounding_deferred(instance):
+        _ = instance.evidence
+    return instance
+
+
 def _answer_world(world: tuple[str, Job]) -> Answers:
     name, job = world
     with in_world(name):
-        return of_one(job.route(job.instance, job.query, job.settings))
+        return of_one(job.route(_ready(job.instance), job.query, job.settings))
 
 
 def _score_world(world: tuple[str, Job]) -> tuple[Tally, Provenance]:
@@ -203,7 +212,7 @@ def cases_of(model: Model, source: Any, paths: Sequence[Any], tables: Mapping[st
     model = model.with_program(
         model.program._replace(template=replace(template, data=(*template.data, *mentions(table, headers))))
     )
-    network = model.ground(*paths, steps=steps, **tables)
+    network = model.populated(paths, tables, steps)
     return _rows(network, table, headers, network.warnings)
 
 
@@ -222,7 +231,15 @@ def _opened(source: Any) -> CaseTable:
 def _rows(network: Network, table: CaseTable, headers: list[Header], warnings: Sequence[Diagnostic]) -> Rows:
     names, unused = case_names(table, headers)
     notes = unused_columns(table, unused, headers, network.instance.template.attributes)
-    return Rows(names, [*warnings, *notes], network, read_cases(table, headers, network.dataset.skeleton))
+    cases = read_cases(table, headers, network.dataset.skeleton)
+    is_unnamed = names.is_null().to_numpy() | (names.dtype != pl.String)
+    if is_table_file(Path(table.name)) and len(blank := np.flatnonzero(cases.blank_rows() & is_unnamed)):
+        message, hint = (
+            f"{counted(len(blank), 'row')} with nothing observed",
+            "each counts as a case; delete any that is not one",
+        )
+        notes.append(Diagnostic(table.row_span(int(blank[0])), message, hint, "note"))
+    return Rows(names, [*warnings, *notes], network, cases)
 
 
 def _worlds_in(source: Any, notes: list[Diagnostic]) -> Mapping[str, Any] | None:

@@ -56,15 +56,17 @@ class Alike(NamedTuple):
         if isinstance(model, results.Distribution):
             outcomes = list(map(",".join, zip(*(value.texts() for value in model.values))))
             return results.Posteriors(Instances("", (), self.size), outcomes, self.field("probabilities")).columns()
-        if isinstance(model, results.Posteriors):
-            rows = self._repeated(model.instances)
-            chances = self.field("probabilities").reshape(rows.size, len(model.states))
-            return results.Posteriors(rows, model.states, chances).columns()
-        if isinstance(model, results.Summaries):
-            sd = None if model.sd is None else self.field("sd").ravel()
-            return results.Summaries(self._repeated(model.instances), self.field("mean").ravel(), sd).columns()
-        if isinstance(model, results.Moments) and len(model.names) == 1:
-            return [("mean", self.field("mean")[:, 0]), ("sd", np.sqrt(self.field("covariance")[:, 0, 0]))]
+        if isinstance(model, results.Posteriors | results.Summaries | results.VectorSummaries):
+            rows: dict[str, Any] = {
+                name: array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+                for name, array in self.fields.items()
+            }
+            return model._replace(instances=self._repeated(model.instances), **rows).columns()
+        if isinstance(model, results.Moments):
+            sd = np.sqrt(np.einsum("cii->ci", self.field("covariance")))
+            names = [f" {name}" for name in model.names] if len(model.names) > 1 else [""]
+            both = (("mean", self.field("mean")), ("sd", sd))
+            return [(title + name, column) for title, each in both for name, column in zip(names, each.T)]
         if isinstance(model, results.Assignment):
             return [(name, [value] * self.size) for name, value in model.result().items()]
         return None

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -11,33 +10,34 @@ from pgmdsl.arrays import Floats, Ints
 from pgmdsl.cases.batch import Batch, ImpossibleCase, unshared
 from pgmdsl.cases.columns import distinct_cases
 from pgmdsl.cases.components import Share, shares_of
-from pgmdsl.cases.spreading import Cluster, Spread
+from pgmdsl.cases.spread_chooser import SpreadChooser
+from pgmdsl.cases.spreading import Spread
 from pgmdsl.cases.views import Findings, NotBatched
-from pgmdsl.infer import counts
-from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.choose import Chooser
+from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.problem import Goal
 from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.learn import masses
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.settings import Settings
 
 Counted: TypeAlias = tuple[float, Floats, Provenance]
 Counter: TypeAlias = Callable[[Floats], Counted]  # from the cells of the factors
 
-_NO_TARGETS = np.empty(0, np.int64)
 _MOST_PLANNED_PLACES = 2_000_000  # in the scopes of all the plans that are kept
 
 
-def one_counter(factors: Factors, states: Ints, settings: Settings, is_planned: bool = True) -> Counter:
-    if is_planned and settings.method in ("auto", "exact"):
-        with suppress(PlanTooLarge, ImpossibleEvidence):
-            count = counts.prepare(factors, states, settings.memory)
-            return lambda cells: (*count(cells), Provenance("junction tree"))
+class Alone:
+    """One set of evidence. It plans at its first call, since the cells that it was made with may rule it out."""
 
-    def afresh(cells: Floats) -> Counted:
-        chooser = settings.new_chooser()
-        return (*chooser.expected_counts(factors._replace(cells=cells), states), chooser.provenance)
+    def __init__(self, factors: Factors, states: Ints, settings: Settings, keeps_plan: bool = True) -> None:
+        self._factors, self._states, self._settings, self._keeps_plan = factors, states, settings, keeps_plan
+        self._planned: masses.Counter | None = None
 
-    return afresh
+    def __call__(self, cells: Floats) -> Counted:
+        count = self._planned or masses.counter_of(self._factors._replace(cells=cells), self._states, self._settings)
+        self._planned = count if self._keeps_plan else None
+        return count(cells)[:3]
 
 
 def case_counter(findings: Findings, settings: Settings, factors: Factors, shared: Ints) -> Counter:
@@ -51,7 +51,7 @@ def case_counter(findings: Findings, settings: Settings, factors: Factors, share
         cases, weights = groups.first[order], np.bincount(groups.of_row)[order].astype(np.float64)
         findings = findings.take(cases)
     try:
-        if not is_complete and (settings.method not in ("auto", "exact") or len(cases) == 1):
+        if not is_complete and settings.method not in ("auto", "exact"):
             raise NotBatched
         batch = Batch(factors, shared, findings, Goal.MASS, settings.memory, weights=weights)
     except NotBatched:
@@ -71,10 +71,8 @@ def case_counter(findings: Findings, settings: Settings, factors: Factors, share
 
 
 def _one_by_one(findings: Findings, weights: Floats, settings: Settings, factors: Factors, shared: Ints) -> Counter:
-    is_planned = len(weights) * len(factors.scope) < _MOST_PLANNED_PLACES
-    counters = [
-        one_counter(factors, findings.states_of(at, shared), settings, is_planned) for at in range(len(weights))
-    ]
+    kept = _MOST_PLANNED_PLACES // max(len(factors.scope), 500)
+    counters = [Alone(factors, findings.states_of(at, shared), settings, at < kept) for at in range(len(weights))]
 
     def count(cells: Floats) -> Counted:
         log_mass, total, provenances = 0.0, np.zeros(len(cells)), []
@@ -83,31 +81,32 @@ def _one_by_one(findings: Findings, weights: Floats, settings: Settings, factors
                 own_mass, own, provenance = counter(cells)
             except ImpossibleEvidence:
                 raise ImpossibleCase(case) from None
-            log_mass, total = log_mass + weight * own_mass, total + weight * own
+            log_mass += weight * own_mass
+            total += weight * own
             provenances.append(provenance)
-        return log_mass, total, merged(provenances, True)
+        return log_mass, total, merged(provenances, is_sum=True)
 
     return count
 
 
-def component_counter(cluster: Cluster, settings: Settings, factors: Factors, states: Ints) -> Counter:
-    """Each worker plans for its own components once. After that only cells and counts travel."""
+def component_counter(factors: Factors, states: Ints, settings: Settings) -> masses.Counter:
+    """For settings that spread. A worker plans for its components once; after that only cells and counts travel."""
+    chooser, here = settings.new_chooser(), settings._replace(chooser=Chooser)
+    assert isinstance(chooser, SpreadChooser)
+    shares = shares_of(factors, states, np.empty(0, np.int64), chooser.cluster.tasks)
+    work = Spread(shares, lambda share: (share, Alone(share.factors, share.states, here)), chooser.cluster)
 
-    def prepare(share: Share) -> tuple[Share, Counter]:
-        return share, one_counter(share.factors, share.states, settings)
-
-    def step(state: tuple[Share, Counter], cells: Floats) -> Counted:
-        with state[0].as_a_part():
-            return state[1](cells[state[0].cells])
-
-    shares = shares_of(factors, states, _NO_TARGETS, cluster.tasks)
-    work = Spread(shares, prepare, cluster)
-
-    def count(cells: Floats) -> Counted:
-        parts, total = work.map(step, cells), np.zeros(len(cells))
+    def count(cells: Floats) -> masses.Counted:
+        parts, total = work.map(_count_share, cells), np.zeros(len(cells))
         for share, (_, own, _) in zip(shares, parts):
             np.add.at(total, share.cells, own)
-        provenances = [part[2] for part in parts] or [Provenance("counting")]
-        return math.fsum(part[0] for part in parts), total, merged(provenances, True)
+        provenance = merged([part[2] for part in parts] or [masses.COUNTING], is_sum=True)
+        return masses.Counted(math.fsum(part[0] for part in parts), total, provenance)
 
     return count
+
+
+def _count_share(state: tuple[Share, Counter], cells: Floats) -> Counted:
+    share, count = state
+    with share.as_a_part():
+        return count(cells[share.cells])

@@ -1,4 +1,4 @@
-"""Which variable a column's header names: `Rain`, `Grade(ann, cs170)`, `Works(pc1).Head`."""
+"""Which variable a column's header names: `Rain`, `Grade(ann, cs170)`, `Works(pc1).Head`, `Position(3)[0]`."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from pgmdsl.diagnostics import Source, Span, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.template import Fact, Mentioned
-from pgmdsl.model.types import Finite, has_objects
+from pgmdsl.model.types import Finite, has_objects, shape_of
 from pgmdsl.relational.skeleton import Skeleton
 
 _MOST_SPLITS = 100
@@ -20,6 +20,7 @@ class Header(NamedTuple):
     place: int
     attribute: Attribute
     readings: Sequence[tuple[str, ...]]  # an id for each argument; an id that holds a comma makes several readings
+    element: int | None = None  # if the column holds one number of a vector
 
     def ids(self, skeleton: Skeleton) -> tuple[str, ...]:
         def is_known(binder: Binder, name: str) -> bool:
@@ -44,13 +45,25 @@ def read_headers(table: CaseTable, attributes: Sequence[Attribute]) -> list[Head
         if text in plain:
             headers.append(Header(place, plain[text], [()]))
             continue
+        indexed = re.fullmatch(r"(.+?)\s*\[([\d,\s]+)\]", text, re.DOTALL)
+        text = indexed[1] if indexed else text
         near = sorted(by_stem.get(_stem(text), ()), key=lambda each: not text.startswith(each.name.split(".")[0]))
         if found := next((Header(place, each, ids) for each in near if (ids := _readings(text, each))), None):
-            headers.append(found)
+            headers.append(_with_element(found, indexed[2], table) if indexed else found)
         elif wrong := next((each for each in near if "(" in text or each.name.casefold() == text.casefold()), None):
             hint = f"a column holds one variable: write it like `{wrong.signature}`"
             raise error(table.locate(-1, place), f"the column `{text}` does not name one variable", hint)
     return headers
+
+
+def _with_element(header: Header, index: str, table: CaseTable) -> Header:
+    shape = shape_of(header.attribute.type)
+    elements = [",".join(map(str, each)) for each in product(*map(range, shape))]
+    if (index := "".join(index.split())) not in elements:
+        raise error(
+            table.locate(-1, header.place), f"{header.attribute.type} has no such element", "indices start at 0"
+        )
+    return header._replace(element=elements.index(index))
 
 
 def _stem(name: str) -> str:

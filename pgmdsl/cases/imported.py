@@ -1,17 +1,17 @@
 """An imported network's tables as params: the rows of its CPDs, and a weight for each cell of its factors."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets
-from pgmdsl.cases.counting import Counter, one_counter
+from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.cases.counting import Alone, Counter
 from pgmdsl.diagnostics import error, listing, suggest
+from pgmdsl.learn.objective import Cases
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.sources import Score, Traits, together
 from pgmdsl.model.imported import TableNetwork
-from pgmdsl.network.factors import Factors, Role
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.normalisers import fully_normalised
 from pgmdsl.query.results import claim
@@ -72,34 +72,35 @@ def with_values(network: TableNetwork, params: Params, values: Floats) -> TableN
 
 
 class TableSource:
-    """`observed` and `always` mark the named variables that some case, and every case, adds to the evidence."""
+    """The cells are the params, so the slopes are the expected counts."""
 
-    def __init__(
-        self,
-        instance: Instance,
-        params: Params,
-        settings: Settings,
-        count: int,
-        marks: tuple[Mask, Mask],
-        counter: Callable[[Factors, Ints], Counter],
-    ) -> None:
+    def __init__(self, instance: Instance, params: Params, settings: Settings, cases: Cases | None) -> None:
         if instance.template.has_reals or instance.grounding.outlined:
             hint = "fit the network alone, or write its tables as params of type `Dist`"
             raise error(None, "an imported network's tables cannot be fitted beside Reals or very wide CPDs", hint)
         situation = fully_normalised(situate(instance.grounding, instance.evidence))
         factors, given = situation.factors, situation.only({"given"})
         self._cells, self._places = factors.cells, Tables.of(instance.template.imported).places(params)
-        self._counter, self._count, self._normaliser = counter(factors, situation.states), count, None
-        if (given.factors.role == Role.POTENTIAL).any() or (given.states != situation.only(()).states).any():
-            self._normaliser = one_counter(given.factors, given.states, settings)
-        observed, always = (mark | (situation.states[: len(mark)] >= 0) for mark in marks)
-        self.traits = Traits(self._normaliser is None, bool(always.all()), not observed.all())
+        observed = situation.states[: situation.network.named_count] >= 0
+        self._counter: Counter
+        if cases is None:
+            self._counter, self._count = Alone(factors, situation.states, settings), 1
+        else:
+            self._counter, self._count = cases.counter(factors, situation.states), cases.count
+            observed |= cases.observed
+        is_normalised = instance.template.kind == "bayesian" and not any(
+            each.keyword == "given" for each in (*situation.evidence.findings, *situation.evidence.weightings)
+        )
+        self._normaliser = None if is_normalised else Alone(given.factors, given.states, settings)
+        is_complete = bool(observed.all()) and (cases is None or cases.is_complete)
+        self.traits = Traits(is_normalised, is_complete, not observed.all())
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         cells = _with(self._cells, self._places, values)
         log_mass, counts, provenance = self._counter(cells)
+        weights = counts
         if self._normaliser:
             log_z, expected, how = self._normaliser(cells)
-            log_mass, counts = log_mass - self._count * log_z, counts - self._count * expected
-            provenance = together(provenance, how)
-        return Score(log_mass, counts[self._places], provenance)
+            log_mass, provenance = log_mass - self._count * log_z, together(provenance, how)
+            counts, weights = counts - self._count * expected, counts + self._count * expected
+        return Score(log_mass, counts[self._places], provenance, weights[self._places] if detail else None)

@@ -15,9 +15,10 @@ from pgmdsl.cases.batch import ImpossibleCase
 from pgmdsl.cases.questions import NeedsEvidence, in_one_batch
 from pgmdsl.cases.spreading import Cluster, even_slices, mapped
 from pgmdsl.cases.stacking import Stacking
-from pgmdsl.cases.table import Cases, is_finite
-from pgmdsl.cases.views import NotBatched
+from pgmdsl.cases.table import Cases
+from pgmdsl.cases.views import Findings, NotBatched
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
+from pgmdsl.ground.evidence import Evidence, Finding, with_findings
 from pgmdsl.limits import MOST_CELLS
 from pgmdsl.model.template import Query
 from pgmdsl.query import results
@@ -25,6 +26,7 @@ from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Provenance, Settings
 
 Route: TypeAlias = Callable[[Instance, Query, Settings], Answered]
+_OfInstances: TypeAlias = results.Posteriors | results.Summaries | results.VectorSummaries
 
 _WITHOUT_EVIDENCE = ("logZ", "independent", "parents", "blanket")
 _VARIABLES_FOR_A_CASE = 25  # planning a batch takes as long, for this many variables, as a query of one case
@@ -78,10 +80,19 @@ class Job(NamedTuple):
     query: Query
     settings: Settings
 
-    def alone(self, cases: Cases, case: int) -> Answered:
+    def alone(self, cases: Cases, case: int, findings: Findings | None = None) -> Answered:
+        """With the cases' `findings` it is quicker on a wide table, but an error cannot point at a cell."""
+        instance = self.instance
+
+        def applied() -> Evidence:
+            assert findings is not None
+            seen = np.flatnonzero(findings.codes[:, case] >= 0)
+            finding = Finding("observe", findings.variables[seen], findings.codes[seen, case], lambda _: None)
+            return with_findings(instance.grounding.network, instance.evidence, [finding])
+
         with progress.listening(lambda _: None):
-            instance = self.instance.stating(partial(cases.evidence, case, self.instance.skeleton))
-            return self.route(instance, self.query, self.settings)
+            stated = partial(cases.evidence, case, instance.skeleton)
+            return self.route(instance.stating(stated, applied if findings else None), self.query, self.settings)
 
 
 def answer_cases(job: Job, cases: Cases, cluster: Cluster | None) -> tuple[Answers, Ints]:
@@ -92,6 +103,8 @@ def answer_cases(job: Job, cases: Cases, cluster: Cluster | None) -> tuple[Answe
     firsts, of_case = cases.distinct()
     distinct = cases if len(firsts) == cases.count else cases.take(firsts)
     first = _located(job, distinct, 0)
+    if job.instance.is_ground:
+        cases.take(slice(0)).findings(job.instance.grounding)  # A header that names no variable is reported here.
     _require_room(first, cases.count, job.query)
     if distinct.count == 1:
         return of_one(first), of_case
@@ -126,11 +139,12 @@ def _answer_part(first: Answered, total: int, part: tuple[Job, int, Cases]) -> A
     except ImpossibleCase as impossible:
         message, hint = "the evidence is impossible", "its probability is zero under the model"
         raise _CaseFailed(start + impossible.case, Diagnostic(None, message, hint)) from None
-    parts = []
+    parts, is_plain = [], job.instance.is_ground and all(each.is_finite for each in cases.columns)
+    findings = cases.findings(job.instance.grounding) if is_plain else None
     for case in range(cases.count):
         progress.report(f"answering case {start + case + 1:,} of {total:,}")
         try:
-            parts.append(of_one(job.alone(cases, case)))
+            parts.append(of_one(job.alone(cases, case, findings)))
         except PgmError as failure:
             raise _CaseFailed(start + case, *failure.diagnostics) from None
     return joined(parts)
@@ -145,7 +159,7 @@ def _together(job: Job, first: Answered, cases: Cases, total: int) -> Answers:
         variables = sum(prod(extent(b.type) for b in each.arguments) for each in instance.template.attributes)
     if variables > (_MOST_BATCH_VARIABLES if total > _CASES_THAT_ALWAYS_PAY else _VARIABLES_FOR_A_CASE * total):
         raise NotBatched
-    if all(map(is_finite, instance.template.attributes)):
+    if not instance.template.has_reals:
         with suppress(NeedsEvidence):
             piece = in_one_batch(instance, job.query, cases, first.content, job.settings.memory)
             return Answers([piece], [Provenance("junction tree")])
@@ -163,20 +177,22 @@ def _stacked(job: Job, first: results.Result, cases: Cases) -> Answers:
         )
     except PgmError:
         raise NotBatched from None
-    if not isinstance(content, results.Posteriors | results.Summaries):
+    if not isinstance(content, _OfInstances):
         raise NotBatched
     rows = _sorted_rows(content.instances).reshape(cases.count, -1)
-    if isinstance(first, results.Posteriors | results.Summaries):
+    if isinstance(first, _OfInstances):
         rows = rows[:, np.argsort(_sorted_rows(first.instances))]
     if isinstance(content, results.Posteriors):
         fields = {"probabilities": content.probabilities[rows]}
+    elif isinstance(content, results.VectorSummaries):
+        fields = {"mean": content.mean[rows], "covariance": content.covariance[rows]}
     elif content.sd is None:
         fields = {"value" if isinstance(first, results.Number) else "mean": content.mean[rows]}
     elif isinstance(first, results.Moments):
         fields = {"mean": content.mean[rows], "covariance": content.sd[rows] ** 2}
     else:
         fields = {"mean": content.mean[rows], "sd": content.sd[rows]}
-    if any(array[0].size != np.size(getattr(first, name)) for name, array in fields.items()):
+    if any(array[0].size != np.size(getattr(first, name, ())) for name, array in fields.items()):
         raise NotBatched
     return Answers([Alike.shaped(first, fields)], [provenance])
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.cases.answers import Alike, CaseResults
-from pgmdsl.cases.table import is_finite
 from pgmdsl.data.cells import read_keys, read_values
 from pgmdsl.data.dataset import Values
 from pgmdsl.data.named_tables import table_batches
@@ -19,6 +18,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observed, Query
+from pgmdsl.model.types import is_unbounded
 from pgmdsl.relational.keys import group_rows
 
 
@@ -63,7 +63,7 @@ def scored_attribute(query: Query) -> Attribute:
     if len(query.targets) > 1 or not isinstance(attribute, Attribute):
         hint = "name one, as in `Topic`, `Topic(ann)` or `Topic(p) for p: Paper where p.test`"
         raise error(query.span, "what is scored is one attribute, or some of its instances", hint)
-    if not is_finite(attribute):
+    if is_unbounded(attribute.type):
         hint = "accuracy needs a finite type; `loglik()` on held-out data scores any model"
         raise error(query.span, f"`{attribute.name}` is of type {attribute.type}, so it has no labels", hint)
     return attribute

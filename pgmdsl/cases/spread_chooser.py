@@ -25,7 +25,7 @@ _NO_TARGETS = np.empty(0, np.int64)
 class SpreadChooser(Chooser):
     def __init__(self, cluster: Cluster, *options: Any, **named: Any) -> None:
         super().__init__(*options, **named)
-        self._cluster = cluster
+        self.cluster = cluster
 
     def marginals(self, factors: Factors, states: Ints, targets: Ints) -> Floats:
         sizes = factors.sizes[targets]
@@ -45,17 +45,17 @@ class SpreadChooser(Chooser):
         return math.fsum(own for _, own in self._spread(factors, states, _NO_TARGETS, _log_partition))
 
     def _spread(self, factors: Factors, states: Ints, targets: Ints, ask: Callable[..., _T]) -> list[tuple[Share, _T]]:
-        tasks = self._cluster.tasks
+        tasks = self.cluster.tasks
         shares = shares_of(factors, states, np.asarray(targets, np.int64), tasks)
         seconds = None
         if self.time_limit is not None:  # a worker may get two shares
             seconds = max(self.deadline - time.monotonic(), 0.01) / self.calls_left / min(2, max(len(shares), 1))
         options = self.method, self.memory, seconds, self.seed
         try:
-            answers = mapped(partial(_on_share, ask, options, False), shares, self._cluster)
+            answers = mapped(partial(_on_share, ask, options, False), shares, self.cluster)
         except _Refused:
             self.on_refusal()
-            answers = mapped(partial(_on_share, ask, options, True), shares, self._cluster)
+            answers = mapped(partial(_on_share, ask, options, True), shares, self.cluster)
         if answers:
             self.record(merged([provenance for _, provenance in answers], ask is _log_partition))
         return [(share, found) for share, (found, _) in zip(shares, answers)]

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from pgmdsl.arrays import Ints
 from pgmdsl.cases.table import Cases, Columns
 from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.diagnostics import Span, error
+from pgmdsl.ground.variables import instances
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Component, Plate
 from pgmdsl.model.template import Cpd, Observation, Observed, Query, Template
@@ -89,7 +91,7 @@ class Stacking:
 
         keys = [np.repeat(np.arange(count), width), *(np.tile(key, count) for key in columns.keys)]
         values = columns.values(self._skeleton).T.ravel()
-        return Values(Observed("observe", self._moved(columns.attribute)), keys, values, locate)
+        return Values(self._target(columns.target), keys, values, locate)
 
     def _repeated(self, item: Values | Statement) -> Values | Statement:
         """Evidence that holds in every case."""
@@ -97,9 +99,19 @@ class Stacking:
         if isinstance(item, Statement):
             return Statement(self._observation(item.observation), self._frame(item.frame))
         size, keys, values = len(item.values), item.keys, item.values
+        if item.target.in_either_order:
+            keys = self._in_order(item)
         keys = [np.repeat(np.arange(count), size), *(np.tile(key, count) for key in keys)]
-        target = Observed(item.target.keyword, self._moved(item.target.attribute))
+        target = self._target(item.target)
         return Values(target, keys, np.concatenate([values] * count), lambda row: item.locate(row % size))
+
+    def _in_order(self, item: Values) -> list[Ints]:
+        """The keys of a symmetric relation's rows, in the order in which the attribute exists."""
+        is_turned = instances(item.target.attribute, item.keys, len(item.values), World(self._skeleton)) < 0
+        return [np.where(is_turned, other, own) for own, other in zip(item.keys, item.keys[::-1])]
+
+    def _target(self, target: Observed) -> Observed:
+        return target._replace(attribute=self._moved(target.attribute), in_either_order=False)
 
     def _observation(self, observation: Observation) -> Observation:
         subject, likelihood = self._moved(observation.subject), self._moved(observation.likelihood)

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.arrays import Array, Floats, Ints, Mask
 from pgmdsl.cases.columns import CaseTable, Spellings, distinct_cases, stacked_codes
 from pgmdsl.cases.headers import Header
 from pgmdsl.cases.views import Findings
-from pgmdsl.data.cells import read_keys, read_values
+from pgmdsl.data.cells import read_keys, read_values, vector_cells
 from pgmdsl.data.dataset import Values
 from pgmdsl.data.tables import Column
 from pgmdsl.diagnostics import Diagnostic, Source, Span, closest, error, listing
@@ -19,7 +19,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.ground.variables import absence, instances
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observed
-from pgmdsl.model.types import Finite, has_objects
+from pgmdsl.model.types import Tensor, element_type, is_unbounded
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import Groups, group_rows
 from pgmdsl.relational.skeleton import Skeleton
@@ -28,20 +28,24 @@ _NAMING_COLUMNS = ("case", "id")
 _NOWHERE = Span(Source("<cases>", ""), 0, 0)
 
 
-def is_finite(attribute: Attribute) -> bool:
-    return isinstance(attribute.type, Finite) or has_objects(attribute.type)
-
-
 class Columns(NamedTuple):
-    """Those of one attribute."""
+    """Those of one attribute, or of one element of a vector attribute."""
 
-    attribute: Attribute
+    target: Observed
     keys: Sequence[Ints]  # for each argument, its value in each column
     places: Ints  # (column,): in the table
     cells: Array  # (column, case): states with -1 for a blank if the attribute is finite, else numbers with NaN
 
+    @property
+    def attribute(self) -> Attribute:
+        return self.target.attribute
+
+    @property
+    def is_finite(self) -> bool:
+        return not is_unbounded(self.attribute.type)
+
     def values(self, skeleton: Skeleton, cases: int | slice = slice(None)) -> Floats:
-        if not is_finite(self.attribute):
+        if not self.is_finite:
             return self.cells[:, cases]
         return np.append(skeleton.finite(self.attribute.type).values, np.nan)[self.cells[:, cases]]
 
@@ -54,7 +58,7 @@ class Columns(NamedTuple):
         return rows.astype(np.int64) + grounding.blocks[self.attribute].first
 
     def only(self, columns: Ints) -> "Columns":
-        return Columns(self.attribute, [key[columns] for key in self.keys], self.places[columns], self.cells[columns])
+        return Columns(self.target, [key[columns] for key in self.keys], self.places[columns], self.cells[columns])
 
 
 @dataclass(frozen=True)
@@ -74,24 +78,31 @@ class Cases:
 
     def distinct(self) -> Groups:
         """In order of first appearance."""
-        codes = [each.cells for each in self.columns if is_finite(each.attribute)]
+        codes = [each.cells for each in self.columns if each.is_finite]
         groups = distinct_cases(np.concatenate(codes) if codes else stacked_codes([], self.count))
-        if numbers := [row for each in self.columns if not is_finite(each.attribute) for row in each.cells]:
+        if numbers := [row for each in self.columns if not each.is_finite for row in each.cells]:
             groups = group_rows([groups.of_row, *(np.nan_to_num(row, nan=-1e308) for row in numbers)], self.count)
         is_first = np.zeros(self.count, np.bool_)
         is_first[groups.first] = True
         return Groups(np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[groups.first][groups.of_row])
 
+    def blank_rows(self) -> Mask:
+        is_blank = np.ones(self.count, np.bool_)
+        for each in self.columns:
+            if is_blank.any():
+                is_blank &= (each.cells < 0 if each.is_finite else np.isnan(each.cells)).all(axis=0)
+        return is_blank
+
     def evidence(self, case: int, skeleton: Skeleton) -> list[Values]:
         def of(columns: Columns) -> Values:
-            target, values = Observed("observe", columns.attribute), columns.values(skeleton, case)
-            return Values(target, columns.keys, values, lambda row: self.locate(case, int(columns.places[row])))
+            values = columns.values(skeleton, case)
+            return Values(columns.target, columns.keys, values, lambda row: self.locate(case, int(columns.places[row])))
 
         return list(map(of, self.columns))
 
     def findings(self, grounding: Grounding) -> Findings:
         """The finite columns that hold any value."""
-        finite = [each for each in self.columns if is_finite(each.attribute)]
+        finite = [each for each in self.columns if each.is_finite]
         if not finite:
             return Findings(np.empty(0, np.int64), stacked_codes([], self.count))
         variables = np.concatenate([each.variables(grounding, self._header) for each in finite])
@@ -103,40 +114,42 @@ class Cases:
         def rest(each: Columns) -> Columns:
             return each.only(np.flatnonzero(~np.isin(each.variables(grounding, self._header), variables)))
 
-        return replace(self, columns=[rest(each) if is_finite(each.attribute) else each for each in self.columns])
+        return replace(self, columns=[rest(each) if each.is_finite else each for each in self.columns])
 
     def _header(self, place: int) -> Span:
         return self.locate(-1, place)
 
 
 def read_cases(table: CaseTable, headers: Sequence[Header], skeleton: Skeleton) -> Cases:
-    by_attribute: dict[Attribute, list[Header]] = {}
+    given: dict[Observed, list[tuple[Header, Column]]] = {}
     for header in headers:
-        by_attribute.setdefault(header.attribute, []).append(header)
-    columns = [_columns(table, own, skeleton) for own in by_attribute.values()]
+        column, type_ = table.columns[header.place], header.attribute.type
+        cells = vector_cells(column, type_) if isinstance(type_, Tensor) and header.element is None else [column]
+        for element, each in enumerate(cells, header.element or 0):
+            given.setdefault(Observed("observe", header.attribute, element=element), []).append((header, each))
+    columns = [_columns(table, target, own, skeleton) for target, own in given.items()]
     return Cases(columns, table.height, lambda case, at: table.locate(-1, at) if case < 0 else table.row_span(case, at))
 
 
-def _columns(table: CaseTable, headers: list[Header], skeleton: Skeleton) -> Columns:
-    attribute, places = headers[0].attribute, np.array([header.place for header in headers])
+def _columns(table: CaseTable, target: Observed, given: list[tuple[Header, Column]], skeleton: Skeleton) -> Columns:
+    attribute, places = target.attribute, np.array([header.place for header, _ in given])
 
     def locate(column: int) -> Span:
         return table.locate(-1, int(places[column]))
 
-    ids = (
-        Column(pl.Series(each), locate, is_written=True) for each in zip(*(header.ids(skeleton) for header in headers))
-    )
-    keys = [read_keys(column, binder.type, skeleton) for column, binder in zip(ids, attribute.arguments)]
+    ids = zip(*(header.ids(skeleton) for header, _ in given))
+    keys = [
+        read_keys(Column(pl.Series(own), locate, True), b.type, skeleton) for own, b in zip(ids, attribute.arguments)
+    ]
     same = group_rows(keys, len(places))
     for column in np.flatnonzero(same.first[same.of_row] != np.arange(len(places)))[:1]:
         message = f"two columns are for `{table.headers[places[same.first[same.of_row[column]]]]}`"
         raise error(locate(int(column)), message, "rename or remove one")
-    given = [table.columns[place] for place in places.tolist()]
-    if is_finite(attribute):
-        cells: list[Array] = [Spellings.of(column).codes(attribute.type, skeleton) for column in given]
+    if is_unbounded(attribute.type):
+        cells: list[Array] = [read_values(column, element_type(attribute.type), skeleton) for _, column in given]
     else:
-        cells = [read_values(column, attribute.type, skeleton) for column in given]
-    return Columns(attribute, keys, places, np.stack(cells))
+        cells = [Spellings.of(column).codes(attribute.type, skeleton) for _, column in given]
+    return Columns(target, keys, places, np.stack(cells))
 
 
 def case_names(table: CaseTable, headers: Sequence[Header]) -> tuple[pl.Series, list[int]]:
