@@ -11,6 +11,7 @@ from pgmdsl.data.tables import DataTable, table_of_frame
 from pgmdsl.diagnostics import error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.model.declarations import Attribute
+from pgmdsl.model.template import Template
 from pgmdsl.model.types import TIME
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Settings

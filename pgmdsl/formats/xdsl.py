@@ -17,7 +17,6 @@ from pgmdsl.formats.families import (
     continuous_node,
     decision_model,
     declare,
-    dynamic_network,
     state_code,
 )
 from pgmdsl.formats.names import IDENTIFIER, Spelled, escaped, spell
@@ -35,14 +34,16 @@ _BOXES_IN_A_ROW = 8
 def read(path: Path) -> TableNetwork:
     root = read_xml(path, "smile", "XDSL")
     nodes = root.one("nodes").children
-    for element in [*root.all("dynamic"), *(node for node in nodes if "dynamic" in node.attributes)]:
-        raise dynamic_network(element.span)
-    for node in nodes:
+    for node in [*nodes, *(node for section in root.all("dynamic") for node in section.children)]:
         _require_chance_node(node)
     variables = [_variable(node) for node in nodes]
     definitions = [_definition(*each) for each in zip(nodes, variables)]
     if any(len(definition.header.texts) > 2 for definition in definitions):
         _refuse_agrum_order(root)
+    if any("dynamic" in node.attributes for node in nodes) or any(each.children for each in root.all("dynamic")):
+        from pgmdsl.formats.xdsl_dynamic import as_program
+
+        return as_program(root, variables, definitions, _definition, _DIALECT)
     return assemble(root.source, variables, definitions, _DIALECT)
 
 

@@ -47,7 +47,7 @@ class _Observed(NamedTuple):
 
     place: int
     target: Observed
-    arguments: Sequence[None | int | Ints]
+    arguments: Sequence[int | Ints | None]
 
 
 class Layout(NamedTuple):
@@ -134,7 +134,7 @@ def _element(attribute: Attribute, written: str | None, span: Span) -> int:
 
 def _arguments(
     attribute: Attribute, written: str | None, table: Arrival, place: int, skeleton: Skeleton
-) -> list[None | int | Ints]:
+) -> list[int | Ints | None]:
     others, span = [each for each in attribute.arguments if each.type != TIME], table.locate(-1, place)
     example = f"{attribute.name}({', '.join(each.name for each in others)})" if others else attribute.name
     found: dict[Binder, int | Ints] = {}
