@@ -8,7 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pgmdsl.api.cases import Rows, Worlds, cases_of
+from pgmdsl.api.case_sets import Rows, Worlds
+from pgmdsl.api.cases import cases_of
 from pgmdsl.api.fitted import Fitted
 from pgmdsl.api.fitting import Data, require_evidence
 from pgmdsl.api.model import Model

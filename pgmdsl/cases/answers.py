@@ -27,7 +27,9 @@ class Alike(NamedTuple):
 
     def results(self) -> list[Any]:
         model: Any = self.model
-        if isinstance(model, results.Number) and self.fields:
+        if not self.fields:
+            return [model.result()] * self.size
+        if isinstance(model, results.Number):
             return self.fields["value"].tolist()
         if isinstance(model, results.Distribution) and len(outcomes := list(model.result())) == len(
             model.probabilities

@@ -124,7 +124,7 @@ def _located(job: Job, cases: Cases, case: int) -> Answered:
 
 
 def _require_room(first: Answered, count: int, query: Query) -> None:
-    numbers = count * sum(field.size for field in first.content if isinstance(field, np.ndarray))
+    numbers = count * sum(np.size(getattr(first.content, name, ())) for name in ("probabilities", "mean", "covariance"))
     if numbers > MOST_CELLS:
         message = f"the answers in {count:,} cases would hold {numbers:,} numbers; the limit is {MOST_CELLS:,}"
         raise error(query.span, message, "ask about fewer variables, or split the cases")

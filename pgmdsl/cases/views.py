@@ -31,6 +31,12 @@ class Findings(NamedTuple):
     def take(self, cases: Ints) -> "Findings":
         return Findings(self.variables, self.codes.take(cases, axis=1))
 
+    def of(self, variables: Ints) -> Ints:
+        """(variable, case): blank for one that has no column."""
+        column_of = {variable: column for column, variable in enumerate(self.variables.tolist())}
+        blank = np.full((1, self.codes.shape[1]), -1, np.int8)
+        return np.concatenate([self.codes, blank])[[column_of.get(each, -1) for each in variables.tolist()]]
+
     def states_of(self, case: int, shared: Ints) -> Ints:
         states = shared.copy()
         states[self.variables] = self.codes[:, case]
