@@ -18,7 +18,7 @@ _ROUNDING = 1e-13  # between logarithms that are meant to be equal, for each uni
 
 class Reduced(NamedTuple):
     web: Web
-    fixed: list[int]  # the variables that have one state left
+    fixed: dict[int, int]  # the variables that have one state left, and that state
     weighted: list[int]  # those that something below them says something about
     unspurious: list[int]  # the parents that are cut off from a known child only because its likelihood splits
 
@@ -52,7 +52,7 @@ class Reducer:
             queued.update(new)
             touched.update(new)
         web = self._web._replace(link=self._web.link.copy(), is_function=self._web.is_function.copy())
-        result = Reduced(web, [each for each, states in possible.items() if len(states) == 1], list(weighted), [])
+        result = Reduced(web, {each: left[0] for each, left in possible.items() if len(left) == 1}, list(weighted), [])
         for factor in touched:
             self._cut(factor, possible, result)
         return result

@@ -66,16 +66,18 @@ def statement_text(left: Iterable[str], right: Iterable[str], given: Iterable[st
     return f"{sides} | {conditions}" if conditions else sides
 
 
-def positions(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
+def respelled(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
     """Spaces need not match, as in `Grade(ann,cs170)`."""
-    place = {name.replace(" ", ""): at for at, name in enumerate(names)} | {name: at for at, name in enumerate(names)}
-    found = []
-    for name in wanted:
-        if (at := place.get(name, place.get(name.replace(" ", "")))) is None:
-            hint = suggest(name, names[:10_000], f"the variables are {listing(names)}")
-            raise error(None, f"there is no variable `{name}`", hint)
-        found.append(at)
-    return found
+    spellings = {name.replace(" ", ""): name for name in names} | {name: name for name in names}
+    return [spellings.get(name, spellings.get(name.replace(" ", ""), name)) for name in wanted]
+
+
+def positions(wanted: Iterable[str], names: Sequence[str]) -> list[int]:
+    place, wanted = {name: at for at, name in enumerate(names)}, respelled(wanted, names)
+    for name in (name for name in wanted if name not in place):
+        hint = suggest(name, names[:10_000], f"the variables are {listing(names)}")
+        raise error(None, f"there is no variable `{name}`", hint)
+    return [place[name] for name in wanted]
 
 
 def is_graph_text(text: str) -> bool:

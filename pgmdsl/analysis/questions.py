@@ -6,19 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.analysis.separation import ids
-from pgmdsl.arrays import Ints, Mask
+from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import error
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.evidence import builder_after, no_evidence, with_evidence
 from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.ground.variables import variables_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
 from pgmdsl.network.network import Network
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.situation import Situation, situate
-from pgmdsl.query.subjects import rows_of, subject_of, written
+from pgmdsl.query.subjects import rows_of, subject_of, whole_vector, written
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 
@@ -68,17 +69,30 @@ def posed(instance: Instance, query: Query, takes_expressions: bool = False) -> 
             ids(*(_variables(part, builder, labels if takes_expressions else None) for part in group))
             for group in query.parts
         ]
-    return Question(situate(grounding, evidence, builder.helper_sizes, builder.groups), groups, labels)
+    situation = situate(grounding, evidence, builder.helper_sizes, builder.groups)
+    if situation.values is not None:
+        _require_whole_vectors(situation, situation.values, query)
+    return Question(situation, groups, labels)
 
 
 def _variables(part: Query, builder: Builder, labels: dict[int, str] | None) -> Ints:
     (target,) = part.targets
     if isinstance(target, Attribute):
         return builder.blocks[target].variables
-    if labels is None and not isinstance(target, ex.Read):
-        raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
     frame = expand(Frame(builder.world, 1), part.binders, ex.conjuncts(part.guard), part.span)
-    subject = subject_of(target, frame, builder)
-    if labels is not None and subject.attribute is None:
-        labels.update(zip(subject.variables.tolist(), rows_of(target, part.binders, frame).names()))
-    return subject.variables
+    is_variable = isinstance(target, ex.Read) and not builder.blocks[target.attribute].shape
+    if isinstance(read := target if is_variable else whole_vector(target), ex.Read):
+        return variables_read(read, frame, builder)
+    if labels is None or target.is_hybrid or isinstance(target, ex.Vector):
+        raise error(target.span, f"`{written(target)}` is not a variable", "name a whole one, as in `X(object)`")
+    helpers = subject_of(target, frame, builder).variables
+    labels.update(zip(helpers.tolist(), rows_of(target, part.binders, frame).names()))
+    return helpers
+
+
+def _require_whole_vectors(situation: Situation, values: Floats, query: Query) -> None:
+    for block in (block for block in situation.network.blocks if block.shape):
+        rows = np.flatnonzero(situation.states[block.variables] >= 0)
+        for row in rows[np.isnan(values[block.elements(rows)]).any(axis=1)][:1]:
+            message = f"the context gives only a part of {situation.network.name_of(block.first + int(row))}"
+            raise error(query.span, message, "a vector is one variable: give all of it")

@@ -77,7 +77,7 @@ class Separator:
     def minimal(self, left: Variables, right: Variables, given: Variables) -> Ints | None:
         """What to add to `given` to separate the two sides, with nothing to spare; None if nothing does.
 
-        If anything does, their ancestors do. Of those, it keeps what the left reaches, and of these what the right does.
+        If anything does, their ancestors do. Of those it keeps what the left reaches, then what the right does.
         """
         ends = ids(left, right, given)
         is_ancestor = self.search(NONE, NONE, ends).roll.below[: self.count] > 0

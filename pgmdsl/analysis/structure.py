@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from pgmdsl.analysis.contexts import Reduced, Reducer
-from pgmdsl.analysis.opaque import opaque_factors
+from pgmdsl.analysis.opaque import Opaque
 from pgmdsl.analysis.separation import Search, Separator, ids
 from pgmdsl.analysis.web import CUT, DETACHED, web_of_network
 from pgmdsl.arrays import Ints, offsets
@@ -33,9 +33,9 @@ class Outcome(NamedTuple):
 class Structure:
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
-        self._is_opaque = opaque_factors(situation)
-        self._web, self._is_held = web_of_network(situation, self._is_opaque)
         self._graph = Graph(situation.factors, situation.network.named_count)
+        self._opaque = Opaque(situation, self._graph)
+        self._web, self._is_held = web_of_network(situation, self._opaque.mask)
 
     @cached_property
     def separator(self) -> Separator:
@@ -46,13 +46,15 @@ class Structure:
 
     @cached_property
     def _reducer(self) -> Reducer:
-        return Reducer(self._web, self.situation.factors, self._is_opaque, self._is_held)
+        return Reducer(self._web, self.situation.factors, self._opaque.mask, self._is_held)
 
     def _reduced(self, case: Mapping[int, int]) -> Reduced | None:
         situation = self.situation
         fixed = np.flatnonzero(situation.states >= 0)
         context = dict(zip(fixed.tolist(), situation.states[fixed].tolist())) | dict(case)
-        return self._reducer.reduced(context, situation.factors_of(situation.evidence.weightings).tolist())
+        if reduced := self._reducer.reduced(context, situation.factors_of(situation.evidence.weightings).tolist()):
+            self._opaque.cut_unread(reduced.web, reduced.fixed)
+        return reduced
 
     def _in_context(self, span: Span | None) -> Reduced:
         if (reduced := self._reduced({})) is None:
@@ -115,4 +117,4 @@ class Structure:
 
 
 def _search(reduced: Reduced, left: Ints, right: Ints, bare: Ints) -> Search:
-    return Search.of(reduced.web, left, right, ids(bare, reduced.fixed), ids(bare, reduced.weighted))
+    return Search.of(reduced.web, left, right, ids(bare, reduced.fixed.keys()), ids(bare, reduced.weighted))

@@ -61,8 +61,8 @@ class Analysed:
     def answer(self, title: str, content: Result, method: str = "graph") -> Answer:
         return Answer(title, content, Provenance(method))
 
-    def graph_answer(self, title: str, graph: MixedGraph, notes: Sequence[str] = ()) -> Graph:
-        return Graph(title, graph, partial(self.network_on, graph), Provenance("graph"), notes)
+    def graph_answer(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **facts: Any) -> Graph:
+        return Graph(title, graph, partial(self.network_on, graph), Provenance("graph"), notes, **facts)
 
     def network_on(self, graph: MixedGraph) -> Network:
         """The distribution that is analysed, on a graph of some of its variables."""

@@ -1,7 +1,9 @@
 """Everything that can be asked about a network, a table of cases or a bare graph."""
 
-from pgmdsl.api.analysed import Analysed
+from pgmdsl.api.independence import Independence
+from pgmdsl.api.information import Information
+from pgmdsl.api.maps import Maps
 
 
-class Analysis(Analysed):
+class Analysis(Independence, Maps, Information):
     """`Network.analyze` and `pgmdsl.analyze` make one."""

@@ -37,7 +37,11 @@ class Graph(Answer):
         edges = list(graph.edges())
         self.directed = [(tail, head) for tail, mark, head in edges if mark == "->"]
         self.undirected = [(first, second) for first, mark, second in edges if mark == "--"]
-        value = {"variables": list(graph.names), "directed": _lists(self.directed), "undirected": _lists(self.undirected)}
+        value = {
+            "variables": list(graph.names),
+            "directed": _lists(self.directed),
+            "undirected": _lists(self.undirected),
+        }
         joined = {name for first, _, second in edges for name in (first, second)}
         if alone := [name for name in graph.names if name not in joined]:
             notes = [f"with no edge: {listing(alone)}", *notes]
@@ -75,3 +79,12 @@ class Graph(Answer):
 
 def _lists(pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
     return list(map(list, pairs))
+
+
+class PerfectMap(Graph):
+    """It is false if there is no perfect map. Its edges are then those that the procedure found."""
+
+    witnesses: dict[tuple[str, str], list[str]]  # what separates each pair that the procedure tested and did not join
+
+    def __bool__(self) -> bool:
+        return bool(self.result["exists"])

@@ -1,13 +1,18 @@
 """Pictures of the graphs that analyses give, and of active trails."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import pairwise
 from textwrap import wrap
 
+import numpy as np
+
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.diagnostics import PgmError, printable
+from pgmdsl.analysis.trails import Trail
+from pgmdsl.arrays import Ints
+from pgmdsl.diagnostics import PgmError, error, printable
 from pgmdsl.draw.arrange import picture_of
-from pgmdsl.draw.diagram import Diagram, Edge, Node, require_drawable
+from pgmdsl.draw.diagram import Diagram, Edge, Known, Node, require_drawable
 from pgmdsl.draw.notebook import MOST_PICTURED
 from pgmdsl.draw.picture import Picture
 
@@ -26,6 +31,41 @@ def graph_bundle(graph: MixedGraph, notes: Sequence[str]) -> dict[str, str]:
         if 0 < len(graph.names) <= MOST_PICTURED:
             return {"image/svg+xml": graph_picture(graph, notes).svg()}
     return {}
+
+
+def trail_picture(
+    title: str,
+    trail: Trail | None,
+    groups: Sequence[Ints],
+    names_of: Callable[[Ints], list[str]],
+    graph: MixedGraph | None,
+) -> Picture:
+    """`groups` are the two sides of the statement, and what is given."""
+    left, right, given = (set(each.tolist()) for each in groups)
+    if trail is None and graph is None:
+        raise error(None, "there is no active trail to draw", "`pgm draw --around` shows a part of a large network")
+    require_drawable(len(trail.variables) if trail else 0, "variables", 0, "ask about variables that lie closer")
+    edges = {frozenset(edge[:2]): edge._replace(is_faint=bool(trail)) for edge in (_edges(graph) if graph else ())}
+    on_trail = trail.variables.tolist() if trail else []
+    for descent in trail.descents if trail else ():
+        edges |= {
+            frozenset(ends): edges.get(frozenset(ends), Edge(*ends))._replace(is_faint=False)
+            for ends in pairwise(descent)
+        }
+    for (one, other), mark in zip(pairwise(on_trail), trail.marks() if trail else ()):
+        ends, label = (other, one) if mark == "<-" else (one, other), ("shared draw",) if mark == "<->" else ()
+        edges[frozenset(ends)] = Edge(*ends, mark in ("->", "<-"), label)
+    variables = sorted({*range(len(graph.names) if graph else 0), *on_trail, *(end for ends in edges for end in ends)})
+    place, marked = {variable: at for at, variable in enumerate(variables)}, set(on_trail) or left | right
+    nodes = [
+        Node(name, known=Known.FULLY if variable in given else Known.NOT, is_centre=variable in marked)
+        for variable, name in zip(variables, names_of(np.array(variables, np.int64)))
+    ]
+    placed = [edge._replace(tail=place[edge.tail], head=place[edge.head]) for edge in edges.values()]
+    require_drawable(len(nodes), "variables", len(placed), "ask about variables that lie closer")
+    return picture_of(
+        Diagram(nodes, placed, notes=_wrapped([title, f"blue: {'an active trail' if trail else 'the two sides'}"]))
+    )
 
 
 def _edges(graph: MixedGraph) -> list[Edge]:

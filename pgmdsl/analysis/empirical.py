@@ -1,0 +1,140 @@
+"""A table of cases as an oracle. An independence holds unless the G-test rejects it."""
+
+from collections.abc import Iterator, Sequence
+from itertools import combinations, count, islice
+from math import comb
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.analysis.gtest import CASES_PER_DEGREE, Sample, Tested
+from pgmdsl.analysis.oracles import Nodes, Oracle, Skeleton
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.diagnostics import counted, error
+from pgmdsl.query.settings import Provenance
+
+SIGNIFICANCE = 0.01
+_AMPLE_CASES_PER_CELL = 50  # With so many, a test on all the variables at once still has power.
+_MOST_TESTS = 10_000_000  # with witnesses of one size
+_MOST_TESTED_CASES = 100_000_000_000  # tests times distinct cases, likewise
+_LARGEST_BATCH = 200_000
+
+
+class CaseOracle(Oracle):
+    """What there are too few cases to test is taken not to hold."""
+
+    has_sampling_error = True
+
+    def __init__(self, sample: Sample, names: Sequence[str], significance: float) -> None:
+        super().__init__(names)
+        if not (isinstance(significance, float) and 0 < significance < 1):
+            raise error(None, f"the significance cannot be {significance!r}", "give a number between 0 and 1")
+        self._sample, self.significance, self._cases = sample, significance, int(sample.counts.sum())
+        self._tests = self._untested = 0
+        for name, size in zip(names, sample.sizes.tolist()):
+            if CASES_PER_DEGREE * max(size - 1, 1) > self._cases:
+                message = f"`{name}` has {counted(size, 'value')} in {counted(self._cases, 'case')}, too few to test it"
+                raise error(None, message, "name the variables to use, or get more cases")
+
+    @property
+    def provenance(self) -> Provenance:
+        counts = {"cases": self._cases, "significance": self.significance, "tests": self._tests}
+        return Provenance("G-test", False, counts | ({"untested": self._untested} if self._untested else {}))
+
+    def _counted(self, tested: Tested) -> Tested:
+        untested = int(np.isnan(tested.p_value).sum())
+        self._tests, self._untested = self._tests + len(tested.p_value) - untested, self._untested + untested
+        return tested
+
+    def _tested(self, tests: Sequence[Sequence[int]] | Ints) -> Tested:
+        return self._counted(self._sample.tested(np.array(tests, np.int64)))
+
+    def test(self, left: Nodes, right: Nodes, given: Nodes) -> Tested:
+        return self._counted(self._sample.tested_jointly([list(left), list(right), list(given)]))
+
+    def holds(self, left: Nodes, right: Nodes, given: Nodes) -> bool:
+        return bool(self.test(left, right, given).p_value[0] >= self.significance)
+
+    def _is_ample(self, nodes: Nodes) -> bool:
+        return bool(np.log(self._sample.sizes[list(nodes)]).sum() <= np.log(self._cases / _AMPLE_CASES_PER_CELL))
+
+    def candidates(self, node: int, among: Nodes) -> list[int]:
+        """All of them, if they are few. Else it takes the one that tells most, for as long as one tells anything."""
+        if self._is_ample([node, *among]):
+            return sorted(among)
+        taken, rest = list[int](), sorted(among)
+        while rest:
+            tested = self._tested([[node, other, *taken] for other in rest])
+            is_telling = tested.p_value < self.significance / len(among)
+            if not is_telling.any():
+                break
+            taken.append(rest.pop(int(np.where(is_telling, _strength(tested), -np.inf).argmax())))
+        return taken
+
+    def unscreened(self, node: int, among: Nodes, given: set[int]) -> set[int]:
+        """All the checks of one graph together err with a chance of the significance at most."""
+        others, level = sorted(set(among) - given), self.significance / len(self.names) ** 2
+        if not others:
+            return set()
+        tested = self._tested([[node, other, *given] for other in others])
+        if (is_rejected := tested.p_value < level).any():
+            return {others[int(np.where(is_rejected, _strength(tested), -np.inf).argmax())]}
+        is_jointly = self._is_ample([node, *among]) and self.test([node], others, given).p_value[0] < level
+        return set(others) if is_jointly else set()
+
+    def skeleton(self, most_given: int | None) -> Skeleton:
+        """From the complete graph, with ever larger witnesses from the neighbours that each size starts with."""
+        found, pairs = Skeleton([set() for _ in self.names], {}), np.transpose(np.triu_indices(len(self.names), 1))
+        self._require_few(len(pairs), 0)
+        tested, strength = self._tested(pairs), np.zeros((len(self.names),) * 2)
+        strength[tuple(pairs.T)] = strength[tuple(pairs.T[::-1])] = _strength(tested)
+        for (x, y), is_apart in zip(pairs.tolist(), (tested.p_value >= self.significance).tolist()):
+            if is_apart:
+                found.witnesses[x, y] = set()
+            else:
+                found.adjacent[x].add(y)
+                found.adjacent[y].add(x)
+        for size in count(1) if most_given is None else range(1, most_given + 1):
+            if not self._thin(found, size, strength):
+                break
+        return found
+
+    def _thin(self, found: Skeleton, size: int, strength: Floats) -> bool:
+        """Remove the edges that have a witness of this size. Returns whether there was anything to test."""
+        near = [set(each) for each in found.adjacent]
+        self._require_few(sum(len(each) * comb(max(len(each) - 1, 0), size) for each in near), size)
+        edges = [(x, y) for x, each in enumerate(near) for y in sorted(each) if x < y]
+        searches = {(x, y): _witnesses(x, y, near, size, strength) for x, y in edges}
+        before, batch = self._tests, 1
+        while tests := [test for search in searches.values() for test in islice(search, batch)]:
+            progress.report(f"testing {counted(len(searches), 'edge')} given {counted(size, 'variable')}")
+            p_values = self._tested(tests).p_value
+            passed = np.flatnonzero(p_values >= self.significance)
+            for x, y, *witness in (tests[at] for at in passed[np.argsort(-p_values[passed], kind="stable")].tolist()):
+                if searches.pop((x, y), None):
+                    found.witnesses[x, y] = set(witness)
+                    found.adjacent[x].remove(y)
+                    found.adjacent[y].remove(x)
+            batch = min(2 * batch, 1 + _LARGEST_BATCH // (1 + len(searches)))
+        return self._tests > before
+
+    def _require_few(self, tests: int, size: int) -> None:
+        if tests > min(_MOST_TESTS, _MOST_TESTED_CASES // len(self._sample.counts)):
+            hint = "name fewer variables" + (f", or stop before them with `--most-given {size - 1}`" if size else "")
+            raise error(None, f"witnesses of {counted(size, 'variable')} need up to {tests:,} tests, too many", hint)
+
+
+def _strength(tested: Tested) -> Floats:
+    """It orders dependences whose p-values have all rounded to zero."""
+    return tested.statistic - tested.degrees
+
+
+def _witnesses(x: int, y: int, near: list[set[int]], size: int, strength: Floats) -> Iterator[tuple[int, ...]]:
+    """The tests of one edge. Variables that tell much of both its ends are likeliest to separate them."""
+    promise = np.minimum(strength[x], strength[y]).tolist()
+    if size == 1:
+        yield from ((x, y, z) for z in sorted((near[x] | near[y]) - {x, y}, key=lambda z: (-promise[z], z)))
+        return
+    for end, tried in ((x, set[int]()), (y, near[x])):
+        pool = sorted(near[end] - {x, y}, key=lambda z: (-promise[z], z))
+        yield from ((x, y, *each) for each in combinations(pool, size) if not tried.issuperset(each))

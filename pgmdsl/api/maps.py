@@ -1,0 +1,140 @@
+"""From a distribution to a graph, and whether two graphs or a graph and a distribution agree."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pgmdsl.analysis import imaps, notation
+from pgmdsl.analysis.equivalence import class_of, extension
+from pgmdsl.analysis.graph import MixedGraph
+from pgmdsl.analysis.oracles import Oracle
+from pgmdsl.analysis.perfect import perfect_map
+from pgmdsl.analysis.separation import ids
+from pgmdsl.api.graphs import Graph, PerfectMap
+from pgmdsl.api.network import Network
+from pgmdsl.api.oracles import Consulting, Variables, listed
+from pgmdsl.api.verdicts import Verdict
+from pgmdsl.diagnostics import counted, error, listing, suggest
+from pgmdsl.query.reports import verdict
+from pgmdsl.query.settings import Provenance
+
+_CONSTRUCTIONS = {"blanket": imaps.blanket_imap, "pairwise": imaps.pairwise_imap}
+
+
+class Maps(Consulting):
+    """The oracle is a model's distribution, a graph's separation, or a G-test on cases, at this `significance`.
+
+    `structural` asks a model's graph in place of its numbers. Variables that are not named are summed out.
+    """
+
+    def imap(self, order: Variables = (), *, structural: bool = False, significance: float | None = None) -> Graph:
+        """The minimal I-map for an order of the variables: by default, the order in which they are declared."""
+        oracle = self._oracle(self._variables(order), structural, significance)
+        return self._found(_title("imap", order), imaps.minimal_imap(oracle), oracle)
+
+    def markov_imap(
+        self,
+        variables: Variables = (),
+        *,
+        by: str = "blanket",
+        structural: bool = False,
+        significance: float | None = None,
+    ) -> Graph:
+        """The minimal undirected I-map, by the `blanket` or the `pairwise` construction."""
+        if by not in _CONSTRUCTIONS:
+            raise error(
+                None, f"there is no construction `{by}`", suggest(by, _CONSTRUCTIONS, "write blanket or pairwise")
+            )
+        oracle, notes = self._oracle(self._variables(variables), structural, significance), []
+        graph = _CONSTRUCTIONS[by](oracle)
+        failure, is_complete = imaps.checked_imap(graph, oracle)
+        if failure:
+            notes.append(f"it is no I-map: it claims {failure.written(graph.names)}, which does not hold")
+        if (failure or not is_complete) and not oracle.has_sampling_error:
+            notes.append(
+                "the construction is sure to give an I-map only for a positive distribution, and this has zeros"
+            )
+        is_imap = not failure if is_complete else None
+        return self._found(_title("markov-imap", variables), graph, oracle, notes, is_imap=is_imap)
+
+    def perfect_map(
+        self,
+        variables: Variables = (),
+        *,
+        structural: bool = False,
+        significance: float | None = None,
+        most_given: int | None = None,
+    ) -> PerfectMap:
+        """The class PDAG of the perfect maps, or why there is none. `most_given` bounds the size of a witness."""
+        if most_given is not None and not (isinstance(most_given, int) and most_given >= 0):
+            raise error(None, f"a witness cannot have {most_given!r} variables", "give a whole number, 0 or more")
+        oracle = self._oracle(self._variables(variables), structural, significance)
+        found, names = perfect_map(oracle, most_given), oracle.names
+        headline, notes = "", []
+        if found.flaw:
+            headline = "no DAG fits every test" if oracle.has_sampling_error else "none exists"
+            notes = [found.flaw, "the edges are those that the procedure found"]
+        elif not (found.is_complete or oracle.has_sampling_error):
+            notes = ["it is an I-map that shows every independence met on the way; there are too many to try them all"]
+        if most_given is not None and not oracle.is_generic():
+            headline = headline and "none found"
+            notes.append(f"no witness of more than {counted(most_given, 'variable')} was looked for")
+        realise = partial(self._network_of_class, found.pdag)
+        answer = PerfectMap(
+            _title("perfect-map", variables),
+            found.pdag,
+            realise,
+            oracle.provenance,
+            notes,
+            headline,
+            exists=not found.flaw,
+            reason=found.flaw,
+        )
+        witnesses = found.skeleton.witnesses.items()
+        answer.witnesses = {(names[x], names[y]): [names[z] for z in sorted(each)] for (x, y), each in witnesses}
+        return answer
+
+    def _found(self, title: str, graph: MixedGraph, oracle: Oracle, notes: Sequence[str] = (), **facts: Any) -> Graph:
+        return Graph(title, graph, partial(self.network_on, graph), oracle.provenance, notes, **facts)
+
+    def _network_of_class(self, pdag: MixedGraph) -> Network:
+        dag, stuck = extension(pdag)
+        return self.network_on(pdag if stuck and not len(pdag.arrows.first) else dag)
+
+    def equivalence_class(self) -> Graph:
+        """The class PDAG: an edge is directed if it points that way in every I-equivalent DAG."""
+        dag, stuck = extension(self.structure)
+        if stuck:
+            among = listing(dag.names[node] for node in stuck)
+            message = f"no DAG is I-equivalent to this graph: directing the edges among {among} makes a new immorality"
+            raise error(None, message, "`imap` gives a DAG that claims less")
+        return Graph("class", class_of(dag), partial(self.network_on, dag), Provenance("graph"))
+
+    def equivalent(self, other: Any) -> Verdict:
+        """Whether this graph and another, or another model's, have the same independences."""
+        own, theirs = self.structure, self.other(other).structure
+        if lone := sorted(set(own.names) ^ set(spelled := notation.respelled(theirs.names, own.names))):
+            raise error(None, f"only one of the graphs has {listing(lone)}", "compare graphs of the same variables")
+        reason = imaps.difference(own, MixedGraph(spelled, theirs.arrows, theirs.lines).renumbered(own.names))
+        return Verdict(
+            _title("equivalent", other), verdict(not reason, [reason] if reason else []), Provenance("graph")
+        )
+
+    def is_imap(self, graph: Any, *, structural: bool = False, significance: float | None = None) -> Verdict:
+        """Whether every independence of a graph, or of another model's graph, holds here."""
+        claims, names = self.other(graph).structure, self._all_names()
+        oracle = self._oracle(ids(notation.positions(claims.names, names)), structural, significance)
+        failure, is_complete = imaps.checked_imap(claims, oracle)
+        if not is_complete:
+            message = "the graph's local statements hold, but the distribution has zeros, so the rest need not follow"
+            hint = f"all of them are tried only up to {imaps.MOST_EXHAUSTED} variables; `test` tries any one"
+            raise error(None, message, hint)
+        notes = [f"it claims {failure.written(oracle.names)}, which does not hold"] if failure else []
+        if absent := sorted(set(names) - set(oracle.names)):
+            notes.append(f"not in the graph, so summed out: {listing(absent)}")
+        return Verdict(_title("is-imap", graph), verdict(not failure, notes), oracle.provenance)
+
+
+def _title(task: str, about: Any) -> str:
+    is_text = isinstance(about, str | list | tuple) and len(about)
+    return f"{task}({listed(about)})" if is_text else task
