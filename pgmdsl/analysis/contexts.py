@@ -116,7 +116,7 @@ class Reducer:
         supports = [tuple(np.take(states[axis], _rows_held(is_possible, axis)).tolist()) for axis in range(axes)]
         if role == Role.FUNCTION:
             supports.append(tuple(np.unique(logs[is_possible]).astype(np.int64).tolist()))
-        is_weight = role == Role.POTENTIAL or len(states[-1]) == 1
+        is_weight = (role == Role.POTENTIAL or len(states[-1]) == 1) and sum(len(left) > 1 for left in states) > 1
         shapes = [_dependence(logs, axis) for axis in range(len(sizes) - (role != Role.POTENTIAL))]
         shapes += [(False, False)] * (len(sizes) - len(shapes))
         is_function = role == Role.CPD and bool(is_possible.sum(axis=-1).max() <= 1)

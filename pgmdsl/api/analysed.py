@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+import numpy as np
+
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import from_networkx, is_graph_text, parse_graph
+from pgmdsl.analysis.uniform import uniform_tables
 from pgmdsl.analysis.views import graph_of_network
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.graphs import Graph
-from pgmdsl.api.loading import load
+from pgmdsl.api.loading import load, of_tables
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network
 from pgmdsl.diagnostics import error
@@ -29,7 +33,7 @@ Source: TypeAlias = "Network | MixedGraph | Coded"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysed:
+class Analysed(ABC):
     source: Source
     settings: Settings
     data: Sequence[Path] = ()  # the tables that the network was ground on, for a second model
@@ -66,7 +70,13 @@ class Analysed:
 
     def network_on(self, graph: MixedGraph) -> Network:
         """The distribution that is analysed, on a graph of some of its variables."""
-        raise NotImplementedError
+        if isinstance(self.source, MixedGraph):
+            raise error(None, "a bare graph has no distribution to make a network of", "draw it, or analyse a model")
+        return self.onto(graph) if isinstance(self.source, Network) else _fitted(graph, self.source)
+
+    @abstractmethod
+    def onto(self, graph: MixedGraph) -> Network:
+        """The same, where a model is analysed."""
 
     def __repr__(self) -> str:
         return f"<Analysis of {self._kind}>"
@@ -106,3 +116,14 @@ def _cases(table: Any) -> Coded:
     from pgmdsl.cases.columns import read_coded  # polars is slow to import
 
     return read_coded(table)
+
+
+def _fitted(graph: MixedGraph, cases: Coded) -> Network:
+    """As `pgm fit` would, with its usual prior."""
+    columns = [cases.names.index(name) for name in graph.names]
+    states = [tuple(cases.types[column].labels) for column in columns]
+    cells = {
+        name: np.array([*labels, None], object)[cases.codes[column]].tolist()
+        for name, labels, column in zip(graph.names, states, columns)
+    }
+    return of_tables(uniform_tables(graph, states)).fit(cases=cells).model.ground()
