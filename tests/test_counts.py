@@ -7,7 +7,7 @@ import pytest
 from test_infer import group, log_joint, network, observe, random_case
 
 from pgmdsl import kernels
-from pgmdsl.infer import counts, propagate
+from pgmdsl.infer import batches, counts, propagate
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.network.factors import Role
 
@@ -46,10 +46,28 @@ def test_counts_agree_with_enumeration(compiled, shape, seeds):
 
 def test_threads_add_their_counts(monkeypatch):
     monkeypatch.setattr(propagate, "_SHARED_CELLS", 300)
-    monkeypatch.setattr(propagate, "_thread_count", lambda: 3)
+    monkeypatch.setattr(propagate, "thread_count", lambda: 3)
     with kernels.forced(compiled=True):
         for seed in range(60):
             check(*random_case(seed, 5, 12)[:2])
+
+
+def test_batches_count_each_barren_cpd_once(monkeypatch):
+    monkeypatch.setattr(batches, "_BATCH_CELLS", 0)
+    monkeypatch.setattr(batches, "_VARIABLE_CELLS", 0)
+    monkeypatch.setattr(batches, "is_costly", lambda *_: True)
+    monkeypatch.setattr(batches, "_EVIDENCE_SHARE", 0)
+    search, used = batches._search, []
+
+    def unlimited(whole, base, _, memory):
+        used.append(search(whole, base, math.inf, memory))
+        return used[-1]
+
+    monkeypatch.setattr(batches, "_search", unlimited)
+    with kernels.forced(compiled=True):
+        for seed in range(200):
+            check(*random_case(seed, 9, 3)[:2])
+    assert sum(map(bool, used)) > 20
 
 
 def chain(first, step):

@@ -114,6 +114,7 @@ def test_a_sum_too_wide_to_tabulate_is_estimated_and_says_so(monkeypatch):
     questions = [lambda: network.query("entropy()"), lambda: network.analyze().relative_entropy(other)]
     truths = [question().result for question in questions]
     monkeypatch.setattr(laws, "MOST_SUMMED_CELLS", 32)
+    monkeypatch.setattr(meter, "MOST_JOINT_CELLS", 0)
     monkeypatch.setattr("pgmdsl.information.sampled._MOST_COPIES", 200)
     for question, truth in zip(questions, truths):
         answer = question()

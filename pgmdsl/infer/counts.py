@@ -7,13 +7,15 @@ Nor does a barren CPD, unless its child is a target or an ancestor of one.
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.infer.batches import Batch
 from pgmdsl.infer.errors import Cost
-from pgmdsl.infer.plan import accepted, best_plan
-from pgmdsl.infer.problem import Goal, reduce
+from pgmdsl.infer.exact import _plan_marginals
+from pgmdsl.infer.plan import Plan, accepted, best_plan
+from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import CPD, POTENTIAL, job_steps, locate
+from pgmdsl.infer.relevance import CPD, DELETED, POTENTIAL, children_of, drop_barren, job_steps, locate
 from pgmdsl.kernels import Kernel
-from pgmdsl.network.factors import Factors
+from pgmdsl.network.factors import Factors, cpds_of
 
 _NO_TARGETS = np.empty(0, np.int64)
 
@@ -21,9 +23,10 @@ _NO_TARGETS = np.empty(0, np.int64)
 class Counting:
     """A plan for one network and its evidence. Call it with any values of `Factors.cells` that keep the FUNCTIONs."""
 
-    def __init__(self, factors: Factors, evidence: Ints, memory: int | None, targets: Ints) -> None:
-        self._evidence, self._memory, self._targets = evidence, memory, targets
-        self._plan(factors)
+    def __init__(self, problem: Problem, memory: int | None, is_counted: Mask, plan: Plan | None = None) -> None:
+        self._evidence, self._targets = problem.evidence, problem.targets
+        self._memory, self._is_counted = memory, is_counted
+        self._plan(problem, plan)
 
     def __call__(self, cells: Floats) -> tuple[float, Floats]:
         """The logarithm of the mass, and a count for each cell."""
@@ -38,14 +41,13 @@ class Counting:
     def cost(self) -> Cost:
         return self._tree.cost
 
-    def _plan(self, factors: Factors) -> None:
-        problem = reduce(factors, self._evidence, self._targets, Goal.MASS)
+    def _plan(self, problem: Problem, plan: Plan | None = None) -> None:
         problem.check_constants()
-        self._tree = accepted(best_plan(problem.graph, self._memory), self._memory)
-        self._problem = problem._replace(targets=_NO_TARGETS, is_target=np.zeros_like(problem.is_target))
-        self._starts = np.where(_has_counts(factors), factors.table_start, -1)[problem.source]
+        factors, self._problem = problem.factors, _without_targets(problem)
+        self._tree = accepted(plan or best_plan(problem.graph, self._memory), self._memory)
+        self._starts = np.where(self._is_counted, factors.table_start, -1)[problem.source]
         self._fixed, self._fixed_cells = fixed_cells(problem.factors, problem.states)
-        self._fixed_counts = np.bincount(self._fixed_cells, minlength=len(factors.cells))
+        self._fixed_counts = np.bincount(self._fixed_cells[self._is_counted[self._fixed]], minlength=len(factors.cells))
         # The plan holds for as long as these stay zero, since they may be what fixed a state.
         is_forced = np.count_nonzero((problem.states != self._evidence) & (factors.sizes > 1))
         self._zeros = np.flatnonzero((factors.cells == 0) | (factors.cells == -np.inf)) if is_forced else _NO_TARGETS
@@ -54,7 +56,7 @@ class Counting:
     def _collect(self, cells: Floats) -> Propagation:
         factors = self._problem.factors._replace(cells=cells)
         if not np.array_equal(cells[self._zeros], self._zero_cells):
-            self._plan(factors)
+            self._plan(reduce(factors, self._evidence, self._targets, Goal.MASS))
         constants, fixed = self._problem.constants.copy(), cells[self._fixed_cells]
         with np.errstate(divide="ignore"):
             constants[self._fixed] = np.log(fixed, out=fixed, where=factors.role[self._fixed] == CPD)
@@ -65,15 +67,48 @@ class Counting:
         return run
 
 
-def prepare(factors: Factors, evidence: Ints, memory: int | None = None, targets: Ints | None = None) -> Counting:
-    return Counting(factors, evidence, memory, _NO_TARGETS if targets is None else np.array(targets, np.int64))
+def prepare(factors: Factors, evidence: Ints, memory: int | None = None) -> Counting:
+    return Counting(reduce(factors, evidence, _NO_TARGETS, Goal.MASS), memory, _has_counts(factors))
 
 
 def expected_counts(
-    factors: Factors, evidence: Ints, memory: int | None = None, targets: Ints | None = None
+    factors: Factors, evidence: Ints, memory: int | None = None, targets: Ints = _NO_TARGETS
 ) -> tuple[float, Floats]:
-    """The logarithm of the mass, and a count for each cell."""
-    return prepare(factors, evidence, memory, targets)(factors.cells)
+    """The logarithm of the mass, and a count for each cell.
+
+    Barren CPDs that are hard together and easy apart are counted in batches, as posteriors are.
+    """
+    if not len(targets):
+        return prepare(factors, evidence, memory)(factors.cells)
+    problem, is_counted = reduce(factors, evidence, np.array(targets, np.int64), Goal.MASS), _has_counts(factors)
+    problem.check_constants()
+    barren = np.intersect1d(drop_barren(factors, factors.role != DELETED, evidence >= 0), problem.source)
+    cpds = barren[is_counted[barren] & (problem.states[children_of(factors, barren)] < 0)]
+    children = children_of(factors, cpds).astype(np.int64)
+    plan, batches = _plan_marginals(problem._replace(targets=children), memory) if len(cpds) > 1 else (None, [])
+    if not batches:
+        return Counting(problem, memory, is_counted, plan)(factors.cells)
+    is_counted[cpds] = False
+    forced = np.flatnonzero(problem.states != evidence)
+    log_mass, counts = Counting(reduce(factors, evidence, forced, Goal.MASS), memory, is_counted)(factors.cells)
+    for batch in batches:
+        counts += _barren_counts(batch)
+    return log_mass, counts
+
+
+def _barren_counts(batch: Batch) -> Floats:
+    """Of the CPDs of the batch's targets."""
+    problem = batch.part.reduced()
+    factors, starts = problem.factors, np.full(len(problem.factors.role), -1)
+    cpds = cpds_of(factors, problem.targets)
+    starts[cpds] = factors.table_start[cpds]
+    run = Propagation(_without_targets(problem), batch.tree, _NO_TARGETS)
+    run.collect()
+    return run.count(starts[problem.source], len(factors.cells))
+
+
+def _without_targets(problem: Problem) -> Problem:
+    return problem._replace(targets=_NO_TARGETS, is_target=np.zeros_like(problem.is_target))
 
 
 def fixed_cells(factors: Factors, states: Ints) -> tuple[Ints, Ints]:

@@ -5,7 +5,6 @@ Variables that are not asked about, helpers among them, are summed out of the fa
 large a table, the part of E[log p] that holds them is estimated from exact samples.
 """
 
-from contextlib import suppress
 from math import inf, log
 from typing import TypeAlias
 
@@ -15,11 +14,9 @@ from pgmdsl import progress
 from pgmdsl.analysis.laws import Law, Parted, padded, parted, summed_out
 from pgmdsl.analysis.potentials import TooWide, logarithm
 from pgmdsl.arrays import Floats, Ints, runs, sums_by
-from pgmdsl.infer import counts, exact
-from pgmdsl.infer.errors import NotConverged, PlanTooLarge
-from pgmdsl.infer.plan import memory_limit
+from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.provenance import Provenance
-from pgmdsl.infer.relevance import drop_barren, scopes_of
+from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.information.pairing import beside, is_alike, table_roles
 from pgmdsl.information.sampled import sampled_logs
 from pgmdsl.network.factors import Factors, Role, without
@@ -29,7 +26,6 @@ Nats: TypeAlias = float | Floats  # an array holds independent estimates; they a
 
 BIT = log(2)
 MOST_JOINT_CELLS = 2**16  # A joint with no more is tabulated, which is quicker than summing out the rest.
-_QUICK_BYTES = 2**27  # A junction tree that counts more takes over a second.
 _ROUNDING = 1e-13  # of a difference, in proportion to its terms
 
 
@@ -53,39 +49,26 @@ class Meter:
             law = summed_out(parts)
         except TooWide:
             return self._sampled_cross_entropy(law, variables, parts, variables)
-        log_mass, found = self.counts(law, variables)
+        log_mass, found = self.chooser.expected_counts(*law, variables)
         return log_mass - weighted_logs(law.factors, found)
 
     def cross_entropy(self, law: Law, variables: Ints, other: Law, others: Ints) -> Nats:
         """-E[log Q] under `law`, where Q is the marginal of `others`, which stand for `variables`."""
         parts = parted(other, others)
         if not len(parts.hidden) and np.array_equal(variables, others) and is_alike(law, parts.law):
-            return self.chooser.log_partition(*other) - weighted_logs(other.factors, self.counts(law, variables)[1])
+            counts = self.chooser.expected_counts(*law, variables)[1]
+            return self.chooser.log_partition(*other) - weighted_logs(other.factors, counts)
         try:
             other = summed_out(parts)
         except TooWide:
             return self._sampled_cross_entropy(law, variables, parts, others)
         return self.chooser.log_partition(*other) - self._expected_logs(*beside(law, variables, other, others))
 
-    def counts(self, law: Law, variables: Ints) -> tuple[float, Floats]:
-        """The log mass, and the expected count of each cell."""
-        factors, chooser = law.factors, self.chooser
-        has_barren = len(drop_barren(factors, factors.role != Role.DELETED, law.states >= 0)) > 0
-        if has_barren and chooser.method in ("auto", "exact"):
-            with suppress(PlanTooLarge):
-                return counts.expected_counts(*law, min(memory_limit(chooser.tree_memory), _QUICK_BYTES), variables)
-            # Barren families may be hard together and easy apart, and `marginals` takes them in batches.
-            with suppress(PlanTooLarge):
-                found = self.counts_under(law, factors, is_exact=True)
-                return chooser.log_partition(*law), found
-        return chooser.expected_counts(*law, variables)
-
-    def counts_under(self, law: Law, terms: Factors, is_exact: bool = False) -> Floats:
+    def counts_under(self, law: Law, terms: Factors) -> Floats:
         """The expected count of each cell of some other CPDs and potentials over the law's variables."""
         chosen = np.flatnonzero((terms.role == Role.CPD) | (terms.role == Role.POTENTIAL))
         law, joints = law.numbered(padded(*scopes_of(terms, chosen)))
-        chooser = self.chooser
-        chances = exact.marginals(*law, joints, chooser.tree_memory) if is_exact else chooser.marginals(*law, joints)
+        chances = self.chooser.marginals(*law, joints)
         return sums_by(runs(terms.table_start[chosen], law.factors.sizes[joints]), chances, len(terms.cells))
 
     def _expected_logs(self, law: Law, terms: Factors) -> float:
