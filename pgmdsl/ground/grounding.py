@@ -26,7 +26,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.dependencies import time_of
 from pgmdsl.model.template import Cpd, Factor, Template
-from pgmdsl.model.types import REAL, TIME, has_objects, is_unbounded, shape_of, width_of
+from pgmdsl.model.types import INT, REAL, TIME, has_objects, is_unbounded, shape_of, width_of
 from pgmdsl.network.network import Block, Network, Part
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.joins import plate_frame
@@ -89,7 +89,9 @@ def _blocks(template: Template, world: World) -> dict[Attribute, Block]:
         arguments = tuple(as_argument(binder, frame[binder.slot], world, segment) for binder, segment in placed)
         labels = world.skeleton.finite(attribute.type).labels
         shape = shape_of(attribute.type) if is_unbounded(attribute.type) else None
-        blocks[attribute] = Block(attribute.name, first, frame.size, labels, arguments, shape)
+        blocks[attribute] = Block(
+            attribute.name, first, frame.size, labels, arguments, shape, is_whole=attribute.type == INT
+        )
         first += frame.size
         require_room(first, attribute.span)
     return blocks

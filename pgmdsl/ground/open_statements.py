@@ -1,6 +1,6 @@
 """CPDs and factors with open numbers, as formulas. A vector has one for each element, given those before it."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from pgmdsl.ground.open_lowering import Keep, OpenLowering
 from pgmdsl.ground.stand_ins import add_stand_ins
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Cpd
-from pgmdsl.model.types import REAL, Tensor
+from pgmdsl.model.types import REAL
 from pgmdsl.relational.densities import branches
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame
@@ -39,17 +39,12 @@ def add_open_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> N
         columns = block.elements(children - block.first).T
         own = [Input(REAL, value.span, (), builder.new_slot(), None, 1, None) for _ in columns]
         frame.columns.update(zip((each.slot for each in own), columns))
-        formulas = [Formula(_element(residual, at, own, frame), frame, column) for at, column in enumerate(columns)]
+        values = (ex.element(residual, at, partial(_given_earlier, at, own, frame)) for at in range(len(own)))
+        formulas = [Formula(each, frame, column) for each, column in zip(values, columns)]
     add_stand_ins(formulas, children, builder)
 
 
-def _element(expr: ex.Expr, at: int, own: list[Input], frame: Frame) -> ex.Expr:
-    if not isinstance(expr.type, Tensor):
-        return expr
-    if isinstance(expr, ex.Vector):
-        return expr.operands[at]
-    if not isinstance(expr, ex.Draw):
-        return replace(expr, type=REAL, operands=tuple(_element(each, at, own, frame) for each in expr.operands))
+def _given_earlier(at: int, own: list[Input], frame: Frame, expr: ex.Draw) -> ex.Expr:
     span, mean = expr.span, expr.operands[at]
     for on in range(at):
         if not ex.is_literal(slope := _regression(expr, at, on, len(own), frame), 0):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from pgmdsl.diagnostics import Span
 from pgmdsl.model.declarations import Attribute, Binder, Field, Plate, Relation, Table
-from pgmdsl.model.types import BOOL, TIME, Class, Tensor, Type, element_type, is_unbounded, width_of
+from pgmdsl.model.types import BOOL, REAL, TIME, Class, Tensor, Type, element_type, is_unbounded, width_of
 
 _NO_SLOTS: frozenset[int] = frozenset()
 
@@ -261,6 +261,17 @@ def reads(attribute: Attribute, arguments: tuple[Expr, ...], span: Span) -> list
 
 def whole(type_: Type, elements: Sequence[Expr], span: Span) -> Expr:
     return Vector(type_, span, tuple(elements)) if isinstance(type_, Tensor) else elements[0]
+
+
+def element(expr: Expr, at: int, of_draw: Callable[[Draw], Expr] | None = None) -> Expr:
+    """One element of a vector whose conditions hold no draws."""
+    if isinstance(expr, Vector):
+        return expr.operands[at]
+    if not isinstance(expr.type, Tensor):
+        return expr
+    if isinstance(expr, Draw) and of_draw:
+        return of_draw(expr)
+    return replace(expr, type=REAL, operands=tuple(element(each, at, of_draw) for each in expr.operands))
 
 
 def negation(operand: Expr) -> Expr:

@@ -59,6 +59,7 @@ class Block(NamedTuple):
     arguments: tuple[Argument, ...]
     shape: tuple[int, ...] | None = None  # of a value that is a number, a vector or a matrix; it then has one state
     first_element: int = 0  # the elements of vectors are helpers
+    is_whole: bool = False  # for an unbounded Int
 
     @property
     def is_real(self) -> bool:
@@ -68,6 +69,10 @@ class Block(NamedTuple):
         """(row, element): the variables that hold the numbers."""
         width = prod(self.shape or ())
         return (self.first_element if self.shape else self.first) + rows[:, None] * width + np.arange(width)
+
+    def holds(self, variable: int) -> bool:
+        """Whether this is one of its elements."""
+        return 0 <= variable - (self.first_element if self.shape else self.first) < self.size * prod(self.shape or ())
 
     def element_names(self, rows: Ints) -> list[str]:
         places = [str(list(place)) if place else "" for place in np.ndindex(self.shape or ())]
@@ -119,6 +124,13 @@ class Network:
 
     def block_of(self, variable: int) -> Block:
         return self.blocks[bisect_right(self.blocks, variable, key=lambda block: block.first) - 1]
+
+    def number_name(self, variable: int) -> str:
+        """Of a variable that holds a number: a Real, an element of a vector, or a helper."""
+        for block in (block for block in self.blocks if block.is_real and block.holds(variable)):
+            row, at = divmod(variable - int(block.elements(np.zeros(1, np.int64))[0, 0]), prod(block.shape or ()))
+            return block.element_names(np.array([row]))[at]
+        return "an unnamed draw"
 
     def name_of(self, variable: int, quote: Callable[[str], str] = str) -> str:
         block = self.block_of(variable)

@@ -68,6 +68,12 @@ def needs_of(situation: Situation, targets: Ints) -> Needs:
     known, is_number = np.where(states < 0, np.nan, states), np.zeros(len(states), bool)
     is_source = states >= 0
     is_source[targets] = True
+    with_cpds = {cpd.attribute for cpd in situation.grounding.template.cpds}
+    for attribute, block in situation.grounding.blocks.items():
+        if block.shape:
+            is_source[block.variables] |= is_source[block.elements(np.arange(block.size))].any(axis=1)
+        if block.is_real and attribute not in with_cpds:
+            is_source[block.variables] = True  # Nothing says that it integrates to one.
     is_needed, live, deleted = ancestors(factors, is_source), [], [np.empty(0, np.int64)]
     for block in (block for block in situation.network.blocks if block.is_real):
         elements = block.elements(np.arange(block.size))
@@ -98,8 +104,7 @@ def with_likelihoods(situation: Situation, targets: Ints) -> Situation:
         return situation
     needs = needs_of(situation, targets)
     if not needs.is_finite:
-        first = int(needs.is_hidden_number.argmax())
-        name = situation.network.name_of(first) if first < situation.network.named_count else "a Real value"
+        name = situation.network.number_name(int(needs.is_hidden_number.argmax()))
         raise error(None, f"this takes a finite model, and {name} is continuous and unobserved", "observe it")
     return with_tables(needs.situation, likelihoods(needs, needs.live))
 

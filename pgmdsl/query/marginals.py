@@ -12,16 +12,20 @@ import numpy as np
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import error, suggest
 from pgmdsl.network.network import Block, Network
-from pgmdsl.query.results import Posteriors, to_frame, to_pandas
+from pgmdsl.query.results import Posteriors, Summaries, VectorSummaries, to_frame, to_pandas
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class Marginals(Mapping[str, dict[str, float]]):
+class Marginals(Mapping[str, dict[str, Any]]):
     """Maps a variable's name, such as `Grade(ann, cs170)`, to its posterior. Names are made only when asked for."""
 
-    def __init__(self, network: Network, probabilities: Floats) -> None:
+    def __init__(
+        self, network: Network, probabilities: Floats, summaries: Mapping[str, Summaries | VectorSummaries] = {}
+    ) -> None:
+        """`probabilities` are those of the finite attributes, and `summaries` hold the others, by name."""
+        self._summaries = summaries
         self._network = network
         self._probabilities = probabilities
         self._rows: dict[str, dict[str, int]] = {}
@@ -31,10 +35,12 @@ class Marginals(Mapping[str, dict[str, float]]):
         starts, start = {}, 0
         for block in self._network.blocks:
             starts[block.name] = (block, start)
-            start += block.size * len(block.states)
+            start += 0 if block.is_real else block.size * len(block.states)
         return starts
 
-    def _posteriors(self, attribute: str) -> Posteriors:
+    def _posteriors(self, attribute: str) -> Posteriors | Summaries | VectorSummaries:
+        if attribute in self._summaries:
+            return self._summaries[attribute]
         if attribute not in self._starts:
             raise error(
                 None, f"no attribute named `{attribute}`", suggest(attribute, self._starts, "give no arguments")
@@ -43,8 +49,11 @@ class Marginals(Mapping[str, dict[str, float]]):
         return Posteriors.of(block, self._probabilities[start : start + block.size * len(block.states)])
 
     def array(self, attribute: str) -> Floats:
-        """A row for each instance, in the order of `to_frame`, and a column for each value."""
-        return self._posteriors(attribute).probabilities
+        """A row for each instance, in the order of `to_frame`, and a column for each value, or mean and sd."""
+        found = self._posteriors(attribute)
+        if isinstance(found, Posteriors):
+            return found.probabilities
+        return np.column_stack([column for _, column in found.numbers()])
 
     def to_frame(self, attribute: str) -> pl.DataFrame:
         """The arguments, a column for each value, and the most probable value."""
@@ -53,13 +62,18 @@ class Marginals(Mapping[str, dict[str, float]]):
     def to_pandas(self, attribute: str) -> Any:
         return to_pandas(self.to_frame(attribute))
 
-    def __getitem__(self, name: str) -> dict[str, float]:
+    def __getitem__(self, name: str) -> dict[str, Any]:
         readings = (name, re.sub(r"\(.*?\)(?=\.|$)", "", name))
         attribute = next((reading for reading in readings if reading in self._starts), name.partition("(")[0])
         block = self._starts[attribute][0]
         if attribute not in self._rows:
             self._rows[attribute] = {each: row for row, each in enumerate(block.names(np.arange(block.size)))}
-        return dict(zip(block.states, self.array(attribute)[self._rows[attribute][name]].tolist()))
+        found, row = self._posteriors(attribute), self._rows[attribute][name]
+        if isinstance(found, Posteriors):
+            return dict(zip(block.states, found.probabilities[row].tolist()))
+        if isinstance(found, Summaries):
+            return {key: float(column[row]) for key, column in found.numbers()}
+        return {"mean": found.mean[row].tolist(), "cov": found.covariance[row].tolist()}
 
     def __iter__(self) -> Iterator[str]:
         for block in self._network.blocks:

@@ -147,6 +147,13 @@ class VectorSummaries(NamedTuple):
         return [*self.instances.columns(), *self.numbers()]
 
 
+def summaries(instances: Instances, mean: Floats, covariance: Floats, is_vector: bool) -> Summaries | VectorSummaries:
+    """From means (instance, element) and covariances (instance, element, element)."""
+    if is_vector:
+        return VectorSummaries(instances, mean, covariance)
+    return Summaries(instances, mean[:, 0], np.sqrt(covariance[:, 0, 0]))
+
+
 class Assignment(NamedTuple):
     parts: Sequence[tuple[Instances, Sequence[str], Ints]]  # instances, labels, and each instance's label
 

@@ -15,7 +15,7 @@ from pgmdsl.ground.variables import as_argument, variables_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import Finite, Type
+from pgmdsl.model.types import Finite, Tensor, Type
 from pgmdsl.query.results import Instances
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
@@ -30,6 +30,8 @@ class Subject(NamedTuple):
 
 
 def subject_of(expr: ex.Expr, frame: Frame, builder: Builder) -> Subject:
+    if expr.is_open or isinstance(expr.type, Tensor):
+        raise error(expr.span, f"this takes finite values, and `{written(expr)}` is not finite", "ask with `P` or `E`")
     if not frame.size:
         return Subject(expr.type, np.empty(0, np.int32), None)
     if isinstance(expr, ex.Read):

@@ -11,7 +11,7 @@ from pgmdsl.model.types import REAL, Tensor, width_of
 from pgmdsl.relational.draws import outcomes
 from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.families import FAMILIES, parameters, sequential
-from pgmdsl.relational.frame import Frame, require
+from pgmdsl.relational.frame import Frame, require, require_in_range
 
 _OPERAND_SLOT = 2**41  # above every slot that a model uses
 _INVERTIBLE = ("+", "-", "*", "/", "negate", "exp", "log")
@@ -122,7 +122,7 @@ def log_density(expr: ex.Expr, values: Floats, frame: Frame) -> Floats:
         logs = FAMILIES["Normal"].log_density(residuals, 0, variances)
         return np.where(np.isnan(values), 0, logs).sum(axis=1)
     if expr.family == "Normal":
-        require(arguments[1] > 0, frame, expr.span, "this variance is 0, so it has no density", hint)
+        require_in_range(arguments[1] > 0, frame, expr.span, "this variance is 0, so it has no density", hint)
     return FAMILIES[expr.family].log_density(values, *arguments)
 
 

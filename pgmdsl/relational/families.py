@@ -12,7 +12,7 @@ from pgmdsl.diagnostics import rounded
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import width_of
 from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.frame import Frame, require
+from pgmdsl.relational.frame import Frame, require, require_in_range
 
 LOG_TWO_PI = log(2 * pi)
 SINGULAR = 1e-12  # the share of a variance below which what is left of it is rounding
@@ -181,7 +181,10 @@ def parameter(draw: ex.Draw, place: int, frame: Frame) -> Floats:
     def invalid(row: int) -> str:
         return f"the {name} of this {draw.family} is {rounded(values[row])}"
 
-    require(is_valid(values), frame, draw.operands[place].span, invalid, f"the {name} of a {draw.family} is {rule}")
+    if not (is_usable := is_valid(values)).all():
+        span, hint = draw.operands[place].span, f"the {name} of a {draw.family} is {rule}"
+        require_in_range(~np.isinf(values), frame, span, f"the {name} of this {draw.family} is infinite", hint)
+        require(is_usable, frame, span, invalid, hint)
     return values
 
 

@@ -131,6 +131,15 @@ class DeferredFault(Fault):
         self.original = original
 
 
+class Overflow(Fault):
+    """A number too large or too small to hold."""
+
+
+def require_in_range(ok: Mask, frame: Frame, span: Span, cause: str, hint: str) -> None:
+    if not ok.all():
+        raise Overflow(frame, ~ok, span, cause, hint)
+
+
 def require(
     ok: Mask, frame: Frame, span: Span, cause: str | Callable[[int], str], hint: str, missing: bool = False
 ) -> None:

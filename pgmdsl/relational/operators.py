@@ -10,7 +10,7 @@ from pgmdsl.arrays import Array, Floats
 from pgmdsl.diagnostics import rounded
 from pgmdsl.model.expressions import Apply
 from pgmdsl.model.types import spelled_out
-from pgmdsl.relational.frame import Frame, require
+from pgmdsl.relational.frame import Frame, require, require_in_range
 
 _TESTS: dict[str, Callable[..., Array]] = {
     "==": np.equal,
@@ -102,7 +102,8 @@ def _log_of_factor(expr: Apply, values: Array, frame: Frame) -> Array:
 
 def _log_weight(expr: Apply, values: Array, frame: Frame) -> Array:
     is_usable = (np.abs(values) < 1e200) | (values == -np.inf)  # so that no sum of them overflows
-    require(is_usable, frame, expr.span, "this weight is infinite or too large", "write a hard rule as a `constraint`")
+    hint = "write a hard rule as a `constraint`"
+    require_in_range(is_usable, frame, expr.span, "this weight is infinite or too large", hint)
     return values
 
 
@@ -118,8 +119,9 @@ def _finite(expr: Apply, values: Array, frame: Frame) -> Array:
 
 
 def _spread(expr: Apply, values: Array, frame: Frame) -> Array:
-    is_valid, hint = (values > 0) & (values < np.inf), "an sd, a variance or a scale is finite and above 0"
-    require(is_valid, frame, expr.span, lambda row: f"a spread cannot be {rounded(values[row])}", hint)
+    hint = "an sd, a variance or a scale is finite and above 0"
+    require_in_range(values != np.inf, frame, expr.span, "a spread cannot be infinite", hint)
+    require(values > 0, frame, expr.span, lambda row: f"a spread cannot be {rounded(values[row])}", hint)
     return values
 
 

@@ -1,0 +1,1 @@
+"""Inference with hidden numbers: Gaussian networks and their mixtures exactly, and all else by sampling."""

@@ -1,0 +1,163 @@
+"""Markov chains for any hybrid network, started by annealing from the prior, which also estimates the total mass.
+
+The particles live on islands. Resampling stays within an island, so each counts as one chain for the diagnostics.
+"""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pgmdsl import progress
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.continuous.moves import Moves
+from pgmdsl.continuous.questions import Statistics
+from pgmdsl.continuous.simulation import Simulation, log_weights
+from pgmdsl.continuous.weighting import Estimate, batch_size
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE, MIXED_R_HAT, chain_diagnostics
+from pgmdsl.infer.provenance import Provenance
+
+_ISLANDS, _BATCHES = 8, 8
+_POPULATION_CELLS = 2**18
+_PATIENCE = 60.0  # seconds, unless a time is given
+_WORK = 1.5e8  # cells to score, after which chains that have mixed are stopped
+_ENOUGH = 40_000  # effective samples
+_MOST_HEATS = 400
+_MOST_MASS_ERROR = 0.25
+_NO_FIT = "no draw from the model fits the evidence: it is impossible, or too unlikely to sample"
+_NO_FIT_HINT = "check that each value can arise; a Real that is observed needs a draw in its own CPD"
+
+
+class Population:
+    def __init__(self, simulation: Simulation, rng: np.random.Generator, deadline: float) -> None:
+        self._simulation, self._rng = simulation, rng
+        self._deadline = deadline if deadline < np.inf else time.monotonic() + _PATIENCE
+        self._cost = len(simulation.known) + np.count_nonzero(simulation.is_core[simulation.reads.first])
+        self._each = int(np.clip(_POPULATION_CELLS // self._cost // _ISLANDS // 2, 2, 256)) * 2
+        self._rest = simulation.steps(np.flatnonzero(~simulation.is_core), in_order=True)
+        self._moves, self._sweeps = Moves(simulation, rng), 0
+        self.states, log_share = self._possible_states()
+        self._moves.start(self.states)
+        self._log_masses = self._anneal() + log_share
+
+    def _possible_states(self) -> tuple[Floats, float]:
+        """Draws from the prior that the evidence allows, and the log of their share."""
+        simulation, wanted = self._simulation, _ISLANDS * self._each
+        draws = simulation.steps(np.flatnonzero(simulation.is_core & (simulation.children >= 0)), in_order=True)
+        weights, found, tried = simulation.steps(np.flatnonzero(simulation.children < 0)), [], 0
+        while (count := sum(each.shape[1] for each in found)) < wanted:
+            if tried * self._cost > _WORK or (tried and time.monotonic() > self._deadline):
+                if count >= 2 * _ISLANDS:
+                    break
+                raise NotConverged(_NO_FIT, _NO_FIT_HINT)
+            states = simulation.blank(batch_size(self._cost) if tried else wanted)
+            simulation.draw(draws, states, self._rng)
+            found.append(states[:, log_weights(weights, states) > -np.inf])
+            tried += states.shape[1]
+        picks = np.arange(wanted) * min(count, wanted) // wanted
+        return np.ascontiguousarray(np.concatenate(found, axis=1)[:, picks]), float(np.log(count / tried))
+
+    def _anneal(self) -> Floats:
+        heat, log_masses = 0.0, np.zeros(_ISLANDS)
+        for steps_left in range(_MOST_HEATS, 0, -1):
+            logs = self._moves.log_weights().reshape(_ISLANDS, -1)
+            rise = _rise(logs, 1 - heat)
+            # However uneven the weights, the heat must reach 1 in the steps that are left.
+            rise = max(rise, heat ** (1 - 1 / steps_left) - heat) if steps_left > 1 else 1 - heat
+            log_masses += logsumexp(rise * logs, axis=1) - np.log(self._each)
+            totals = np.cumsum(softmax(rise * logs, axis=1))
+            marks = (np.arange(self._each) + self._rng.random((_ISLANDS, 1))) / self._each + np.arange(_ISLANDS)[
+                :, None
+            ]
+            self._moves.select(self.states, np.searchsorted(totals, marks.ravel()).clip(max=logs.size - 1))
+            heat = 1.0 if rise >= 1 - heat else heat + rise
+            for _ in range(4):
+                self._sweep(heat, is_tuning=True)
+            if heat == 1:
+                break
+            if time.monotonic() > self._deadline:
+                raise NotConverged("the time ran out before the sampler reached the posterior", "allow more `--time`")
+        return log_masses
+
+    def _sweep(self, heat: float = 1, is_tuning: bool = False) -> None:
+        progress.report(f"sampling: sweep {self._sweeps:,}")
+        self._moves.sweep(self.states, heat, is_tuning)
+        self._sweeps += 1
+
+    def mass(self) -> Estimate:
+        ratios = softmax(self._log_masses) * _ISLANDS
+        error = float(max(ratios.std(ddof=1), self._log_masses.std(ddof=1)) / np.sqrt(_ISLANDS))
+        if not error < _MOST_MASS_ERROR:
+            message = f"independent runs disagree on the log of the total mass: its standard error is {error:.3g}"
+            raise NotConverged(message, "observe more of the Reals, or ask about a part of the data")
+        diagnostics = {"samples": self.states.shape[1], "chains": _ISLANDS, "standard_error": error}
+        log_mass = float(logsumexp(self._log_masses) - np.log(_ISLANDS))
+        return Estimate(np.empty(0), log_mass, Provenance("annealed importance", False, diagnostics))
+
+    def estimate(self, statistics: Statistics) -> Estimate:
+        """Rounds that double in length; all before the last are warm-up."""
+        length, watched = 2, self._moves.variables
+        while True:
+            started = time.monotonic()
+            for _ in range(length):
+                self._sweep(is_tuning=True)
+            means, squares = self._round(statistics, watched, length)
+            checked = np.r_[: statistics.plain, statistics.count : means.shape[2]]
+            variances = (squares - means.mean(axis=(0, 1)) ** 2).clip(0)
+            mixing = chain_diagnostics(means[:, :, checked], variances[checked])
+            samples = length * _BATCHES * self.states.shape[1]
+            r_hat, size = mixing.r_hat.max(initial=1), min(mixing.effective_size.min(initial=samples), samples)
+            has_mixed = r_hat < MIXED_R_HAT and size >= LEAST_EFFECTIVE_SIZE
+            is_late = time.monotonic() + 2 * (time.monotonic() - started) > self._deadline
+            if has_mixed and (is_late or size >= _ENOUGH or 2 * samples * self._cost > _WORK):
+                break
+            if is_late:
+                message = f"the chains have not mixed: R-hat is {r_hat:.3g}, with {size:,.0f} effective samples"
+                raise NotConverged(message, "allow more `--time`; or break a symmetry, or tighten a vague prior")
+            length *= 2
+        diagnostics = {
+            "samples": samples,
+            "chains": _ISLANDS,
+            "r_hat": float(r_hat),
+            "effective_sample_size": round(size),
+        }
+        diagnostics["standard_error"] = float(mixing.standard_error[: statistics.plain].max(initial=0))
+        return Estimate(
+            means.mean(axis=(0, 1))[: statistics.count], np.nan, Provenance("annealed Metropolis", False, diagnostics)
+        )
+
+    def _round(self, statistics: Statistics, watched: Ints, length: int) -> tuple[Floats, Floats]:
+        """The means (island, batch, quantity) of the statistics and of the core, and their mean squares."""
+        means = np.zeros((_ISLANDS, _BATCHES, statistics.count + len(watched)))
+        squares, centre = np.zeros(means.shape[2]), self.states[watched, :1]
+        for batch in range(_BATCHES):
+            for states in self.draws(length):
+                values = np.concatenate([statistics(states), states[watched] - centre])
+                means[:, batch] += values.reshape(len(values), _ISLANDS, self._each).mean(axis=2).T / length
+                squares += (values**2).mean(axis=1) / (length * _BATCHES)
+        return means, squares
+
+    def draws(self, count: int, apart: int = 1) -> Iterator[Floats]:
+        for _ in range(count):
+            for _ in range(apart):
+                self._sweep()
+            self._simulation.draw(self._rest, self.states, self._rng)
+            yield self.states
+
+
+def _rise(logs: Floats, most: float) -> float:
+    """The greatest rise in heat, within a few percent, after which the weights stay fairly even."""
+    low, high, apart = -700.0, np.log(most), logs - logs.max(axis=1, keepdims=True)
+
+    def is_even(log_rise: float) -> bool:
+        weights = np.exp(np.exp(log_rise) * apart)
+        return bool((weights.mean(axis=1) ** 2 / (weights**2).mean(axis=1)).mean() > 0.75)
+
+    if is_even(high):
+        return most
+    while high - low > 0.02:
+        middle = (low + high) / 2
+        low, high = (middle, high) if is_even(middle) else (low, middle)
+    return float(np.exp(low))

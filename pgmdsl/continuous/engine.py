@@ -1,0 +1,145 @@
+"""The engine for networks with numbers: exact where they are observed or conditionally Gaussian, else by sampling."""
+
+from collections.abc import Callable
+from math import prod
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.continuous.polynomials import NotExact
+from pgmdsl.continuous.questions import Findings, Question
+from pgmdsl.diagnostics import error
+from pgmdsl.ground.builder import TooLarge
+from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.network.factors import append, numbering
+from pgmdsl.query.engines import Engine
+from pgmdsl.query.likelihoods import Needs, likelihoods, needs_of, with_tables
+from pgmdsl.query.settings import Settings
+from pgmdsl.query.situation import Situation
+
+if TYPE_CHECKING:
+    from pgmdsl.continuous.mixtures import Components, Mixture
+    from pgmdsl.continuous.sampling import Sampling
+
+_T = TypeVar("_T")
+_NO_TARGETS = np.empty(0, np.int64)
+_MOST_JOINT_STATES = 256  # for `map` by sampling
+
+
+class HybridEngine(Engine):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._settings = settings
+        self._records: list[Provenance] = []
+        self._has_finite_part = self._is_sum = False
+        self.may_sample = True  # if not, `NotExact` is raised
+
+    @property
+    def provenance(self) -> Provenance:
+        finite = [super().provenance] if self._has_finite_part or not self._records else []
+        return merged([*self._records, *finite], self._is_sum)
+
+    def marginals(self, situation: Situation, targets: Ints) -> Floats:
+        return self.findings(situation, Question(finite=targets)).marginals
+
+    def findings(self, situation: Situation, question: Question) -> Findings:
+        def by_sampling(sampling: "Sampling") -> tuple[Findings, Provenance]:
+            return sampling.findings(question)
+
+        needs = needs_of(situation, question.variables)
+        return self._either(situation, needs, lambda: self._exact_findings(situation, needs, question), by_sampling)
+
+    def log_mass(self, situation: Situation) -> float:
+        needs, self._is_sum = needs_of(situation, _NO_TARGETS), True
+        return self._either(
+            situation, needs, lambda: Engine.log_mass(self, self._finite(needs)), lambda sampling: sampling.log_mass()
+        )
+
+    def most_probable(self, situation: Situation, targets: Ints) -> Ints:
+        needs, sizes = needs_of(situation, targets), situation.factors.sizes[targets].tolist()
+        try:
+            return super().most_probable(self._finite(needs), targets)
+        except NotExact as failure:
+            if self._settings.method == "exact" or prod(sizes) > _MOST_JOINT_STATES:
+                message = f"`map` of so many variables needs exact inference, and {failure.reason}"
+                raise error(failure.span, message, "ask for a few variables, or for `P` of each") from None
+        joint = len(situation.states)
+        factors = append(
+            situation.factors, np.array([prod(sizes)], np.int32), [numbering(list(targets), joint, prod(sizes))]
+        )
+        numbered = situation._replace(factors=factors, states=np.append(situation.states, np.int32(-1)))
+        return np.array(np.unravel_index(self.marginals(numbered, np.array([joint])).argmax(), sizes), np.int64)
+
+    def _either(
+        self,
+        situation: Situation,
+        needs: Needs,
+        exactly: Callable[[], _T],
+        by_sampling: Callable[["Sampling"], tuple[_T, Provenance]],
+    ) -> _T:
+        method = self._settings.method
+        try:
+            if needs.is_finite or method not in ("gibbs", "importance"):
+                return exactly()
+        except NotExact as failure:
+            if not self.may_sample:
+                raise
+            if method in ("exact", "bp"):
+                message = f"the method `{method}` needs linear Gaussians, and {failure.reason}"
+                raise error(failure.span, message, "leave the method out, and it is answered by sampling") from None
+        from pgmdsl.continuous.sampling import Sampling
+
+        with faults_as_errors():
+            found, provenance = by_sampling(Sampling(situation, needs, self._settings, self.chooser.deadline))
+        self._records.append(provenance)
+        return found
+
+    def _mixture(self, needs: Needs, groups: list[Ints], is_loose: Mask | None = None) -> "Mixture":
+        from pgmdsl.continuous.mixtures import Mixture
+
+        try:
+            with faults_as_errors():
+                mixture = Mixture(needs, groups, is_loose)
+                self._note_finite_part(mixture.situation, needs)
+        except TooLarge as failure:
+            raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None
+        self._records.append(Provenance("Gaussian" if mixture.is_plain else "Gaussian mixture"))
+        return mixture
+
+    def _note_finite_part(self, situation: Situation, needs: Needs) -> Situation:
+        is_open = needs.is_needed & np.isnan(needs.known) & (needs.situation.factors.sizes > 1)
+        self._has_finite_part |= bool(is_open.any())
+        return situation
+
+    def _finite(self, needs: Needs) -> Situation:
+        """With the numbers integrated out."""
+        if not needs.is_finite:
+            return self._mixture(needs, []).situation
+        try:
+            return self._note_finite_part(with_tables(needs.situation, likelihoods(needs, needs.live)), needs)
+        except TooLarge as failure:
+            raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None
+
+    def _exact_findings(self, situation: Situation, needs: Needs, question: Question) -> Findings:
+        groups = [*question.groups, question.signs[:, None]]
+        if needs.is_finite:
+            marginals = super().marginals(self._finite(needs), question.finite)
+            moments = [(needs.known[group], np.zeros((*group.shape, group.shape[1]))) for group in question.groups]
+            return Findings(marginals, moments, 1.0 * (np.sign(needs.known[groups[-1]]) == np.arange(-1, 2)))
+        has_exact_shape = needs_of(situation, np.append(question.finite, question.signs)).is_needed
+        mixture = self._mixture(needs, groups, ~has_exact_shape)
+        marginals, (*components, signed) = mixture.posterior(question.finite, groups, super().marginals)
+        return Findings(marginals, [each.moments() for each in components], _signs(signed))
+
+
+def _signs(components: "Components") -> Floats:
+    from scipy.special import ndtr
+
+    if not len(components.groups):
+        return np.empty((0, 3))
+    means, sd = components.means[:, 0], np.sqrt(components.covariances[:, 0, 0])
+    scores = means / np.where(sd > 0, sd, 1)
+    smooth = np.column_stack([ndtr(-scores), np.zeros(len(sd)), ndtr(scores)])
+    return components.mixed(np.where(sd[:, None] > 0, smooth, np.sign(means.round(12))[:, None] == np.arange(-1, 2)))

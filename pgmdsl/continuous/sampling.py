@@ -1,0 +1,104 @@
+"""Choosing a sampler: independent exact draws, likelihood weighting while it keeps enough of its draws, or chains."""
+
+from functools import cached_property
+
+import numpy as np
+
+from pgmdsl.arrays import Floats
+from pgmdsl.continuous.annealing import Population
+from pgmdsl.continuous.drawing import ExactDraws
+from pgmdsl.continuous.polynomials import NotExact
+from pgmdsl.continuous.questions import Findings, Question, Statistics
+from pgmdsl.continuous.simulation import Simulation, log_weights
+from pgmdsl.continuous.weighting import Estimate, batch_size, weighted
+from pgmdsl.diagnostics import error
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE, effective_size
+from pgmdsl.infer.provenance import Provenance
+from pgmdsl.query.likelihoods import Needs
+from pgmdsl.query.settings import Settings
+from pgmdsl.query.situation import Situation
+
+_LEAST_SHARE = 0.02  # of the draws that likelihood weighting must keep
+_MOST_EXACT_COST = 200_000  # cells for one exact draw beyond those of the network, as in a large mixture
+
+
+class Sampling:
+    def __init__(self, situation: Situation, needs: Needs, settings: Settings, deadline: float) -> None:
+        self._situation, self._settings, self._deadline = situation, settings, deadline
+        self._rng = np.random.default_rng(settings.seed)
+        self._simulation = simulation = Simulation(needs, settings.memory)
+        self._cost = len(simulation.known) + len(simulation.reads.first)
+        self._draws = simulation.steps(np.flatnonzero(simulation.children >= 0), in_order=True)
+        self._weights = simulation.steps(np.flatnonzero(simulation.children < 0))
+
+    @cached_property
+    def _exact(self) -> ExactDraws | None:
+        if self._settings.method != "auto":
+            return None
+        try:
+            draws = ExactDraws(self._situation, self._simulation, self._settings.memory)
+        except NotExact:
+            return None
+        return draws if draws.cost < 8 * self._cost + _MOST_EXACT_COST else None
+
+    def _weighted_draws(self, count: int) -> tuple[Floats, Floats]:
+        states = self._simulation.blank(count)
+        self._simulation.draw(self._draws, states, self._rng)
+        return states, log_weights(self._weights, states)
+
+    def _can_weigh(self) -> bool:
+        if self._settings.method == "gibbs" and self._simulation.is_core[self._simulation.children >= 0].any():
+            return False
+        count = max(batch_size(self._cost), 256)
+        return effective_size(self._weighted_draws(count)[1]) > max(_LEAST_SHARE * count, 50)
+
+    def _population(self) -> Population:
+        return Population(self._simulation, self._rng, self._deadline)
+
+    def _independent(self, statistics: Statistics, exact: ExactDraws | None) -> Estimate:
+        if exact is None:
+            estimate = weighted("likelihood weighting", self._weighted_draws, statistics, self._cost, self._deadline)
+        else:
+            method, cost = "forward sampling" if exact.is_forward else "exact sampling", self._cost + exact.cost
+            estimate = weighted(method, lambda n: (exact(n, self._rng), np.zeros(n)), statistics, cost, self._deadline)
+        if (size := estimate.provenance.diagnostics["effective_sample_size"]) < LEAST_EFFECTIVE_SIZE:
+            raise NotConverged(f"the time ran out after {size} effective samples", "allow more `--time`")
+        return estimate
+
+    def findings(self, question: Question) -> tuple[Findings, Provenance]:
+        statistics = Statistics(question, self._simulation.sizes)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._exact is not None or self._can_weigh():
+                estimate = self._independent(statistics, self._exact)
+            else:
+                estimate = self._population().estimate(statistics)
+        if not np.isfinite(estimate.means).all():
+            raise NotConverged("some draws are infinite, so there is no mean or sd", "ask for a probability, or a log")
+        return statistics.findings(estimate.means), estimate.provenance
+
+    def log_mass(self) -> tuple[float, Provenance]:
+        if self._settings.method == "gibbs":
+            raise NotConverged("Gibbs sampling gives no `logZ` or `loglik`", "use `auto` or `importance`")
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._can_weigh():
+                estimate = self._independent(Statistics(Question(), self._simulation.sizes), None)
+            else:
+                estimate = self._population().mass()
+        return estimate.log_mass, estimate.provenance
+
+    def draws(self, count: int) -> tuple[Floats, Provenance]:
+        """(variable, draw). Chains are first run until they mix, and then thinned to match."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            if self._exact is not None:
+                states = self._exact(count, self._rng) if count else self._simulation.blank(0)
+                provenance = Provenance("forward" if self._exact.is_forward else "junction tree and Gaussian")
+            else:
+                population = self._population()
+                provenance = population.estimate(Statistics(Question(), self._simulation.sizes)).provenance
+                apart = -(-provenance.diagnostics["samples"] // provenance.diagnostics["effective_sample_size"])
+                rounds = [each.copy() for each in population.draws(count // population.states.shape[1] + 1, apart)]
+                states = self._rng.permutation(np.concatenate(rounds, axis=1), axis=1)[:, :count]
+        if not np.isfinite(states).all():
+            raise error(None, "some draws are infinite", "a value overflows: narrow the distribution, or take its log")
+        return states, provenance

@@ -1,0 +1,219 @@
+"""Independent Gaussian problems side by side, as one sparse system: their means, covariances, masses and draws.
+
+A residual is a linear function of the unknowns with a Normal density about 0; with no variance, it is a constraint.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
+from pgmdsl.continuous.factorising import Factorisation, Singular
+from pgmdsl.continuous.polynomials import NotExact
+from pgmdsl.network.graph import Pairs
+from pgmdsl.relational.families import LOG_TWO_PI
+
+_WIDEST, _PARTIAL = 1000, 16  # A residual with more terms is cut into partial sums, of so many each.
+_CANCELLED = 1e-8  # A pivot that is a smaller share of its diagonal entry has lost too many digits.
+_ROUNDING = 4e-16
+_MOST_DENSE_CELLS = 20_000_000
+
+
+class Improper(Exception):
+    """The precision is not positive definite, as shows at this unknown."""
+
+    def __init__(self, unknown: int) -> None:
+        super().__init__(unknown)
+        self.unknown = unknown
+
+
+class System(NamedTuple):
+    """The log density is `slope @ x - x @ curvature @ x / 2`, plus those of the residuals `weights @ x + shifts`."""
+
+    block_of: Ints  # (unknown,): which problem
+    block_count: int
+    curvature: Any
+    slope: Floats
+    weights: Any  # CSR (residual, unknown), with no empty row
+    shifts: Floats
+    variances: Floats
+
+    @property
+    def residual_blocks(self) -> Ints:
+        return self.block_of[self.weights.indices[self.weights.indptr[:-1]]]
+
+    def only(self, rows: Mask) -> "System":
+        return self._replace(weights=self.weights[rows], shifts=self.shifts[rows], variances=self.variances[rows])
+
+    def information(self, precisions: Floats) -> tuple[Any, Floats]:
+        """The precision matrix and the potential vector, with these precisions for the residuals."""
+        scaled = sparse.diags_array(precisions) @ self.weights
+        return self.curvature + self.weights.T @ scaled, self.slope - scaled.T @ self.shifts
+
+
+def _narrowed(system: System) -> System:
+    """A long sum would make the precision dense."""
+    while (lengths := np.diff(system.weights.indptr)).max(initial=0) > _WIDEST:
+        entries, count, height = system.weights.tocoo(), len(system.block_of), len(lengths)
+        parts = np.where(lengths > _WIDEST, -(-lengths // _PARTIAL), 0)
+        own, added = np.arange(parts.sum()), int(parts.sum())
+        part_of = offsets(parts)[entries.row] + runs(np.zeros_like(lengths), lengths) // _PARTIAL
+        rows = np.concatenate(
+            [np.where(parts[entries.row] > 0, height + part_of, entries.row), owners(parts), height + own]
+        )
+        columns = np.concatenate([entries.col, count + own, count + own])
+        weights = sparse.csr_array((np.concatenate([entries.data, np.ones(added), -np.ones(added)]), (rows, columns)))
+        curvature = system.curvature.copy()
+        curvature.resize((count + added, count + added))
+        slope, shifts, variances = (
+            np.pad(each, (0, added)) for each in (system.slope, system.shifts, system.variances)
+        )
+        block_of = np.append(system.block_of, np.repeat(system.residual_blocks, parts))
+        system = System(block_of, system.block_count, curvature, slope, weights, shifts, variances)
+    return system
+
+
+class Solution:
+    """`pairs` are the unknowns whose covariances will be asked for, other than variances.
+
+    A constraint, or a residual so tight that it would swamp the rest, puts only a moderate share of its precision
+    in the matrix. A Lagrange multiplier carries the remainder, which changes no result.
+    """
+
+    def __init__(self, system: System, pairs: Pairs) -> None:
+        self._system, self._pairs = _narrowed(system), pairs
+        self._count = len(self._system.block_of)
+        self.repeats = np.zeros(system.block_count)  # how many constraints follow from others; -inf if they clash
+        failure = self._factorise(is_careful=False)
+        if failure is not None or (self._shares < _CANCELLED).any():
+            self._drop_repeats()
+            if (failure := self._factorise(is_careful=True)) is not None:
+                raise failure
+        self._mean = self._factorisation.refined(self._right)[: self._count]
+        self.mean = self._mean[: len(system.block_of)]
+
+    def _precisions(self, is_careful: bool) -> Floats:
+        """The share of each residual's precision that goes in the matrix."""
+        system = self._system
+        is_soft = system.variances > 0
+        precisions = np.divide(1, system.variances, out=np.zeros(len(is_soft)), where=is_soft)
+        if is_soft.all() and not is_careful:
+            return precisions
+        squares, blocks = system.weights.power(2), system.residual_blocks
+        diagonal = np.abs(system.curvature.diagonal())
+        if is_careful:
+            norms, least = squares.sum(axis=1), np.full(system.block_count, np.inf)
+            np.minimum.at(least, blocks[is_soft], (precisions * norms)[is_soft])
+            np.minimum.at(least, system.block_of[diagonal > 0], diagonal[diagonal > 0])
+            moderate = np.where(least < np.inf, least, 1)[blocks] / norms
+            return np.where(is_soft & (precisions < 100 * moderate), precisions, moderate)
+        diagonal = diagonal + squares.T @ precisions
+        spreads = squares @ np.divide(1, diagonal, out=np.zeros(self._count), where=diagonal > 0)
+        typical = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
+        return np.where(is_soft, precisions, 1 / np.where(spreads > 0, spreads, typical))
+
+    def _factorise(self, is_careful: bool) -> Exception | None:
+        system, count, precisions = self._system, self._count, self._precisions(is_careful)
+        is_carried = precisions * system.variances < 0.5
+        carried, (matrix, potential) = system.only(is_carried), system.information(precisions)
+        self._slack = carried.variances / (1 - precisions[is_carried] * carried.variances)
+        self._matrix, self._diagonal = _with_entries(matrix, self._pairs), matrix.diagonal()
+        self._right, self._carried_blocks = np.append(potential, -carried.shifts), carried.residual_blocks
+        if not (np.isfinite(self._matrix.data).all() and np.isfinite(self._right).all()):
+            return NotExact(None, "its numbers overflow")
+        if (self._diagonal <= 0).any():
+            return Improper(int(np.argmax(self._diagonal <= 0)))
+        try:
+            self._factorisation = Factorisation(self._matrix, carried.weights, self._slack)
+        except Singular:
+            return Improper(_weakest(self._matrix))
+        pivots = self._factorisation.pivots
+        natural = carried.weights.power(2) @ (1 / self._diagonal) + self._slack
+        self._shares = np.append(pivots[:count] / self._diagonal, -pivots[count:] / natural)
+        least = _ROUNDING * (16 + np.bincount(system.block_of)[system.block_of])
+        if (is_lost := self._shares[:count] < least).any():
+            return Improper(int(is_lost.argmax()))
+        return (
+            None if (self._shares > 0).all() else NotExact(None, "its observed deterministic values repeat each other")
+        )
+
+    def _drop_repeats(self) -> None:
+        """Observed deterministic values may say the same thing twice, or contradict each other."""
+        system, blocks = self._system, self._system.residual_blocks
+        is_kept, exact = np.ones(len(blocks), bool), np.flatnonzero(system.variances == 0)
+        exact = exact[np.argsort(blocks[exact], kind="stable")]
+        for rows in np.split(exact, np.flatnonzero(np.diff(blocks[exact])) + 1):
+            weights = system.weights[rows]
+            columns = np.unique(weights.indices)
+            if len(rows) < 2 or len(rows) * len(columns) > _MOST_DENSE_CELLS:
+                continue
+            dense, shifts = weights[:, columns].toarray(), system.shifts[rows]
+            norms = linalg.norm(dense, axis=1)
+            dense, shifts = dense / norms[:, None], shifts / norms
+            triangle, order = linalg.qr(dense.T, mode="r", pivoting=True)
+            repeated = order[np.count_nonzero(np.abs(triangle.diagonal()) > 1e-12) :]
+            if len(repeated):
+                is_kept[rows[repeated]] = False
+                misfit = np.abs(dense @ linalg.lstsq(dense, shifts, cond=1e-12)[0] - shifts).max()
+                self.repeats[blocks[rows[0]]] = len(repeated) if misfit <= 1e-9 * np.abs(shifts).max() else -np.inf
+        self._system = system.only(is_kept)
+
+    def log_masses(self) -> Floats:
+        """For each problem, the log of its integral, less the log density of the curvature and slope at the mean."""
+        system, count = self._system, self._system.block_count
+        is_soft, logs = system.variances > 0, np.log(np.abs(self._factorisation.pivots))
+        residuals, variances = (system.weights @ self._mean + system.shifts)[is_soft], system.variances[is_soft]
+        twice = sums_by(system.block_of, LOG_TWO_PI - logs[: self._count], count)
+        twice -= sums_by(system.residual_blocks, np.full(len(is_soft), LOG_TWO_PI), count)
+        twice -= sums_by(system.residual_blocks[is_soft], residuals**2 / variances + np.log(variances), count)
+        log_slack = np.log(np.where(self._slack > 0, self._slack, 1))
+        return (twice - sums_by(self._carried_blocks, logs[self._count :] - log_slack, count)) / 2
+
+    def covariances(self, first: Ints, second: Ints) -> Floats:
+        return self._cleared(self._factorisation.inverse_entries(first, second, self._system.block_of), first, second)
+
+    def _cleared(self, found: Floats, first: Ints, second: Ints) -> Floats:
+        """Where constraints leave a variable no freedom, what remains is rounding."""
+        if self._slack.all():
+            return found
+        return np.where(np.abs(found) * np.sqrt(self._diagonal[first] * self._diagonal[second]) < 1e-14, 0, found)
+
+    def joint_covariance(self, unknowns: Ints) -> Floats:
+        columns = []
+        for some in np.array_split(unknowns, 1 + len(unknowns) * len(self._right) // _MOST_DENSE_CELLS):
+            units = np.zeros((len(self._right), len(some)))
+            units[some, np.arange(len(some))] = 1
+            columns.append(self._factorisation.solve(units)[unknowns])
+        covariance = np.hstack(columns)
+        return self._cleared((covariance + covariance.T) / 2, unknowns[:, None], unknowns)
+
+    @cached_property
+    def _of_matrix(self) -> Factorisation:
+        return Factorisation(self._matrix) if len(self._slack) else self._factorisation
+
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """(unknown, draw): the solution with its right-hand side perturbed."""
+        noise = rng.standard_normal((len(self._right), count))
+        noise[: self._count] = self._of_matrix.correlated(noise[: self._count])
+        noise[self._count :] *= np.sqrt(self._slack)[:, None]
+        return self._factorisation.solve(noise)[: len(self.mean)] + self.mean[:, None]
+
+
+def _with_entries(matrix: Any, pairs: Pairs) -> Any:
+    """In CSC form, with zeros held at these places."""
+    if not len(pairs.first):
+        return sparse.csc_array(matrix)
+    entries = matrix.tocoo()
+    places = (np.concatenate([entries.row, *pairs]), np.concatenate([entries.col, *pairs[::-1]]))
+    return sparse.csc_array((np.pad(entries.data, (0, 2 * len(pairs.first))), places), shape=matrix.shape)
+
+
+def _weakest(matrix: Any) -> int:
+    """An unknown that a singular matrix leaves free."""
+    try:
+        nudged = sparse.csc_array(matrix + sparse.diags_array(1e-9 * matrix.diagonal()))
+        return int((Factorisation(nudged).pivots / matrix.diagonal()).argmin())
+    except Singular:
+        return 0
