@@ -160,8 +160,6 @@ FAULTS = [
     ("xdsl", WET_CPT, '<utility id="Joy" />', 5, "influence diagram"),
     ("xdsl", WET_CPT, '<equation id="Wet" />', 5, "continuous node is not supported yet"),
     ("xdsl", WET_CPT, '<noisyadder id="Wet" />', 5, "<noisyadder> node"),
-    ("xdsl", 'id="Wet"', 'id="Wet" dynamic="plate"', 5, "dynamic network is not supported yet"),
-    ("xdsl", "</nodes>", '</nodes><dynamic numslices="3" />', 7, "dynamic network is not supported yet"),
     ("xdsl", "</nodes>", '</nodes><extensions><genie app="aGrUM 3.3.1" /></extensions>', 7, "from aGrUM"),
     ("xdsl", "Rain Soil", "Rain Wet", 5, "its own parent"),
     ("xdsl", WET_CPT, DETERMINISTIC.replace("no yes<", "no yse<"), 6, "no state `yse`"),

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.check import algebra
+from pgmdsl.check import algebra, set_runs
 from pgmdsl.check.scope import Names, Once, Scope, constant_value, folded, forbid_draws, invalid, required_constant
 from pgmdsl.check.types import enumerable_type, label_of, resolve_type
 from pgmdsl.diagnostics import Span, counted, error, rounded, suggest
 from pgmdsl.limits import MOST_TABLE_CELLS
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Setting, Table
+from pgmdsl.model.declarations import Cells, Setting, Table
 from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Tensor, Type, common_type, integers, is_numeric
 from pgmdsl.relational.draws import SUM_TOLERANCE
 from pgmdsl.syntax import tree
@@ -236,14 +236,19 @@ class _TableBuilder:
         if cells > MOST_TABLE_CELLS:
             message = f"`{declaration.name.text}` has {cells:,} cells; the limit is {MOST_TABLE_CELLS:,}"
             raise error(declaration.name.span, message, "index it by fewer or smaller types")
-        settings = [] if declaration.value is None else [self._setting([], declaration.value)]
-        for statement in names.settings.get(declaration.name.text, []):
+        settings: list[Setting | Cells] = [] if declaration.value is None else [self._setting([], declaration.value)]
+        for statement in set_runs.taken(names.settings.get(declaration.name.text, []), self._axes, self._kind.name):
+            if isinstance(statement, Cells):
+                settings.append(statement)
+                continue
             with names.reporting():
                 _, _, indices = _unwrapped(statement.target, replace(self._scope, names_objects=True))
                 settings.append(self._setting(indices, statement.value))
         is_distribution, name = self._kind.outcomes is not None, declaration.name
         axes, type_ = tuple(self._axes), self._type or REAL
-        return Table(name.text, axes, type_, tuple(settings), is_distribution, declaration.learnable, name.span)
+        learnable, kind = declaration.learnable, self._kind.name
+        is_open = learnable and set_runs.has_whole(names.settings.get(name.text, []))
+        return Table(name.text, axes, type_, tuple(settings), is_distribution, learnable, name.span, kind, is_open)
 
     def _setting(self, indices: list[_Index], value: tree.Expr) -> Setting:
         name = self._declaration.name.text

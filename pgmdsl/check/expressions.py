@@ -221,7 +221,7 @@ def _field(syntax: tree.FieldOf, scope: Scope, expected: Type | None) -> ex.Expr
     name = syntax.field.text
     if not scope.known_only and (path := attribute_path(syntax, scope)):
         return read(path, syntax.span, scope)
-    if isinstance(syntax.owner, tree.Call) and (flat := "".join(syntax.span.text.split("`"))) in scope.names.declared:
+    if (flat := "".join(syntax.span.text.split("`"))) in scope.names.declared:
         return scope.expr(tree.Name(syntax.span, flat), expected)  # in an exported network
     candidates = scope.names.fields.get(name, [])
     classes = {field.owner.root if isinstance(field.owner, Class) else field.owner for field in candidates}

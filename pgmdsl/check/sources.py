@@ -10,7 +10,7 @@ from pgmdsl.files import format_of, is_data, read_source
 from pgmdsl.formats import is_network_file, read_networks
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import parse_program
+from pgmdsl.syntax.set_runs import parse_with_runs
 
 Parsed: TypeAlias = dict[Path | Source, list[tree.Statement] | TableNetwork]
 
@@ -59,10 +59,12 @@ class _Gatherer:
                 self.tables.append(source)
                 return
         if source not in self._parsed:
-            self._parsed[source] = _read(source, named_at) if isinstance(source, Path) else parse_program(source)
+            self._parsed[source] = _read(source, named_at) if isinstance(source, Path) else parse_with_runs(source)
         content = self._parsed[source]
         if isinstance(content, TableNetwork):
             self.networks.append(content)
+            for program in content.programs:
+                self._add(program, named_at)
             return
         for statement in content:
             if isinstance(statement, tree.Import):
@@ -76,7 +78,7 @@ def _read(path: Path, named_at: Span | None) -> list[tree.Statement] | TableNetw
     if format_of(path) not in (".pgm", "") and path.exists():
         hint = "a model's name ends in .pgm, and a table's in .csv, .tsv or .parquet; `load` reads any other table"
         raise error(named_at, f"cannot tell what {path} holds", hint)
-    return parse_program(read_source(path, named_at))
+    return parse_with_runs(read_source(path, named_at))
 
 
 def _imported_path(statement: tree.Import) -> Path:

@@ -102,6 +102,8 @@ def read_keys(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
     """Cells that must all be present."""
     if isinstance(type_, Class):
         values, missing = _objects(column, type_, skeleton)
+    elif type_ == TIME and _lies_in(column, skeleton.labels(TIME)):
+        return column.numbers.astype(np.int64)  # type: ignore[union-attr]
     else:
         numbers = read_values(column, type_, skeleton)
         missing = np.isnan(numbers)
@@ -109,6 +111,13 @@ def read_keys(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
     if missing.any():
         raise missing_key(column, int(missing.argmax()), type_)
     return values
+
+
+def _lies_in(column: Column, values: object) -> bool:
+    """Whether the cells are whole numbers within a range, and so need no other check."""
+    if not isinstance(values, range) or (numbers := column.numbers) is None:
+        return False
+    return int(numbers.min()) in values and int(numbers.max()) in values
 
 
 def missing_key(column: Column, row: int, type_: Type) -> PgmError:
@@ -176,6 +185,8 @@ def _numbers(column: Column, type_: Type) -> Floats:
 
 
 def _members(column: Column, type_: Finite) -> Floats:
+    if column.cells.dtype.is_integer() and _lies_in(column, type_.members):
+        return column.cells.to_numpy().astype(np.float64)
     text = as_text(column.cells)
     if len(type_) < 1000 and (exact := converted(text, pl.Enum(type_.labels))).null_count() == text.null_count():
         return _gathered(np.append(type_.values, nan), exact)

@@ -31,4 +31,5 @@ def read_networks(paths: Sequence[Path]) -> TableNetwork:
         [node for network in networks for node in network.nodes],
         [factor for network in networks for factor in network.factors],
         [finding for network in networks for finding in network.findings],
+        [program for network in networks for program in network.programs],
     )

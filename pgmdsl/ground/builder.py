@@ -10,6 +10,7 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, offsets, runs
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
+from pgmdsl.ground.tape import Tape
 from pgmdsl.limits import MOST_CELLS, MOST_VARIABLES
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import Finite
@@ -57,6 +58,7 @@ class Builder:
         self.blocks = blocks
         self.first_helper = first_helper
         self.groups: list[FactorGroup] = []
+        self.tape = Tape()
         self.shared: dict[int, Ints] = {}  # the helpers of each `Shared` expression, by the row of its plate
         self.known_states: Ints | None = None  # if set, a variable that has a state here is read as known
         self.now: int | None = None  # the slot of the slice that the CPD being ground lies in

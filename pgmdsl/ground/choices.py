@@ -30,7 +30,7 @@ _NOTHING_HINT = "at least one object must pass the guard with a weight above zer
 
 
 def lower_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
-    if all(operand.is_known for operand in expr.operands):
+    if all(operand.is_known for operand in expr.operands) and not outer.builder.tape.learns(expr):
         return outer.helper_column(None, expr.type, expr, place, lambda rows: _known_pick(expr, rows, outer.builder))
     picked = outer.helper_column(None, expr.type, expr, place, lambda rows: _random_pick(expr, rows, outer, place))
     is_none = ex.Apply(BOOL, expr.span, (picked, ex.constant(-inf, REAL, expr.span)), "==")

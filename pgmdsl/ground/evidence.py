@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, assign
+from pgmdsl.arrays import Floats, Ints, Mask, as_index, assign
 from pgmdsl.data.dataset import Statement, Values, among
 from pgmdsl.diagnostics import PgmError, Span, error, rounded
 from pgmdsl.ground import terms
@@ -191,7 +191,8 @@ def place_of(variable: int, findings: Iterable[Finding], state: int) -> Span | N
 
 def _finding(values: Values, grounding: Grounding) -> Finding:
     attribute, present = values.target.attribute, np.flatnonzero(~np.isnan(values.values)).astype(np.int32)
-    rows = instances(attribute, values.keys, len(values.values), grounding.world)[present]
+    kept = as_index(present)
+    rows = instances(attribute, values.keys, len(values.values), grounding.world)[kept]
     if values.target.in_either_order:
         rows = np.where(
             rows < 0, instances(attribute, values.keys[::-1], len(values.values), grounding.world)[present], rows
@@ -202,8 +203,8 @@ def _finding(values: Values, grounding: Grounding) -> Finding:
     rows = np.add(rows, grounding.blocks[attribute].first, dtype=np.int32, casting="unsafe")
     if (block := grounding.blocks[attribute]).is_real:
         finding = Finding(values.target.keyword, rows, np.zeros_like(rows), among(values.locate, present))
-        return _read_as(finding, block, values.target.element, values.values[present])
-    states = grounding.world.skeleton.finite(attribute.type).states(values.values[present])
+        return _read_as(finding, block, values.target.element, values.values[kept])
+    states = grounding.world.skeleton.finite(attribute.type).states(values.values[kept])
     return Finding(values.target.keyword, rows, states, among(values.locate, present))
 
 

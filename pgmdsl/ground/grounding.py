@@ -20,6 +20,7 @@ from pgmdsl.ground.open_lowering import is_boundary
 from pgmdsl.ground.open_statements import add_open_cpds, add_open_potential
 from pgmdsl.ground.outlines import add_outline
 from pgmdsl.ground.tabulate import add_cpd, add_potential
+from pgmdsl.ground.tape import Tape
 from pgmdsl.ground.variables import as_argument
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
@@ -52,7 +53,7 @@ def faults_as_errors() -> Iterator[None]:
         raise fault.as_error() from None
 
 
-def ground(template: Template, skeleton: Skeleton) -> Grounding:
+def ground(template: Template, skeleton: Skeleton, tape: Tape | None = None) -> Grounding:
     world = World(skeleton)
     with faults_as_errors():
         blocks = _blocks(template, world)
@@ -60,6 +61,7 @@ def ground(template: Template, skeleton: Skeleton) -> Grounding:
             plate_frame(factor.plate, world)  # an oversized plate is refused before any table is made
         counts = [block.size for block in blocks.values()]
         builder, held = Builder(world, blocks, sum(counts)), HeldFactors()
+        builder.tape = tape or builder.tape
         for attribute in (attribute for attribute, block in blocks.items() if block.shape):
             first = builder.first_helper + len(builder.helper_sizes)
             builder.new_numbers(blocks[attribute].size * width_of(attribute.type), attribute.span)

@@ -66,7 +66,7 @@ class Lowering:
         """`cap` says that all values from it upward are treated alike, which lets a count stop there."""
         if isinstance(expr, ex.Literal | ex.Fail | ex.Parent) and not expr.operands:
             return expr
-        if expr.is_known:
+        if expr.is_known and not self.builder.tape.learns(expr):
             return self._known(expr, place)
         if is_boundary(expr):
             return self.helper_column(None, expr.type, expr, place, lambda rows: OpenLowering(self).states(expr, rows))
@@ -77,7 +77,7 @@ class Lowering:
         if isinstance(expr, ex.Cases):
             return self._cases(expr, place)
         if isinstance(expr, ex.Aggregate):
-            return self._aggregate(expr, place, cap)
+            return expr if expr.is_known else self._aggregate(expr, place, cap)
         if isinstance(expr, ex.Pick):
             return choices.lower_pick(expr, self, place)
         if isinstance(expr, ex.Draw) and (causes := choices.as_independent_causes(expr, self, place)):

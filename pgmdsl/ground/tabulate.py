@@ -111,7 +111,8 @@ def _evaluate(expr: ex.Expr, layout: Layout, builder: Builder, defer: bool) -> O
                 break
     if faulty and (reached := reachable_cell(layout, np.concatenate(faulty), builder)):
         _raise_fault(expr, layout, builder, *reached)
-    return parts[0] if len(parts) == 1 else Outcomes(*(np.concatenate(column) for column in zip(*parts)))
+    whole = parts[0] if len(parts) == 1 else Outcomes(*(np.concatenate(column) for column in zip(*parts)))
+    return builder.tape.record(expr, layout, whole, builder)
 
 
 def _raise_fault(expr: ex.Expr, layout: Layout, builder: Builder, row: int, cell: int) -> None:

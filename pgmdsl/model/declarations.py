@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,6 +81,14 @@ class Setting(NamedTuple):
     span: Span
 
 
+class Cells(NamedTuple):
+    """Many `set` lines that give every index by name, held as columns."""
+
+    labels: Sequence[Sequence[str]]  # (axis, line)
+    values: Floats  # (line,), or (line, outcome)
+    locate: Callable[[int], Span]
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """A param or an indexed const. A `Dist(T)` has T as one more axis, and a vector has one from 0."""
@@ -87,7 +96,9 @@ class Table:
     name: str
     axes: tuple[Type, ...]
     type: Type
-    settings: tuple[Setting, ...]  # later ones win
+    settings: tuple[Setting | Cells, ...]  # later ones win
     is_distribution: bool
     learnable: bool
     span: Span
+    kind: str = ""  # "Real", "Prob", "Positive" or "Dist", if it is declared as one
+    is_open: bool = False  # see `relational.settings`

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import Span
+from pgmdsl.diagnostics import Source, Span
 
 
 class TableNode(NamedTuple):
@@ -33,3 +33,4 @@ class TableNetwork(NamedTuple):
     nodes: Sequence[TableNode] = ()
     factors: Sequence[TableFactor] = ()
     findings: Sequence[TableFinding] = ()
+    programs: Sequence[Source] = ()  # what is more than tables, such as a dynamic network, as pgm source

@@ -125,6 +125,7 @@ class Query(NamedTuple):
     guard: Expr
     conditions: tuple[Observation, ...]
     span: Span
+    parts: "tuple[tuple[Query, ...], ...]" = ()  # for a query about structure, a `P` for each variable of each group
 
 
 @dataclass(frozen=True)

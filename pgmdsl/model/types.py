@@ -49,6 +49,12 @@ class Finite:
         """The position of each value in this type, or -1."""
         if self.kind != "integers":
             return values if values.dtype.kind == "i" else values.astype(np.int32)
+        if isinstance(self.members, range):
+            states = values.clip(self.members.start - 1, self.members.stop) - self.members.start
+            with np.errstate(invalid="ignore"):
+                whole = states.astype(np.int32)
+            whole[(whole != states) | (whole == len(self))] = -1
+            return whole
         order = np.argsort(self.values)
         found = order[np.searchsorted(self.values, values, sorter=order).clip(max=len(self) - 1)]
         return np.where(self.values[found] == values, found, -1)

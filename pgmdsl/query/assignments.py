@@ -33,7 +33,7 @@ def with_assignments(
     for key, value in given.items():
         attribute = attributes.get(key)
         type_ = attribute.type if attribute and not attribute.arguments else None
-        state = type_.state_by_label.get(label_of(value)) if isinstance(type_, Finite) else None
+        state = type_.state_by_label.get(label_of(value)) if isinstance(type_, Finite) and value is not None else None
         if attribute is not None and state is not None:
             keys.append(key)
             variables.append(grounding.blocks[attribute].first)

@@ -33,6 +33,9 @@ class _Table(NamedTuple):
 
 def as_tables(situation: Situation) -> TableNetwork:
     """Helpers that remain are ordinary variables. A condition in the evidence becomes a Bool that is observed true."""
+    if situation.has_reals:
+        hint = "for a Gaussian model, `pgm analyze FILE gaussian --form bayesian -o flat.pgm` writes its ground network"
+        raise error(None, "this model has Reals or unbounded Ints, so it cannot be written as tables", hint)
     spans = _spans(situation)
     _require_room(situation.factors, spans)
     tables = _Merger(situation, dict(_full_tables(situation, spans))).merged()

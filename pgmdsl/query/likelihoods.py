@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
+from pgmdsl.arrays import Floats, Ints, Mask, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.formulas import Formula
 from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.infer.relevance import drop_barren
 from pgmdsl.limits import MOST_CELLS
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.network.graph import Pairs
@@ -44,22 +45,9 @@ class Needs(NamedTuple):
 
 def ancestors(factors: Factors, is_source: Mask) -> Mask:
     """The sources, whatever a potential reads, and all that lies above them."""
-    is_reached, lengths = is_source.copy(), np.diff(factors.scope_start)
-    is_reached[factors.scope[np.repeat(factors.role == Role.POTENTIAL, lengths)]] = True
-    cpds = np.flatnonzero(factors.role <= Role.FUNCTION)
-    children = factors.scope[factors.scope_start[cpds + 1] - 1]
-    below, above = np.repeat(children, lengths[cpds]), factors.scope[runs(factors.scope_start[cpds], lengths[cpds])]
-    for _ in range(8):  # most networks are shallow, and spare the import
-        if not len(fresh := above[is_reached[below] & ~is_reached[above]]):
-            return is_reached
-        is_reached[fresh] = True
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
-
-    count, sources = len(is_reached), np.flatnonzero(is_reached)
-    tails, heads = np.append(below, np.full(len(sources), count)), np.append(above, sources)
-    graph = csr_array((np.ones(len(tails)), (tails, heads)), shape=(count + 1, count + 1))
-    is_reached[breadth_first_order(graph, count, return_predecessors=False)[1:]] = True
+    is_kept, is_reached = factors.role != Role.DELETED, is_source.copy()
+    drop_barren(factors, is_kept, is_source)
+    is_reached[factors.scope[np.repeat(is_kept, np.diff(factors.scope_start))]] = True
     return is_reached
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import error, suggest
+from pgmdsl.infer.provenance import Provenance
 from pgmdsl.network.network import Block, Network
 from pgmdsl.query.results import Posteriors, Summaries, VectorSummaries, to_frame, to_pandas
 
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 class Marginals(Mapping[str, dict[str, Any]]):
     """Maps a variable's name, such as `Grade(ann, cs170)`, to its posterior. Names are made only when asked for."""
 
+    provenance = Provenance("junction tree")
+
     def __init__(
         self, network: Network, probabilities: Floats, summaries: Mapping[str, Summaries | VectorSummaries] = {}
     ) -> None:
@@ -29,6 +32,18 @@ class Marginals(Mapping[str, dict[str, Any]]):
         self._network = network
         self._probabilities = probabilities
         self._rows: dict[str, dict[str, int]] = {}
+
+    @property
+    def method(self) -> str:
+        return self.provenance.method
+
+    @property
+    def exact(self) -> bool:
+        return self.provenance.exact
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        return dict(self.provenance.diagnostics)
 
     @cached_property
     def _starts(self) -> dict[str, tuple[Block, int]]:
@@ -83,4 +98,4 @@ class Marginals(Mapping[str, dict[str, Any]]):
         return self._network.named_count
 
     def __repr__(self) -> str:
-        return f"<Marginals of {len(self):,} variables>"
+        return f"<Marginals of {len(self):,} variables{'' if self.exact else f', approximate, by {self.method}'}>"

@@ -10,6 +10,7 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.network.network import Argument, Block, instance_names
+from pgmdsl.query.reports import Report
 
 if TYPE_CHECKING:
     import polars as pl
@@ -169,7 +170,7 @@ class Assignment(NamedTuple):
         return [("variable", list(result)), ("value", list(result.values()))]
 
 
-Result: TypeAlias = Number | Distribution | Moments | Posteriors | Summaries | VectorSummaries | Assignment
+Result: TypeAlias = Number | Distribution | Moments | Posteriors | Summaries | VectorSummaries | Assignment | Report
 
 
 def claim(name: str, taken: set[str]) -> str:

@@ -7,9 +7,9 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Relation, Table
+from pgmdsl.model.declarations import Cells, Relation, Table
 from pgmdsl.model.types import BOOL, TEXT, TIME, Finite, Type, base_of
-from pgmdsl.relational import joins, operators
+from pgmdsl.relational import joins, operators, settings
 from pgmdsl.relational.frame import Fault, Frame, World, require
 from pgmdsl.relational.keys import group_rows, starts_of_runs
 
@@ -119,7 +119,7 @@ def _in_plate(expr: ex.InPlate, frame: Frame) -> Array:
 
 def _lookup(expr: ex.Lookup, frame: Frame) -> Array:
     table, indices = expr.table, _operands(expr, frame)
-    values = np.broadcast_to(_table_values(table, frame.world)[_cells(table, indices, frame, expr)], frame.size)
+    values = np.broadcast_to(table_values(table, frame.world)[_cells(table, indices, frame, expr)], frame.size)
     unset = np.isnan(values)
     if not unset.any():
         return values
@@ -142,10 +142,13 @@ def _cells(table: Table, indices: list[Array], frame: Frame, place: ex.Expr) -> 
     return tuple(cells)
 
 
-def _table_values(table: Table, world: World) -> Floats:
+def table_values(table: Table, world: World) -> Floats:
     if table not in world.tables:
         values, one_row = np.full([world.skeleton.extent(axis) for axis in table.axes], np.nan), Frame(world, 1)
-        for setting in table.settings:
+        for setting in settings.applying(table, world.skeleton):
+            if isinstance(setting, Cells):
+                settings.fill(values, table, setting, world.skeleton)
+                continue
             indices = [evaluate(index, one_row) for index in setting.indices]
             cells = _cells(table, indices, one_row, setting.indices[0]) if indices else ()
             values[tuple(int(cell[0]) for cell in cells)] = setting.values

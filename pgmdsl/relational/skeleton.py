@@ -114,6 +114,8 @@ class Skeleton:
         if isinstance(type_, Class):
             return np.where(np.append(self.membership[type_], False)[whole], whole, -1) if type_.parent else whole
         positions = whole - np.int64(self.timeline.start)
+        if whole is values and positions.min(initial=0) >= 0 and positions.max(initial=0) < self.timeline.length:
+            return positions
         return np.where((whole == values) & (positions >= 0) & (positions < self.timeline.length), positions, -1)
 
     def labels(self, type_: Type) -> Sequence[str] | range | pl.Series:

@@ -14,7 +14,7 @@ class Name(NamedTuple):
 
     def is_word(self, word: str) -> bool:
         """Whether this is `word` without backticks, which would make it an ordinary name."""
-        return self.span.text == word
+        return self.text == word and "`" not in self.span.text
 
 
 class Number(NamedTuple):
