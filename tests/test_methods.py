@@ -144,3 +144,13 @@ def test_every_output_says_that_it_is_approximate(tmp_path, capsys):
 def test_a_bad_setting_is_named(options, message):
     with pytest.raises(pgmdsl.PgmError, match=message):
         grid(2).query("P(Coin)", **options)
+
+
+def test_the_likelihood_of_a_wide_crf_is_approximated():
+    text = (
+        GRID.format(side=10, coupling=0.5)
+        .replace("plate i", "component {\nplate i")
+        .replace("attribute Coin", "}\nattribute Coin")
+    )
+    network = pgmdsl.loads(text).ground().observe({"On(1, 1)": True, "On(5, 5)": False})
+    assert network.query("loglik()", memory="4KB").result == pytest.approx(network.query("loglik()").result, abs=0.05)

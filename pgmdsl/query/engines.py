@@ -11,7 +11,7 @@ from pgmdsl.infer import exact
 from pgmdsl.infer.problem import Goal
 from pgmdsl.model.template import Cpd
 from pgmdsl.network.factors import Factors
-from pgmdsl.query.normalisers import normalised
+from pgmdsl.query.normalisers import LogPartition, normalised
 from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
 from pgmdsl.query.specialising import context_specific, specialised
@@ -21,7 +21,12 @@ _NO_TARGETS = np.empty(0, np.int64)
 
 
 def completed(
-    situation: Situation, targets: Ints, memory: int | None, with_constants: bool = False, more: Sequence[Cpd] = ()
+    situation: Situation,
+    targets: Ints,
+    memory: int | None,
+    with_constants: bool = False,
+    more: Sequence[Cpd] = (),
+    log_partition: LogPartition | None = None,
 ) -> Situation:
     """With the factors that depend on the evidence. `more` are further CPDs to specialise to it."""
     if situation.stand_ins:
@@ -29,7 +34,7 @@ def completed(
 
         situation = with_likelihoods(situation, targets)
     cpds = dict.fromkeys([*situation.grounding.outlined, *more])
-    return specialised(normalised(situation, targets, memory, with_constants), list(cpds), targets)
+    return specialised(normalised(situation, targets, memory, with_constants, log_partition), list(cpds), targets)
 
 
 class _Retry(Exception):
@@ -88,9 +93,19 @@ class Engine:
 
     def _forms(self, situation: Situation, targets: Ints, goal: Goal) -> Iterator[Situation]:
         """The network as it is, and then with the parents dropped that the evidence makes no use of."""
-        yield completed(situation, targets, self.memory, goal == Goal.MASS)
+        complete = partial(completed, situation, targets, self.memory, goal == Goal.MASS, log_partition=self._constant)
+        yield complete()
         if more := context_specific(situation):
-            yield completed(situation, targets, self.memory, goal == Goal.MASS, more)
+            yield complete(more)
+
+    def _constant(self, factors: Factors, states: Ints) -> float:
+        """The normaliser of components whose inputs are known. A refusal here is no reason to ground anything again."""
+        usual, self.chooser.on_refusal = self.chooser.on_refusal, lambda: None
+        self.chooser.calls_left += 1
+        try:
+            return self.chooser.log_partition(factors, states)
+        finally:
+            self.chooser.on_refusal, self.chooser.calls_left = usual, self.chooser.calls_left - 1
 
 
 class _Planned(Exception):

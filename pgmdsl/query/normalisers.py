@@ -4,7 +4,10 @@ Each piece's normaliser is a table over its parents that are not observed. One r
 pieces side by side gives all the tables.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,13 +23,24 @@ from pgmdsl.query.pieces import find_pieces
 from pgmdsl.query.relevance import needed_variables
 from pgmdsl.query.situation import Situation
 
+LogPartition: TypeAlias = Callable[[Factors, Ints], float]
+
 _FLOOR = 1e-250  # below this a share may have lost digits, and its cell is boosted and tried again
 _SMALL_TABLE = 256  # with none larger, it is quicker to make every table than to find which are needed
 _NONE = np.empty(0, np.int32)
 
 
-def normalised(situation: Situation, targets: Ints, memory: int | None, with_constants: bool = False) -> Situation:
-    """Only a query about the total mass needs the constants, such as the normaliser of a CRF whose inputs are known."""
+def normalised(
+    situation: Situation,
+    targets: Ints,
+    memory: int | None,
+    with_constants: bool = False,
+    log_partition: LogPartition | None = None,
+) -> Situation:
+    """Only a query about the total mass needs the constants, such as the normaliser of a CRF whose inputs are known.
+
+    `log_partition` finds those, and by default does so exactly.
+    """
     if not situation.network.components:
         return situation
     normalisers = _Normalisers(
@@ -36,7 +50,7 @@ def normalised(situation: Situation, targets: Ints, memory: int | None, with_con
     if pieces.table_sizes.max(initial=0) > _SMALL_TABLE:
         kept = pieces.holding(needed_variables(situation, targets, pieces))
     with explained(situation, None):
-        return situation._replace(factors=normalisers.applied(kept, with_constants))
+        return situation._replace(factors=normalisers.applied(kept, with_constants, log_partition))
 
 
 def fully_normalised(situation: Situation) -> Situation:
@@ -78,7 +92,7 @@ class _Normalisers:
         self._sizes = self.pieces.table_sizes
         self.everything = np.arange(len(self._sizes))
 
-    def applied(self, kept: Ints, with_constants: bool) -> Factors:
+    def applied(self, kept: Ints, with_constants: bool, log_partition: LogPartition | None = None) -> Factors:
         """A piece that is not kept sums to one, so a uniform distribution stands in for it."""
         pieces, sizes, network = self.pieces, self._sizes[kept], self._network
         if sizes.max(initial=0) > MOST_VALUES or sizes.sum() > MOST_CELLS:
@@ -88,15 +102,16 @@ class _Normalisers:
         groups = [self._in_the_network(tables)]
         if with_constants:
             uniform = np.append(pieces.untouched, pieces.originals[pieces.is_inside & np.isin(pieces.of_copy, dropped)])
-            mass = self._log_mass(kept, tables) + np.log(network.sizes[uniform[uniform < network.named_count]]).sum()
+            mass = self._log_mass(kept, tables, log_partition or partial(exact.log_partition, memory=self._memory))
+            mass += np.log(network.sizes[uniform[uniform < network.named_count]]).sum()
             piece_of = owners(self._sizes[with_parents].astype(np.int64))
             groups.append(_constant(np.log(np.bincount(piece_of[tables.cells > -np.inf])).sum() - mass))
         return append(without(self._factors, pieces.potentials(dropped)), _NONE, groups)
 
-    def _log_mass(self, kept: Ints, tables: FactorGroup) -> float:
+    def _log_mass(self, kept: Ints, tables: FactorGroup, log_partition: LogPartition) -> float:
         factors, states = self.pieces.only(kept)
         try:
-            return exact.log_partition(append(factors, _NONE, [tables]), states, self._memory)
+            return log_partition(append(factors, _NONE, [tables]), states)
         except ImpossibleEvidence as failure:
             raise self._zero_among(failure.variables) from None
 

@@ -145,4 +145,6 @@ def describe_plan(plan: exact.Explanation, network: Network) -> Iterator[str]:
         ("cells", f"{bound}{cost.largest:,} in the largest clique, {cost.cells:,} in all"),
         ("memory", f"{bound}{format_bytes(cost.bytes)}, {verdict} the limit of {format_bytes(plan.memory)}"),
     ]
+    if not plan.fits:
+        rows[0] = ("method", "the junction tree does not fit, so `auto` picks one for each component as it runs")
     return table(list(zip(*rows)), "<<")
