@@ -5,7 +5,20 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-JOBS = ("startup", "university", "networks", "pedigree", "readers", "interactive", "diagnosis", "interfaces")
+JOBS = (
+    "startup",
+    "university",
+    "networks",
+    "pedigree",
+    "readers",
+    "interactive",
+    "diagnosis",
+    "interfaces",
+    "uai",
+    "posteriors",
+    "smokers",
+    "chains",
+)
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)

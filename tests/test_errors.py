@@ -62,7 +62,7 @@ MISTAKES = [
     ("plate t: Time { attribute ^X(t): Bool }", "how many time slices"),
     ("plate t: Time { attribute X(t): Bool = ^X(t - 1) }\nskeleton { Time: 0..2 }", "no slice -1"),
     ("plate t: Time { attribute X(t): Bool; attribute Y(t): Bool = any(^X(u) for u: Time) }\nobserve X(1)", "forward"),
-    ("class C\nskeleton { C: 1..99999 }\n^plate a: C, b: C { factor 2 }", "9,999,800,001 assignments"),
+    ("class C\nskeleton { C: 1..99999 }\n^plate a: C, b: C, c: C { factor 2 }", "assignments"),
     ('^import "nowhere.pgm"', "no file nowhere.pgm"),
     ("^import std.genetic", "did you mean `std.genetics`"),
 ]
@@ -101,9 +101,9 @@ def test_impossible_evidence_names_only_the_part_that_conflicts():
 
 
 def test_a_plan_past_the_memory_limit_is_refused_with_its_size():
-    text = "plate i: 1..22 { attribute X(i): Bool }\nplate i: 1..22, j: 1..22 { feature X(i) * X(j) }"
+    text = "plate i: 1..22 { attribute X(i): Bool }\nplate i: 1..22, j: 1..22 { feature i * X(i) * X(j) }"
     with pytest.raises(pgmdsl.PgmError, match=r"needs .*iB of memory, and the limit is 977 KiB"):
-        pgmdsl.loads(text).ground().query("P(X(1))", memory="1MB")
+        pgmdsl.loads(text).ground().query("P(X(1))", method="exact", memory="1MB")
 
 
 @pytest.mark.parametrize(

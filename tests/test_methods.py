@@ -2,6 +2,7 @@
 
 import json
 
+import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
@@ -69,6 +70,15 @@ def test_a_narrow_component_stays_exact_beside_a_wide_one():
     marginals = network.marginals()
     assert not marginals.exact and marginals.method == "junction tree + bp"
     assert marginals["Coin"]["true"] == pytest.approx(0.27 / 0.41, abs=1e-12)
+
+
+def test_distant_variables_of_a_magnet_agree():
+    edges = np.array(nx.random_regular_graph(5, 2000, seed=1).edges)
+    text = """class P; relation F(P, P); plate p: P { attribute S(p): Bool }
+    plate a: P, b: P where F(a, b) { feature S(a) iff S(b) }"""
+    network = pgmdsl.loads(text).ground(F=pl.DataFrame(edges, ["a", "b"]))
+    assert network.query("P(S(1))").result["true"] == pytest.approx(0.5, abs=0.01)
+    assert network.query("P(S(1) iff S(2))").result["true"] > 0.95
 
 
 def test_conditioning_keeps_an_answer_exact_in_less_memory():

@@ -20,6 +20,7 @@ from pgmdsl.infer.propagate import Propagation
 from pgmdsl.network.factors import FactorGroup, Role, append
 
 _TOLERANCE = 1e-5  # for the difference between two copies' marginals
+_LEAST_BELIEF = 1e-3  # at the start
 _RANGE = 200.0  # A copy's potential is kept within this, in logarithms, so that it never rounds a state to zero.
 
 
@@ -42,6 +43,8 @@ class Clusters:
         self._cells = runs(starts[self.copies], self._sizes)  # among the posteriors
         shared_start = offsets(self._divided_sizes)[np.searchsorted(divided, original[self.copies])]
         self._shared = runs(shared_start, self._sizes)  # among the states of the variables that are split
+        self._original_states = runs(starts[original[self.copies]], self._sizes)
+        self._others_share = np.repeat(1 - 1 / copy_counts[original[self.copies]], self._sizes)
         self._original_cells = starts[len(copy_counts)]
         scopes, tables = self.copies.astype(np.int32)[:, None], np.arange(len(self.copies))
         group = FactorGroup(Role.POTENTIAL, scopes, tables, offsets(self._sizes)[:-1], np.zeros(len(self._cells)))
@@ -53,9 +56,14 @@ class Clusters:
     def iteration_seconds(self) -> float:
         return seconds_for(self.tree)
 
-    def solve(self, budget: Budget) -> Consensus | None:
-        """None if the budget is too small for one iteration, or the copies come to contradict each other."""
+    def solve(self, budget: Budget, beliefs: Floats | None = None) -> Consensus | None:
+        """From the original variables' `beliefs`, if given.
+
+        None if the budget is too small for one iteration, or the copies come to contradict each other.
+        """
         potentials, damping, found, count = np.zeros(len(self._cells)), Damping(), None, 0
+        if beliefs is not None:
+            potentials = np.log(beliefs[self._original_states].clip(min=_LEAST_BELIEF)) * self._others_share
         while budget.spend(self.iteration_seconds):
             try:
                 run = self._run(potentials)

@@ -121,4 +121,6 @@ def _judged(question: Question, halves: Floats, sweeps: int, chains: Chains) -> 
     found = mixing.chain_diagnostics(halves, mean * (1 - mean))
     r_hat, error = float(found.r_hat.max()), float(question.pick(found.standard_error).max())
     diagnostics = {"chains": len(halves), "samples": 2 * sweeps * len(halves), "r_hat": r_hat, "standard_error": error}
-    return Estimate("gibbs", question.pick(mean), 2 * error, {**diagnostics, "largest_block": chains.program.largest_block}), r_hat
+    return Estimate(
+        "gibbs", question.pick(mean), 2 * error, {**diagnostics, "largest_block": chains.program.largest_block}
+    ), r_hat

@@ -28,7 +28,7 @@ _TARGET_ERROR = 1.5e-3  # the standard error of a probability, or of the log mas
 _LEAST_PARTICLES, _MOST_PARTICLES, _RUN_STATES = 8, 4096, 4_000_000
 _UNEVEN = 0.3  # Particles worth less than this share of their number are resampled.
 _TIGHTENINGS = 4
-_CELL_SECONDS, _BUCKET_SECONDS, _DRAW_SECONDS, _FORWARD_SECONDS = 8e-8, 1e-4, 1.2e-7, 2e-8
+_CELL_SECONDS, _BUCKET_SECONDS, _DRAW_SECONDS, _FORWARD_SECONDS = 8e-8, 1e-4, 8e-8, 1e-8
 
 
 class _Run(NamedTuple):

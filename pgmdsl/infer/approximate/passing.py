@@ -21,6 +21,7 @@ from pgmdsl.infer.relevance import component_labels
 GOOD_ENOUGH = 2e-3  # An estimate with less doubt is not refined.
 MOST_SWEEPS = 2_000
 _APART = 0.02  # Marginals that differ by more belong to different fixed points.
+_UNKNOWN = 0.2  # the doubt in an estimate that could not be checked
 _NEGLIGIBLE = 20.0  # A fixed point whose log mass is lower by so much is ignored.
 _ROUGH_TOLERANCE = 5e-3  # is enough to see whether a second start returns to the first fixed point
 _CENTRES = 16
@@ -50,18 +51,18 @@ def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     log_masses = np.array([mode.log_mass if question.wants_mass or modes[1:] else 0.0 for mode in modes])
     shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
     best = int(shares.argmax())
-    error = _checked(question, Neighbourhoods(loopy, points[best], found[best]), found[best])
+    error, is_whole = _checked(question, Neighbourhoods(loopy, points[best], found[best]), found[best])
     marginals = found[0] if len(points) == 1 else shares @ np.array(found)
     diagnostics: dict[str, Any] = {"converged": True, "iterations": points[best].iterations}
-    diagnostics["residual"] = points[best].residual
-    if error is None:
-        diagnostics["ignores_correlation"] = True
-    else:
-        diagnostics["local_error"] = max(error, points[best].residual)
-    doubt = 1.0 if error is None else error * (len(question.residue.variables) if question.wants_mass else 1) ** 0.5
+    diagnostics |= {"residual": points[best].residual, "local_error": max(error, points[best].residual)}
+    doubt = error * math.sqrt(len(question.residue.variables) if question.wants_mass else 1)
+    if not is_whole:
+        diagnostics["ignores_correlation"], doubt = True, max(doubt, _UNKNOWN)
     if len(points) > 1:
         diagnostics["fixed_points"], doubt = len(points), max(doubt, _APART)
-    return Estimate("bp", question.answer_from(marginals, log_mass), doubt, diagnostics)
+    # Clusters find one fixed point, so they cannot improve on a mixture.
+    beliefs = found[best] if shares[best] > 1 - GOOD_ENOUGH else None
+    return Estimate("bp", question.answer_from(marginals, log_mass), doubt, diagnostics, beliefs)
 
 
 class _Mode:
@@ -101,8 +102,9 @@ def _modes(loopy: Loopy, first: _Mode, budget: Budget) -> list[_Mode]:
     return modes
 
 
-def _checked(question: Question, neighbourhoods: Neighbourhoods, marginals: Floats) -> float | None:
-    """The largest change that exact neighbourhoods make, in a sample of the targets. None if they cannot tell.
+def _checked(question: Question, neighbourhoods: Neighbourhoods, marginals: Floats) -> tuple[float, bool]:
+    """The largest change that exact neighbourhoods make, in a sample of the targets; and whether they held all
+    of those targets' barren ancestors.
 
     When the sample is all of the targets, their `marginals` are replaced by those of the largest neighbourhoods.
     """
@@ -112,17 +114,19 @@ def _checked(question: Question, neighbourhoods: Neighbourhoods, marginals: Floa
     cells = question.residue.states_of(centres)
     tries = (neighbourhoods.solve(centres, size, _CHECK_CELLS, question.memory) for size in _CHECK_BALLS)
     larger = (neighbourhoods.solve(centres, size, _ANSWER_CELLS, question.memory) for size in _ANSWER_BALLS * is_few)
-    error = None
-    for solved in filter(None, (next(filter(None, tries), None), *larger)):
-        error = float(np.abs(solved[0] - marginals[cells]).max()) if solved[1] else None
+    error, is_whole = 0.0, False
+    for found, holds_all in filter(None, (next(filter(None, tries), None), *larger)):
+        error, is_whole = float(np.abs(found - marginals[cells]).max()), holds_all
         if is_few:
-            marginals[cells] = solved[0]
-    return error
+            marginals[cells] = found
+    return error, is_whole
 
 
 def by_clusters(question: Question, budget: Budget, last: Estimate | None) -> Estimate | None:
     """Ever larger clusters, until two sizes agree. `last` is from plain messages; its distance stands for the error."""
-    factors, best = question.residue.factors, None
+    factors, best, beliefs = question.residue.factors, None, last.beliefs if last else None
+    if last and beliefs is None:
+        return None
     planning = 4 * SECONDS_PER_PLACE * len(factors.scope)
     cells = max(_FIRST_ITERATION_SECONDS / _CELL_SECONDS, 32.0 * len(factors.sizes))
     largest = 0
@@ -131,7 +135,7 @@ def by_clusters(question: Question, budget: Budget, last: Estimate | None) -> Es
         if split is None or split.largest <= largest:
             break
         largest, cells = split.largest, cells * _GROWTH
-        found = Clusters(split).solve(budget.share(0.5))
+        found = Clusters(split).solve(budget.share(0.5), beliefs)
         if found is None or not found.is_converged:
             continue
         diagnostics = {"converged": True, "iterations": found.iterations, "residual": found.residual}

@@ -39,6 +39,7 @@ class Estimate(NamedTuple):
     values: Floats  # the targets' marginals end to end, or only the log mass
     doubt: float  # about how wrong the worst value may be, for comparing estimates
     diagnostics: Mapping[str, Any] = {}  # empty if it is exact
+    beliefs: Floats | None = None  # every variable's marginal at one fixed point, for clusters to start from
 
     def distance_to(self, other: "Estimate") -> float:
         return float(np.abs(self.values - other.values).max())

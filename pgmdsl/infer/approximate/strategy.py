@@ -34,9 +34,8 @@ class Strategy:
         self._failures: list[str] = []
 
     def follow(self, method: str) -> Estimate:
-        found = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}[
-            method
-        ]()
+        ways = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}
+        found = ways[method]()
         if found is None:
             self.is_known_possible()  # Evidence that cannot hold is the likelier cause, and the better message.
             reasons = "; ".join(dict.fromkeys(self._failures))
@@ -62,10 +61,9 @@ class Strategy:
         is_small = len(self._question.residue.factors.role) < _FEW_FACTORS
         budget = self._part(0.1) if is_small else self._budget.share(0.5)
         plain = self._tried(lambda: passing.by_plain_messages(self._question, budget))
-        error = plain.diagnostics.get("local_error", 1.0) if plain else 1.0
-        return plain, not is_small and error < GOOD_ENOUGH and "fixed_points" not in (
-            plain.diagnostics if plain else ()
-        )
+        if plain is None or is_small or {"fixed_points", "ignores_correlation"} & set(plain.diagnostics):
+            return plain, False
+        return plain, plain.diagnostics["local_error"] < GOOD_ENOUGH
 
     def _passing(self) -> Estimate | None:
         if whole := by_conditioning(self._question, self._part(0.7)):
