@@ -226,3 +226,29 @@ def test_the_method_says_why_it_does_not_apply():
         pgmdsl.loads(wide).ground().query("P(On)", method="interface")
     with pytest.raises(pgmdsl.PgmError, match="has no `plate t: Time`"):
         pgmdsl.loads("attribute X: Bool").ground().query("P(X)", method="interface")
+
+
+def test_a_filter_of_numbers_has_a_last_resort():
+    text = """
+    plate t: Time {
+      attribute X(t): Real[2] ~ Normal(if first(t) then [0, 0] else X(t - 1), cov: [[1, 0], [0, 1]])
+      attribute Y(t): Real ~ Normal(X(t)[0], sd: 1)
+    }
+    observe Y(0) = 2; observe X(1) = [5, 6]"""
+    net = pgmdsl.loads(text).ground()
+    found = cuts.answer(net.instance, net.checked("filter(X)"), Settings()).content.result()
+    assert (found["X(0)"]["mean"], found["X(1)"]["mean"]) == (pytest.approx([1, 0]), pytest.approx([5, 6]))
+    assert np.array(found["X(0)"]["cov"]) == pytest.approx(np.diag([0.5, 1]))
+
+
+def test_totals_of_many_chains_keep_only_the_states_that_can_arise():
+    text = """
+    plate t: Time {
+      plate m: 1..6 { attribute On(m, t): Bool ~ Bernoulli(if first(t) then 0.5 else 0.2 + 0.7 * On(m, t - 1)) }
+      attribute Meter(t): Int ~ Poisson(1 + sum(m * On(m, t) for m: 1..6))
+      attribute Many(t): Bool = sum(m * On(m, t) for m: 1..6) > 9
+    }"""
+    net = pgmdsl.loads(text).ground(Time={"t": range(4), "Meter": [3, 9, 14, 2], "Many": [None, False, True, None]})
+    for query in ("P(On)", "P(Many)", "loglik()"):
+        assert_same(net.query(query, method="interface").result, unrolled(net, query))
+    assert_as_probable(net, "map(On)")

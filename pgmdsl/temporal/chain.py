@@ -57,7 +57,7 @@ class Chain:
         vector[:size] = rows[last : last + size]
         return status, log_scale
 
-    def backward(self, vector: Floats, store: Floats, output: Floats) -> int:
+    def backward(self, vector: Floats, store: Floats, output: Floats, as_logs: bool) -> int:
         (size, width), sink = self._slice[:2], self._stages.sink[0, 0]
         work, pairs = np.zeros((3, width)), np.zeros(width * width if sink >= 0 else 0)
         work[0, :size] = vector[:size]

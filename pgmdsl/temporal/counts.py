@@ -11,7 +11,7 @@ from pgmdsl.temporal.passes import Passes, Trellis
 from pgmdsl.temporal.planning import NO_PROBES, Aim, Budget, Unsuited, plan
 from pgmdsl.temporal.slices import is_dynamic, variable_slices
 
-_BUDGET = Budget(edges=2e9, kinds=2000)
+_LONGEST_PASS = 10  # seconds
 
 
 class Counter(NamedTuple):
@@ -33,7 +33,7 @@ def planned(grounding: Grounding, factors: Factors, states: Ints, memory: int | 
         return None
     try:
         slices = variable_slices(grounding)
-        course = plan(factors, states, slices, NO_PROBES, Aim.WEIGH, _BUDGET._replace(memory=memory))
+        course = plan(factors, states, slices, NO_PROBES, Aim.WEIGH, Budget(memory, _LONGEST_PASS))
     except Unsuited:
         return None
     return Counter(course.trellis(np.where(course.kinds.is_weighted[course.kind], course.start, -1)))

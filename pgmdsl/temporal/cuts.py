@@ -1,45 +1,88 @@
 """Filtering by its definition: any engine, run on the network as it is cut at each slice."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, offsets, runs
+from pgmdsl.infer import exact
+from pgmdsl.infer.choose import Chooser
 from pgmdsl.model.template import Query
 from pgmdsl.network.factors import Role, without
 from pgmdsl.query import answering
-from pgmdsl.query.engines import Engine
+from pgmdsl.query.engines import Engine, completed
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Settings
 from pgmdsl.query.situation import Situation
+from pgmdsl.temporal.engine import finite
 from pgmdsl.temporal.grouping import NEVER, STATIC, factor_slices
-from pgmdsl.temporal.planning import with_probes
+from pgmdsl.temporal.planning import Unsuited, with_probes
 from pgmdsl.temporal.slices import variable_slices
+
+_SECONDS_PER_FACTOR, _SECONDS_PER_CELL = 5e-7, 1e-9  # for the average cut
+_USUAL_SECONDS = 60
 
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered:
     """The last resort for `filter`."""
-    engine = _Cutting(settings)
+    if instance.template.has_reals:
+        from pgmdsl.temporal import hybrid_cuts
+
+        return hybrid_cuts.answer(instance, query._replace(kind="P"), settings)
+    return _answered(instance, query, _Cutting(settings))
+
+
+def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answered:
+    """It raises `Unsuited` unless the junction trees of all the cuts fit, in memory and in time."""
+    return _answered(instance, query, _CuttingExactly(settings._replace(method="exact")))
+
+
+def _answered(instance: Instance, query: Query, engine: Engine) -> Answered:
     content = answering.answer(instance.grounding, instance.evidence, query._replace(kind="P"), engine)
     return Answered(content, engine.provenance)
 
 
+def cuts(situation: Situation, asked: Sequence[Ints], chooser: Chooser) -> Iterator[tuple[Situation, list[Ints]]]:
+    """Each cut, with the rows of each matrix of variables whose latest slice it is."""
+    slices, factors, owner = variable_slices(situation.grounding), situation.factors, np.arange(len(situation.states))
+    for block in (block for block in situation.network.blocks if block.shape):
+        owner[block.elements(np.arange(block.size))] = block.variables[:, None]
+    probed = factors
+    for variables in asked:
+        probed = with_probes(probed, owner[variables])
+    times = factor_slices(probed, probed.role != Role.DELETED, slices)
+    times, wanted = times[: len(factors.role)], np.where(times == STATIC, NEVER, times)[len(factors.role) :]
+    slices[situation.evidence.forced] = STATIC
+    slices, distinct = np.append(slices, np.full(len(owner) - len(slices), STATIC))[owner], np.unique(wanted).tolist()
+    parts = np.split(wanted, np.cumsum([len(variables) for variables in asked])[:-1])
+    for number, cut in enumerate(distinct):
+        progress.report(f"filtering slice {number + 1:,} of {len(distinct):,}")
+        chooser.calls_left, is_later, values = len(distinct) - number, slices > cut, situation.values
+        earlier = situation._replace(
+            factors=without(factors, np.flatnonzero((factors.role == Role.POTENTIAL) & (times > cut))),
+            states=np.where(is_later, np.int32(-1), situation.states),
+            values=None if values is None else np.where(is_later[: len(values)], np.nan, values),
+        )
+        yield earlier, [np.flatnonzero(part == cut) for part in parts]
+
+
 class _Cutting(Engine):
     def marginals(self, situation: Situation, targets: Ints) -> Floats:
-        slices, factors = variable_slices(situation.grounding), situation.factors
-        probed = with_probes(factors, targets[:, None])
-        times, cuts = np.split(factor_slices(probed, probed.role != Role.DELETED, slices), [len(factors.role)])
-        cuts[cuts == STATIC] = NEVER
-        slices[situation.evidence.forced] = STATIC
-        sizes = factors.sizes[targets]
+        sizes = situation.factors.sizes[targets]
         bounds = offsets(sizes)
         output = np.empty(bounds[-1])
-        distinct = np.unique(cuts).tolist()
-        for number, cut in enumerate(distinct):
-            self.chooser.calls_left = len(distinct) - number
-            progress.report(f"filtering slice {number + 1:,} of {len(distinct):,}")
-            states, own = situation.states.copy(), np.flatnonzero(cuts == cut)
-            states[np.flatnonzero(slices > cut)] = -1
-            earlier = without(factors, np.flatnonzero((factors.role == Role.POTENTIAL) & (times > cut)))
-            found = super().marginals(situation._replace(factors=earlier, states=states), targets[own])
-            output[runs(bounds[own], sizes[own])] = found
+        for earlier, (own,) in cuts(situation, [targets[:, None]], self.chooser):
+            output[runs(bounds[own], sizes[own])] = super().marginals(earlier, targets[own])
         return output
+
+
+class _CuttingExactly(_Cutting):
+    def marginals(self, situation: Situation, targets: Ints) -> Floats:
+        ready = completed(finite(situation, targets), targets, self.memory)
+        whole = exact.explain(ready.factors, ready.states, targets, exact.Goal.MARGINALS, self.memory)
+        count = min(len(targets), situation.grounding.world.skeleton.timeline.length)
+        seconds = count * (len(ready.factors.role) * _SECONDS_PER_FACTOR + whole.cost.cells * _SECONDS_PER_CELL)
+        if not whole.fits or seconds > (self.chooser.time_limit or _USUAL_SECONDS):
+            raise Unsuited("its cuts are too many or too wide")
+        return super().marginals(situation, targets)

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, offsets
-from pgmdsl.temporal.walk import DETERMINED, HEAD, IS_MAX, JOINT_COUNT, OLD_COUNT, PLAIN, STYLE, TABLE, Walk
+from pgmdsl.temporal.walk import DETERMINED, HEAD, IS_MAX, JOINT_COUNT, OLD_COUNT, PLAIN, STYLE, TABLE, WEIGHTED, Walk
 
 # The forms, from the slowest: any edges; one from each state to each; one from each to itself; that with no weight.
 SPARSE, MATRIX, DIAGONAL, IDENTITY = 0, 1, 2, 3
+WIDE_STAGE = 300  # edges; from here they cost more than all else that a stage takes
 
 
 class Edges(NamedTuple):
@@ -118,18 +119,55 @@ def _edges(kinds: list[_Kind], strides: Ints) -> Edges:
     return Edges(offsets(sizes)[:-1], sizes, np.ascontiguousarray(strides), *columns)
 
 
-def kinds_of(walk: Walk, cells: Floats) -> Kinds:
-    """`cells` are read only where they are functions."""
-    signatures, heads = _signatures(walk), walk.bounds[:-1]
-    kinds = [_kind(signature, cells) for signature in signatures]
-    forms = np.array([_form(kind, each[STYLE]) for kind, each in zip(kinds, signatures)], np.int64).reshape(-1, 3)
+def _narrowed(kind: _Kind, old: Ints) -> tuple[_Kind, Ints]:
+    """The edges from some old states only, and the new states that they reach. Each set is numbered afresh."""
+    number = np.full(kind.old_size, -1)
+    number[old] = np.arange(len(old))
+    kept = np.flatnonzero(number[kind.source] >= 0)
+    new = np.unique(np.append(kind.target[kept], np.zeros(int(not len(kept)), np.int64)))
+    new = new if 2 * len(new) <= kind.new_size else np.arange(kind.new_size)
+    target = np.searchsorted(new, kind.target[kept])
+    return _Kind(len(old), len(new), number[kind.source[kept]], target, kind.cell[kept]), new
+
+
+def _reachable(kinds: list[_Kind], stages: Ints) -> tuple[list[_Kind], Ints, Ints] | None:
+    """Functions leave most joint states unreachable. A stage's kind then also says which states it starts from.
+
+    Returns these kinds, the original of each, and each stage's; None if they are too many.
+    """
+    sets, numbers = [np.zeros(1, np.int64)], dict[bytes, int]()
+    known: dict[tuple[int, int], tuple[int, int]] = {}  # by a kind and a set, the narrow kind and the next set
+    narrow, found, current = list[_Kind](), list[int](), 0
+    for kind in stages.tolist():
+        if (kind, current) not in known:
+            if len(narrow) > 3 * len(kinds) + 100:
+                return None
+            edges, new = _narrowed(kinds[kind], sets[current])
+            known[kind, current] = len(narrow), numbers.setdefault(new.tobytes(), len(sets))
+            narrow.append(edges)
+            sets.append(new)
+        own, current = known[kind, current]
+        found.append(own)
+    return narrow, np.array([kind for kind, _ in known], np.int64), np.array(found, np.int32)
+
+
+def kinds_of(walk: Walk, cells: Floats) -> tuple[Kinds, Ints]:
+    """The kinds, and that of each stage. `cells` are read only where they are functions."""
+    kinds, heads, stages = [_kind(signature, cells) for signature in _signatures(walk)], walk.bounds[:-1], walk.kind
+    costs = np.array([len(kind.source) for kind in kinds], np.int64)
+    is_worth_narrowing = (walk.signatures[heads + STYLE] == DETERMINED).any() and costs[stages].mean() > WIDE_STAGE
+    if is_worth_narrowing and (narrow := _reachable(kinds, stages)):
+        kinds, heads, stages = narrow[0], heads[narrow[1]], narrow[2]
+    styles = walk.signatures[heads + STYLE]
+    forms = np.array([_form(kind, style) for kind, style in zip(kinds, styles.tolist())], np.int64).reshape(-1, 3)
     reverse = [_Kind(kind.new_size, kind.old_size, kind.target, kind.source, kind.cell) for kind in kinds]
-    return Kinds(
+    described = Kinds(
         np.ascontiguousarray(forms[:, 0]),
         walk.signatures[heads + IS_MAX] > 0,
-        ~np.isin(walk.signatures[heads + STYLE], (PLAIN, DETERMINED)),
+        styles == WEIGHTED,
         np.array([np.bincount(kind.target).max(initial=0) > 1 for kind in kinds], np.bool_),
         np.array([len(kind.source) + kind.new_size for kind in kinds], np.int64),
         _edges(kinds, forms[:, 2]),
         _edges(reverse, forms[:, 1]),
     )
+    return described, stages

@@ -60,7 +60,7 @@ class _Sweeper(Protocol):
     is_quick: bool  # whether to run forward again is quicker than to keep the store
 
     def forward(self, vector: Floats, store: Floats) -> tuple[int, float]: ...
-    def backward(self, vector: Floats, store: Floats, output: Floats) -> int: ...
+    def backward(self, vector: Floats, store: Floats, output: Floats, as_logs: bool) -> int: ...
     def trace(self, state: int, store: Floats, output: Ints) -> int: ...
 
 
@@ -75,8 +75,8 @@ class _AnyStages:
     def forward(self, vector: Floats, store: Floats) -> tuple[int, float]:
         return sweeps.forward.sized(self._steps)(*self._job, self._for_path, vector, np.empty_like(vector), store)
 
-    def backward(self, vector: Floats, store: Floats, output: Floats) -> int:
-        return sweeps.backward.sized(self._steps)(*self._job, vector, np.empty_like(vector), store, output)
+    def backward(self, vector: Floats, store: Floats, output: Floats, as_logs: bool) -> int:
+        return sweeps.backward.sized(self._steps)(*self._job, vector, np.empty_like(vector), store, output, as_logs)
 
     def trace(self, state: int, store: Floats, output: Ints) -> int:
         return sweeps.trace.sized(self._steps)(*self._job, state, store, output)
@@ -118,10 +118,9 @@ class Passes:
     def posteriors(self, size: int, in_logs: bool = False) -> tuple[float, Floats]:
         """The log mass, and the sum of the posteriors that go to each place of the output."""
         try:
-            log_mass, output = self._both_ways(self._numbers(), np.zeros(size))
+            log_mass, output = self._both_ways(self._numbers(), np.zeros(size), False)
         except _Imprecise:
-            log_mass, output = self._both_ways(self._logarithms(), np.full(size, -np.inf))
-            return log_mass, output if in_logs else np.exp(output, out=output)
+            return self._both_ways(self._logarithms(), np.full(size, -np.inf if in_logs else 0.0), in_logs)
         with np.errstate(divide="ignore"):
             return log_mass, np.log(output) if in_logs else output
 
@@ -182,9 +181,9 @@ class Passes:
                 sweeper.forward(np.resize(entry, len(self._vector)), store)
             yield sweeper, store
 
-    def _both_ways(self, weights: Weights, output: Floats) -> tuple[float, Floats]:
+    def _both_ways(self, weights: Weights, output: Floats, as_logs: bool) -> tuple[float, Floats]:
         marks: list[_Mark] = []
         log_mass = self._forward(weights, marks)
         for sweeper, store in self._in_reverse(weights, marks, for_path=False):
-            _require(sweeper.backward(self._vector, store, output))
+            _require(sweeper.backward(self._vector, store, output, as_logs))
         return log_mass, output

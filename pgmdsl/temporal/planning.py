@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer import relevance
+from pgmdsl.infer import exact, relevance
 from pgmdsl.infer.plan import memory_limit
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.sizes import format_bytes
-from pgmdsl.temporal.edges import MATRIX, Kinds, edge_counts, kinds_of
+from pgmdsl.temporal.edges import MATRIX, WIDE_STAGE, Kinds, edge_counts, kinds_of
 from pgmdsl.temporal.grouping import NEVER, STATIC, agenda_of, connected, factor_slices
 from pgmdsl.temporal.passes import SHORTEST_CHAIN, Tables, Trellis, segment_length
 from pgmdsl.temporal.sweeps import Stages
@@ -24,6 +24,8 @@ TOO_WIDE = f"a slice carries more than {MOST_STATES:,} joint states"
 _MOST_EDGES = 2**26  # in all kinds of stage
 _BYTES_PER_EDGE = 80  # while they are made
 _SMALL_MEMORY = 2**27  # is taken to be free
+_EDGES_PER_SECOND = 2e8
+_FEW_KINDS, _STAGES_PER_KIND = 100, 200  # To make a kind takes as long as to plan so many stages.
 NO_PROBES = np.empty((0, 1), np.int32)
 NO_CUTS = np.empty(0, np.bool_)
 
@@ -41,8 +43,7 @@ class Unsuited(Exception):
 
 class Budget(NamedTuple):
     memory: int | None = None
-    edges: float = math.inf  # over all stages
-    kinds: float = math.inf
+    seconds: float | None = None  # if given, the junction tree is to be left whatever it does sooner
 
 
 class Course(NamedTuple):
@@ -112,7 +113,7 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
 
     In filtering, the last `late` probes see all the evidence, as do those of static variables.
     """
-    first_probe, states = len(factors.role), states.astype(np.int64)
+    original, first_probe, states = factors, len(factors.role), states.astype(np.int64)
     factors = with_probes(factors, probes)
     kept, is_maximised = factors.role != Role.DELETED, np.zeros(len(states), np.bool_)
     barren = relevance.drop_barren(factors, kept, states >= 0)
@@ -130,15 +131,19 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, MOST_STATES)
     if found is None:
         raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
-    memory = require_affordable(edge_counts(found), np.bincount(found.kind), budget)
-    kinds, time = kinds_of(found, factors.cells), times[found.factor]
+    memory = require_room(edge_counts(found), len(found.kind), budget)
+    if budget.seconds is not None and len(found.bounds) > _FEW_KINDS + len(found.kind) / _STAGES_PER_KIND:
+        raise Unsuited("its slices are too unlike")
+    (kinds, kind), time = kinds_of(found, factors.cells), times[found.factor]
+    if budget.seconds is not None:
+        _require_sooner(kinds.cost[kind], original, states, budget.seconds)
     for_maxima = np.flatnonzero(found.factor < 0)
     time[for_maxima] = time[for_maxima - 1]
     is_cut = NO_CUTS if aim is not Aim.FILTER else np.diff(time, append=STATIC) != 0
-    start = np.where(kinds.is_weighted[found.kind], found.start, len(factors.cells))
+    start = np.where(kinds.is_weighted[kind], found.start, len(factors.cells))
     tables = _tables(factors, first_probe, int(kinds.forward.cell.max(initial=0)) + 1)
     untouched = _untouched(factors, kept, barren, states)
-    return Course(factors, first_probe, kinds, found.factor, found.kind, start, time, is_cut, tables, untouched, memory)
+    return Course(factors, first_probe, kinds, found.factor, kind, start, time, is_cut, tables, untouched, memory)
 
 
 def with_probes(factors: Factors, probes: Ints) -> Factors:
@@ -148,19 +153,27 @@ def with_probes(factors: Factors, probes: Ints) -> Factors:
     return append(factors, np.empty(0, np.int32), [group] if len(probes) else [])
 
 
-def require_affordable(edges: Ints, repeats: Ints, budget: Budget) -> int:
-    """`edges` and `repeats` are for each kind of stage. Returns the memory that the passes may use."""
-    checkpoints = 16 * math.sqrt(repeats.sum()) * edges.max(initial=1)
-    needed = int(_BYTES_PER_EDGE * edges.sum() + checkpoints)
+def require_room(edges: Ints, stages: int, budget: Budget) -> int:
+    """`edges` has a count for each kind of stage. Returns the memory that the passes may use."""
     if edges.sum() > _MOST_EDGES:
         raise Unsuited(f"its slices take more than {_MOST_EDGES:,} products to describe")
-    is_small = budget.memory is None and needed < _SMALL_MEMORY
-    memory = 8 * _SMALL_MEMORY if is_small else memory_limit(budget.memory)
+    needed = int(_BYTES_PER_EDGE * edges.sum() + 16 * math.sqrt(stages) * edges.max(initial=1))  # with checkpoints
+    memory = 8 * _SMALL_MEMORY if budget.memory is None and needed < _SMALL_MEMORY else memory_limit(budget.memory)
     if needed > memory:
         raise Unsuited(f"it needs {format_bytes(needed)} of memory, and the limit is {format_bytes(memory)}")
-    if (total := float(edges.astype(np.float64) @ repeats)) > budget.edges or len(edges) > budget.kinds:
-        raise Unsuited(f"its {total:,.0f} products would take too long")
     return memory
+
+
+def require_time(edges: float, seconds: float | None) -> None:
+    if seconds is not None and edges > seconds * _EDGES_PER_SECOND:
+        raise Unsuited(f"its {edges:,.0f} products would take too long")
+
+
+def _require_sooner(edges: Ints, factors: Factors, states: Ints, seconds: float) -> None:
+    """A slice that branches like a tree may be wide in any single order, and narrow in a junction tree."""
+    require_time(total := float(edges.sum()), seconds)
+    if total > WIDE_STAGE * len(edges) and (tree := exact.measure(factors, states)).complete and 4 * tree.cells < total:
+        raise Unsuited("the junction tree is narrower")
 
 
 def _tables(factors: Factors, count: int, ones: int) -> Tables:

@@ -14,6 +14,7 @@ from pgmdsl.temporal.edges import DIAGONAL, IDENTITY, MATRIX, Edges, Kinds
 SMALLEST = 1e-150  # entries stay above this at each rescaling, and fall by no more than this between two
 DONE, IMPOSSIBLE, IMPRECISE = 0, 1, 2
 LEAST_TOTAL = 1e-200
+_UNDERFLOW = -746.0
 _NEGLIGIBLE = -45.0  # the logarithm of a share that no sum can notice
 
 
@@ -157,12 +158,6 @@ def forward(
 
 
 @helper
-def _log_sum(first: float, second: float) -> float:
-    high, low = max(first, second), min(first, second)
-    return high if low == -math.inf else high + math.log1p(math.exp(low - high))
-
-
-@helper
 def _add_shares(
     kinds: Kinds, kind: int, cells: Floats, before: Floats, own: Floats, after: Floats, output: Floats
 ) -> bool:
@@ -188,23 +183,39 @@ def _add_shares(
 
 @helper
 def _add_log_shares(
-    kinds: Kinds, kind: int, cells: Floats, before: Floats, own: Floats, after: Floats, output: Floats
+    kinds: Kinds, kind: int, cells: Floats, before: Floats, own: Floats, after: Floats, output: Floats, as_logs: bool
 ) -> None:
-    edges, total = kinds.backward, -math.inf
+    edges, most, total = kinds.backward, -math.inf, 0.0
     bounds, size = edges.bounds[edges.first[kind] :], edges.size[kind]
     for state in range(size):
-        total = _log_sum(total, before[state] + own[state])
+        most = max(most, before[state] + own[state])
+    for state in range(size):
+        share = before[state] + own[state] - most
+        total += math.exp(share) if share > _NEGLIGIBLE else 0.0
+    most += math.log(total)
     for state in range(size):
         for edge in range(bounds[state], bounds[state + 1]):
-            rest = own[state] if kinds.form[kind] >= DIAGONAL else cells[edges.cell[edge]] + after[edges.source[edge]]
-            output[edges.cell[edge]] = _log_sum(output[edges.cell[edge]], before[state] + rest - total)
+            cell = edges.cell[edge]
+            rest = own[state] if kinds.form[kind] >= DIAGONAL else cells[cell] + after[edges.source[edge]]
+            share = before[state] + rest - most
+            if as_logs and share > -math.inf:
+                output[cell] = max(share, output[cell]) + math.log1p(math.exp(-abs(share - output[cell])))
+            elif share > _UNDERFLOW:
+                output[cell] += math.exp(share)
 
 
 @Kernel
 def backward(
-    kinds: Kinds, stages: Stages, weights: Weights, vector: Floats, spare: Floats, store: Floats, output: Floats
+    kinds: Kinds,
+    stages: Stages,
+    weights: Weights,
+    vector: Floats,
+    spare: Floats,
+    store: Floats,
+    output: Floats,
+    as_logs: bool,
 ) -> int:
-    """Carry `vector` back, and add up the sinks' posteriors in `output`: in logarithms, if the weights are."""
+    """Carry `vector` back, and add up the sinks' posteriors in `output`. Only logarithms can do so `as_logs`."""
     old, new, stored, wait, size = vector, spare, len(store), weights.period, 0
     stage, repeat = 0, stages.start.shape[1]
     for left in range(stages.start.size, 0, -1):
@@ -220,7 +231,7 @@ def backward(
             stored -= size
             cells, before, sink = weights.cells[start:], store[stored:], output[stages.sink[stage, repeat] :]
             if weights.in_logs:
-                _add_log_shares(kinds, kind, cells, before, old, new, sink)
+                _add_log_shares(kinds, kind, cells, before, old, new, sink, as_logs)
             elif not _add_shares(kinds, kind, cells, before, old, new, sink):
                 return IMPRECISE
         if wait == 0 or left == 1:

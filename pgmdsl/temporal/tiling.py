@@ -16,7 +16,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.temporal.passes import Passes, Trellis, segment_length
-from pgmdsl.temporal.planning import Aim, Budget, Course, Unsuited, plan, require_affordable
+from pgmdsl.temporal.planning import Aim, Budget, Course, Unsuited, plan, require_room, require_time
 from pgmdsl.temporal.slices import shifted, variable_slices
 from pgmdsl.temporal.sweeps import Stages
 
@@ -68,8 +68,9 @@ class Tiler:
         repeats = np.bincount(course.kind)
         for _, middle, _ in runs:
             np.add.at(repeats, course.kind[middle.start : middle.stop], self._extra)
-        memory = require_affordable(course.kinds.cost, repeats, budget)
+        memory = require_room(course.kinds.cost, int(repeats.sum()), budget)
         cost = float(course.kinds.cost.astype(np.float64) @ repeats)
+        require_time(cost, budget.seconds)
         tiles = _Tiles(course, roles, first_test, states, sinks, self._ids, self._steps)
         segments = list(self._segments(tiles, runs, segment_length(int(repeats.sum()), cost)))
         trellis = Trellis(course.kinds, segments, course.tables, cost, course.log_constant, memory)

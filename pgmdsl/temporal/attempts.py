@@ -1,0 +1,125 @@
+"""Trying the interface algorithm: from a window of like slices, else on the ground network's arrays."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pgmdsl.diagnostics import Span, error
+from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
+from pgmdsl.ground.grounding import Grounding, ground
+from pgmdsl.model.declarations import Attribute
+from pgmdsl.model.template import Query
+from pgmdsl.model.types import is_unbounded
+from pgmdsl.query import answering
+from pgmdsl.query.failures import explained
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.marginals import Marginals
+from pgmdsl.query.settings import Answered, Provenance, Settings
+from pgmdsl.query.situation import situate
+from pgmdsl.temporal import cuts
+from pgmdsl.temporal.engine import Interface, Tiled
+from pgmdsl.temporal.planning import Budget, Unsuited
+from pgmdsl.temporal.route import METHOD
+from pgmdsl.temporal.slices import is_dynamic, is_time_invariant, longest_lag, window
+from pgmdsl.temporal.tiling import Tiler, window_length
+
+_T = TypeVar("_T")
+_Job: TypeAlias = Callable[[Grounding, Evidence, Interface], _T]
+
+_KINDS = ("P", "filter", "E", "map", "loglik", "logZ")
+_USUAL_SECONDS = 150
+
+
+class _Regular(NamedTuple):
+    """An instance whose slices are alike."""
+
+    variables: Grounding  # with no factors
+    evidence: Evidence
+    tiler: Tiler
+
+
+_regular: WeakKeyDictionary[Instance, _Regular | None] = WeakKeyDictionary()
+
+
+def answer(instance: Instance, query: Query, settings: Settings, is_regular: bool) -> Answered | None:
+    is_filtering = query.kind == "filter"
+
+    def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Answered:
+        as_asked = query._replace(kind="P") if is_filtering else query
+        return Answered(answering.answer(grounding, evidence, as_asked, engine), Provenance(METHOD))
+
+    with _declining(settings, query.span):
+        if query.kind not in _KINDS:
+            raise Unsuited(f"it does not take `{query.kind}` queries")
+        if any(is_unbounded(each.type) if isinstance(each, Attribute) else each.is_hybrid for each in query.targets):
+            raise Unsuited("it is about a Real or an Int")
+        with _declining(settings, query.span):
+            return _run(instance, job, settings, is_filtering, is_regular)
+        if is_filtering:
+            return cuts.exact_answer(instance, query, settings)
+    return None
+
+
+def marginals(instance: Instance, settings: Settings, is_regular: bool) -> Marginals | None:
+    def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Marginals:
+        answering.require_values(grounding.world)
+        network, situation = grounding.network, situate(grounding, evidence)
+        with explained(situation, None):
+            found = Marginals(network, engine.marginals(situation, np.arange(network.named_count)))
+        found.provenance = Provenance(METHOD)
+        return found
+
+    with _declining(settings, None):
+        if instance.template.has_reals:
+            raise Unsuited("the posteriors of all variables include those of a Real or an Int")
+        return _run(instance, job, settings, False, is_regular)
+    return None
+
+
+@contextmanager
+def _declining(settings: Settings, span: Span | None) -> Iterator[None]:
+    try:
+        yield
+    except Unsuited as reason:
+        if settings.method == METHOD:
+            message = f"the method `{METHOD}` cannot answer this: {reason}"
+            raise error(span, message, "leave the method to `auto`") from None
+
+
+def _run(instance: Instance, job: _Job[_T], settings: Settings, is_filtering: bool, is_regular: bool) -> _T:
+    if not is_dynamic(instance.template):
+        raise Unsuited("the model has no `plate t: Time`")
+    has_no_rival = settings.method == METHOD or is_filtering
+    budget = Budget(settings.memory, None if has_no_rival else settings.time or _USUAL_SECONDS)
+    if is_regular and (regular := as_regular(instance)):
+        with suppress(Unsuited):
+            return job(regular.variables, regular.evidence, Tiled(settings, budget, is_filtering, regular.tiler))
+    return job(instance.grounding, instance.evidence, Interface(settings, budget, is_filtering))
+
+
+def as_regular(instance: Instance) -> _Regular | None:
+    if instance not in _regular:
+        _regular[instance] = _find_regular(instance)
+    return _regular[instance]
+
+
+def _find_regular(instance: Instance) -> _Regular | None:
+    template, skeleton = instance.template, instance.skeleton
+    if template.components or template.imported.nodes or template.has_reals:
+        return None
+    if not (is_dynamic(template) and is_time_invariant(template)) or (stated := instance.stated) is None:
+        return None
+    lag = longest_lag(template) or 0
+    if 2 * window_length(lag) > skeleton.timeline.length:
+        return None
+    short = ground(template, window(skeleton, 0, window_length(lag)))
+    if short.outlined:
+        return None
+    variables = ground(replace(template, cpds=(), factors=()), skeleton)
+    variables.world.unset.update(short.world.unset)
+    evidence = with_evidence(variables, no_evidence(variables.network), stated)
+    return _Regular(variables, evidence, Tiler(short, variables, lag))
