@@ -78,8 +78,8 @@ def test_like_slices_are_never_unrolled(seed, monkeypatch):
     model = pgmdsl.loads(case.program())
     net, twin = model.ground(), model.ground()
     for query in ("P(A)", "P(Y)", "P(D(44))", "P(S)", "loglik()", "logZ()"):
-        assert_same(net.query(query).result, unrolled(twin, query))
-    assert_same(dict(net.marginals())["A(20)"], unrolled(twin, "P(A(20))"))
+        assert_same(net.query(query, method="interface").result, unrolled(twin, query))
+    assert_same(dict(net.marginals(method="interface"))["A(20)"], unrolled(twin, "P(A(20))"))
     assert_filters(case, net, ["A"], [1, 30])
     assert_as_probable(net, "map()", twin)
     assert not net.instance.is_ground

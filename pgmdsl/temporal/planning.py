@@ -44,6 +44,7 @@ class Unsuited(Exception):
 class Budget(NamedTuple):
     memory: int | None = None
     seconds: float | None = None  # if given, the junction tree is to be left whatever it does sooner
+    stretch: float = 1  # how many stages each planned one stands for
 
 
 class Course(NamedTuple):
@@ -132,7 +133,7 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     if found is None:
         raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
     memory = require_room(edge_counts(found), len(found.kind), budget)
-    if budget.seconds is not None and len(found.bounds) > _FEW_KINDS + len(found.kind) / _STAGES_PER_KIND:
+    if budget.seconds is not None and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND:
         raise Unsuited("its slices are too unlike")
     (kinds, kind), time = kinds_of(found, factors.cells), times[found.factor]
     if budget.seconds is not None:

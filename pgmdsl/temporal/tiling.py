@@ -61,6 +61,7 @@ class Tiler:
         roles = self._roles(states, sinks, aim)
         factors, tested = self._window.network.factors, np.flatnonzero(roles.is_tested)
         first_test, probes = len(factors.role), np.flatnonzero(roles.is_asked)
+        budget = budget._replace(stretch=1 + self._extra / self._length)
         course = plan(_with_tests(factors, tested), roles.states, self._slices, probes[:, None], aim, budget)
         if (self._slices[course.untouched[course.untouched < len(self._slices)]] >= 0).any():
             raise Unsuited("some variable has no factor")
