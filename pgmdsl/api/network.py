@@ -157,6 +157,10 @@ class Network:
         """Independent draws of every variable, given the evidence."""
         from pgmdsl.query.samples import draw_samples
 
+        if self.instance.template.has_reals:
+            from pgmdsl.continuous.route import sample
+
+            return sample(self.situation(), count, seed, _bytes(memory))
         everything = np.arange(self.grounding.network.named_count)
         return draw_samples(completed(self.situation(), everything, _bytes(memory)), count, seed, _bytes(memory))
 

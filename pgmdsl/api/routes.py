@@ -57,6 +57,10 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
             return in_time
         if query.kind == "filter" and settings.method in GROUND_METHODS:  # last, after tracking's routes
             return cuts.answer(instance, query, settings)
+    if instance.template.has_reals and settings.method in GROUND_METHODS:
+        from pgmdsl.continuous import route as continuous
+
+        return continuous.answer(instance, query, settings)
 
     def lifted() -> Answered | None:
         from pgmdsl.lifted import route
@@ -72,6 +76,10 @@ def all_marginals(instance: Instance, settings: Settings) -> Marginals:
 
         if (in_time := temporal.marginals(instance, settings)) is not None:
             return in_time
+    if instance.template.has_reals and settings.method in GROUND_METHODS:
+        from pgmdsl.continuous import route as continuous
+
+        return continuous.marginals(instance, settings)
 
     def lifted() -> Marginals | None:
         from pgmdsl.lifted import route

@@ -13,6 +13,7 @@ from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error, printable
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS
 from pgmdsl.files import TABLE_FORMATS, is_data
+from pgmdsl.query.settings import Provenance
 from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax.tree import Query
 from pgmdsl.text.provenance import render_provenance
@@ -119,6 +120,8 @@ def sample(options: Namespace) -> None:
         print(f"wrote {counted(options.count, 'sample')} ({samples.method}) to {options.output}", file=sys.stderr)
     else:
         write_samples(samples, options.count, None)
+    if samples.diagnostics:
+        print(*render_provenance(Provenance(samples.method, False, samples.diagnostics)), file=sys.stderr)
 
 
 def repl(options: Namespace) -> int:

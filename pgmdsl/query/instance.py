@@ -79,7 +79,7 @@ class Instance:
 
     def retracting(self, query: Query) -> "Instance":
         """Without the values, likelihoods and interventions on the variables that the query names."""
-        left = cache(lambda: retracted(self.stated or (), query, self.skeleton))
+        left: Callable[[], Stated] = cache(lambda: retracted(self.stated or (), query, self.skeleton))
         stated = None if self._stated is None else (left,)
         if not self.is_ground:
             left()

@@ -19,7 +19,7 @@ from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.network.factors import FactorGroup, Role, append
 
-_TOLERANCE = 1e-5  # for the difference between two copies' marginals
+_TOLERANCE = 1e-4  # for the difference between two copies' marginals
 _LEAST_BELIEF = 1e-3  # at the start
 _RANGE = 200.0  # A copy's potential is kept within this, in logarithms, so that it never rounds a state to zero.
 

@@ -137,7 +137,7 @@ class Loopy:
     def _normalised(self, point: FixedPoint) -> tuple[Floats, Floats]:
         chances, log_totals = softmax_by(point.beliefs, self.core_sizes)
         if log_totals.min(initial=0) == -np.inf:
-            raise ImpossibleEvidence(np.flatnonzero(self.residue.is_core)[log_totals.argmin(keepdims=True)])
+            raise ImpossibleEvidence(np.flatnonzero(self.residue.is_core)[[log_totals.argmin()]])
         return chances, log_totals
 
     def is_strained(self, point: FixedPoint) -> bool:
@@ -151,7 +151,7 @@ class Loopy:
         residue, counts = self.residue, np.zeros(len(self.residue.logs) * with_counts)
         chances, log_totals = self._normalised(point)
         log_mass = pairs.log_totals.sized(self._steps)(self._pairs, point.beliefs, point.messages, counts)
-        log_mass += self._totals(point, counts)[0] + (1 - self.degrees[residue.is_core]) @ log_totals
+        log_mass += self._totals(point, counts)[0] + float((1 - self.degrees[residue.is_core]) @ log_totals)
         if with_counts:
             self._join_unary(counts, chances, is_to_beliefs=False)
         return float(log_mass + residue.peaks[residue.factors.table_start[self.edges.factor]].sum()), counts

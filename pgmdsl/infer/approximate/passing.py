@@ -28,9 +28,9 @@ _CENTRES = 16
 _CHECK_BALLS = (48, 20, 8)  # variables; the first that is narrow enough is used
 _ANSWER_BALLS = (400, 3_000)
 _CHECK_CELLS, _ANSWER_CELLS = 2.0**12, 2.0**18
-_FIRST_ITERATION_SECONDS, _GROWTH = 1e-3, 8  # of the clusters from one try to the next
+_FIRST_ITERATION_SECONDS, _GROWTH = 1e-3, 4  # of the clusters from one try to the next
 _ITERATIONS = 60  # that clusters usually take to agree
-_CELL_SECONDS = 1e-8
+_CELL_SECONDS = 6e-9
 
 
 def converged(loopy: Loopy, budget: Budget) -> FixedPoint:
@@ -130,14 +130,17 @@ def by_clusters(question: Question, budget: Budget, last: Estimate | None) -> Es
     planning = 4 * SECONDS_PER_PLACE * len(factors.scope)
     cells = max(_FIRST_ITERATION_SECONDS / _CELL_SECONDS, 32.0 * len(factors.sizes))
     largest = 0
-    while budget.nominal > 2 * planning + _ITERATIONS * cells * _CELL_SECONDS and budget.spend(planning):
+    while budget.nominal > 2 * planning + 2 * _ITERATIONS * cells * _CELL_SECONDS and budget.spend(planning):
         split = largest_split(factors, question.order, cells, question.memory, per_cell=0, per_stored=12)
         if split is None or split.largest <= largest:
             break
         largest, cells = split.largest, cells * _GROWTH
-        found = Clusters(split).solve(budget.share(0.5), beliefs)
-        if found is None or not found.is_converged:
+        clusters = Clusters(split)
+        runs = [clusters.solve(budget.share(0.4), start) for start in ([None] if beliefs is None else [beliefs, None])]
+        settled = [run for run in runs if run and run.is_converged]
+        if not settled:
             continue
+        found = max(settled, key=lambda run: run.log_mass)
         diagnostics = {"converged": True, "iterations": found.iterations, "residual": found.residual}
         values = question.answer_from(found.marginals, found.log_mass)
         best = Estimate("bp", values, math.inf, {**diagnostics, "cluster_cells": split.largest})
