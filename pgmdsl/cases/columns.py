@@ -22,6 +22,7 @@ from pgmdsl.relational.keys import Groups, group_rows
 from pgmdsl.relational.skeleton import Skeleton
 
 _GUARD = r"^'([=+\-@])"  # `pgm` writes an apostrophe before text that a spreadsheet would run
+_EMPTY_LINE = re.compile(rb"\n[ \r]*\n")
 _BOOL_WORDS = {"true", "false", "yes", "no", "t", "f"}
 _SAMPLE = 2_000  # cells that are likely to show every spelling
 
@@ -53,10 +54,13 @@ class CaseTable(DataTable):
 class _CaseFile(Delimited):
     def filled_records(self, columns: list[pl.Series]) -> Ints | None:
         """The records that are not empty lines. With one column, only those at the end are told from blank cells."""
-        count, text = len(columns[0]), self._content.rstrip(b" \r\n")
-        last = count - max(0, self._content.count(b"\n", len(text)) - 1) - self._content.endswith(b"\n ")
-        if len(columns) > 1 and columns[-1].head(last).has_nulls() and re.search(rb"\n[ \r]*\n", text):
-            records = self._records(self._decoded(text))
+        content, count = self._content, len(columns[0])
+        end = len(content)
+        while end and content[end - 1] in b" \r\n":
+            end -= 1
+        last = count - content.count(b"\n", end) + content.endswith(b"\n")
+        if len(columns) > 1 and columns[-1].head(last).has_nulls() and _EMPTY_LINE.search(content, 0, end):
+            records = self._records(self._decoded(content))
             return np.flatnonzero([len(record.fields) > 1 for record in records][1:])
         return None if last == count else np.arange(last)
 
