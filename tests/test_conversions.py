@@ -35,7 +35,7 @@ def test_each_conversion_keeps_the_distribution(seed, tmp_path):
     analysis, order = network.analyze(), rng.sample(joint.names, len(joint.names))
     for graph in (analysis.moral(), analysis.triangulate(order)):
         assert_keeps(converted := graph.to_network(), joint)
-        assert {frozenset(line) for line in graph.lines} <= set(map(frozenset, converted.to_networkx().edges))
+        assert {frozenset(line) for line in graph.undirected} <= set(map(frozenset, converted.to_networkx().edges))
     assert_keeps(analysis.factor_graph(), joint)
     assert_keeps(analysis.bayesian(), joint)
     assert_keeps(directed := analysis.bayesian(order), joint)

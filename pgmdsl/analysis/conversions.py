@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 
 from pgmdsl.analysis.potentials import Potential, conditional, log_total, multiplied, require_narrow, trimmed
-from pgmdsl.analysis.tabular import MOST_TABLE_CELLS, Reader, Tabular, bare_tabular, require_room, require_tables
+from pgmdsl.analysis.tabular import MOST_TABLE_CELLS, Reader, Tabular, bare_tabular, require_room
 from pgmdsl.analysis.triangulation import elimination_cliques, elimination_order
 from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
@@ -60,7 +60,6 @@ def reduced(situation: Situation) -> Tabular:
 
     An edge goes if the context has made it spurious, and a factor goes if it has become constant.
     """
-    require_tables(situation)
     network, states = situation.network, situation.states
     reader = Reader(situation.factors, states, network)
     potentials = [each for each in map(trimmed, reader.potentials(reader.real_factors)) if each.scope]

@@ -97,16 +97,11 @@ def bare_tabular(network: Network) -> Tabular:
     return Tabular(variable_names(network), [block.states for block in network.blocks for _ in range(block.size)], ())
 
 
-def require_tables(situation: Situation) -> None:
-    for attribute, block in situation.grounding.blocks.items():
-        if block.is_real:
-            hint = "tables need finite variables; `graph`, `moral`, `entropy` and `family` take Reals"
-            raise error(attribute.span, f"`{attribute.name}` has infinitely many values, so it has no table", hint)
-
-
 def whole_model(situation: Situation) -> Situation:
     """With every table that does not depend on the evidence."""
-    require_tables(situation)
+    if situation.has_reals:
+        hint = "observe them, and `reduce` the network; or, for a Gaussian, ask `gaussian`"
+        raise error(None, "this conversion makes tables, and the model has Reals", hint)
     for cpd in situation.grounding.outlined:
         message = f"the CPD of `{cpd.attribute.name}` has too many totals for a table"
         raise error(cpd.attribute.span, message, "`reduce` the network by values for most of its parents")
@@ -130,11 +125,10 @@ def cpd_of(situation: Situation, variable: int) -> Potential:
     graph, cpd = Graph(factors, network.named_count), cpd_of_each(factors)[variable : variable + 1]
     if cpd[0] < 0:
         raise error(None, f"{name} has no CPD", "factors or an intervention decide it; `bayesian` gives it one")
-    family = [variable, *graph.parents(np.array([variable])).second.tolist()]
     is_outlined = any(
         variable in situation.grounding.blocks[each.attribute].variables for each in situation.grounding.outlined
     )
-    if is_outlined or any(network.block_of(each).is_real for each in family):
+    if is_outlined or any(group.stands_for and variable in group.scopes[:, -1] for _, group in situation.stand_ins):
         raise error(None, f"the CPD of {name} has no table: it reads too many values", "`reduce` the network first")
     reader = Reader(factors, np.full(len(factors.sizes), -1), network)
     helpers = reader.helper_factors(cpd)

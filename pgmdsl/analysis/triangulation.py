@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from pgmdsl.analysis.graph import MixedGraph
+from pgmdsl.analysis.graph import MixedGraph, unordered
 from pgmdsl.analysis.potentials import Scope, TooWide
 from pgmdsl.analysis.summing import greedy_order
 from pgmdsl.arrays import offsets
@@ -66,6 +66,12 @@ def triangulated(graph: MixedGraph, order: Sequence[int] | None) -> tuple[MixedG
         if len(lines) > MOST_EDGES:
             raise too_many
     return MixedGraph.of(graph.names, lines=lines), order, largest
+
+
+def added_edges(before: MixedGraph, after: MixedGraph) -> list[tuple[int, int]]:
+    """The lines of an undirected graph that join nodes which were not joined before."""
+    had = set(unordered(before.arrows, before.lines).rows())
+    return [line for line in after.lines.rows() if line not in had]
 
 
 def maximal_cliques(graph: MixedGraph) -> list[Scope]:

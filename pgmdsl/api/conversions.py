@@ -15,7 +15,7 @@ from pgmdsl.analysis.canonical import canonical, require_few
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import name_list, positions
 from pgmdsl.analysis.tabular import Tabular, cpd_of, narrow_tables, tabular_of
-from pgmdsl.analysis.triangulation import maximal_cliques, triangulated
+from pgmdsl.analysis.triangulation import added_edges, maximal_cliques, triangulated
 from pgmdsl.api.analysed import Analysed
 from pgmdsl.api.converted import Conversion
 from pgmdsl.api.cpd_views import FORMS, CpdView
@@ -153,10 +153,7 @@ def _order(order: Names, names: Sequence[str]) -> list[int] | None:
 
 
 def _added(before: MixedGraph, after: MixedGraph) -> list[list[str]]:
-    had = {*before.lines.rows(), *(tuple(sorted(arrow)) for arrow in before.arrows.rows())}
-    return [
-        [after.names[first], after.names[second]] for first, second in after.lines.rows() if (first, second) not in had
-    ]
+    return [[after.names[first], after.names[second]] for first, second in added_edges(before, after)]
 
 
 def _edge_notes(label: str, edges: list[list[str]]) -> list[str]:

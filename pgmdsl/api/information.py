@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pgmdsl.analysis.triangulation import added_edges
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.conversions import Conversions, Names
 from pgmdsl.api.routes import answered
@@ -15,12 +16,12 @@ from pgmdsl.check.queries import checking_more
 from pgmdsl.diagnostics import Source, error, listing, rounded, suggest
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.information import comparing
-from pgmdsl.information.asking import Asked, asked_by, law_of
+from pgmdsl.information.asking import asked_by
 from pgmdsl.information.distributions import FORMULAS, draw_view, formula_report
-from pgmdsl.information.exponential import finite_view
+from pgmdsl.information.exponential import FamilyView, finite_view
 from pgmdsl.information.huffman import huffman_code
 from pgmdsl.information.meter import BIT, Meter, entropy_of
-from pgmdsl.information.ranking import informations
+from pgmdsl.information.ranking import ranking
 from pgmdsl.query import results
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.failures import explained
@@ -30,10 +31,17 @@ from pgmdsl.relational.frame import Frame, World
 from pgmdsl.syntax.parser import parse_query
 
 
-class _Infinite(Answer):
+class _Unbounded(Answer):
+    """Its result may hold infinity, for which JSON has no number."""
+
     def to_dict(self) -> dict[str, Any]:
-        """JSON has no number for it."""
-        return {**super().to_dict(), "result": "infinity"}
+        return {**super().to_dict(), "result": _spelled(self.result)}
+
+
+def _spelled(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _spelled(each) for key, each in value.items()}
+    return "infinity" if value == inf else value
 
 
 class Information(Conversions):
@@ -53,7 +61,8 @@ class Information(Conversions):
         if bits < inf:
             return Answer(title, results.Number(bits), meter.chooser.provenance)
         notes = ["the second model gives probability zero to values that the first allows"]
-        return _Infinite(title, Report(inf, "infinity", (), notes), meter.chooser.provenance)
+        notes += ["if their evidence differs, compare them on the variables that neither observes"] * (not of)
+        return _Unbounded(title, Report(inf, "infinity", (), notes), meter.chooser.provenance)
 
     def distance(self, other: Any, of: str = "") -> Answer:
         """The L1, L2, L∞ and variational distances between the two joints."""
@@ -64,20 +73,20 @@ class Information(Conversions):
 
     def rank(self, target: str, among: Names = ()) -> Answer:
         """The unobserved variables, by the mutual information of each with the target."""
-        asked, meter = self._asked(target, "rank"), Meter(self.settings)
-        situation = asked.situation
-        named = self.network.variables(among) if among else np.arange(situation.network.named_count)
-        candidates = np.setdiff1d(named[situation.states[named] < 0], asked.variables)
-        with explained(situation, None):
-            law = law_of(situation, np.union1d(candidates, asked.variables), self.settings.memory)
-            bits, entropy = informations(law, asked.groups[0], asked.groups[1], candidates, meter)
-        order, names = np.argsort(-bits.round(12), kind="stable"), variable_names(situation.network)
-        ranked, bits = [names[each] for each in candidates[order].tolist()], bits[order]
-        rows: results.Columns = [("variable", ranked), ("bits", bits)]
-        report = Report(dict(zip(ranked, bits.tolist())), "", rows, [f"entropy({target}) = {rounded(entropy)}"])
-        return Answer(
-            f"information about {target}", report._replace(extras={"entropy": entropy}), meter.chooser.provenance
-        )
+        query, meter = self.network.checked(f"entropy({target})"), Meter(self.settings)
+        if not query.parts[0]:
+            raise error(None, "`rank` needs a target", "name a variable before any `|`")
+        asked = asked_by(query, self.network.instance)
+        names = variable_names(asked.situation.network)
+        with explained(asked.situation, None):
+            found = ranking(asked, self.network.variables(among) if among else np.arange(len(names)), meter)
+        ranked, left_out = ([names[each] for each in part.tolist()] for part in (found.variables, found.left_out))
+        notes = [f"entropy({target}) = {rounded(found.entropy)}"]
+        if left_out:
+            notes.append(f"not ranked, as Reals and finite variables have no closed form together: {listing(left_out)}")
+        value, extras = dict(zip(ranked, found.bits.tolist())), {"entropy": found.entropy, "not_ranked": left_out}
+        report = Report(value, "", [("variable", ranked), ("bits", found.bits)], notes, extras)
+        return _Unbounded(f"information about {target}", report, meter.chooser.provenance)
 
     def huffman(self, about: str) -> Answer:
         """A Huffman code for the value of one variable, or of several together."""
@@ -105,7 +114,15 @@ class Information(Conversions):
         if not situation.network.named_count:
             raise error(None, "there is no model with variables", 'name one, or a distribution: `family "Beta(2, 3)"`')
         with explained(situation, None):
-            return Answer("exponential family", finite_view(situation, meter).report(), meter.chooser.provenance)
+            view = self._gaussian_view(meter) if situation.has_reals else finite_view(situation, meter)
+        return Answer("exponential family", view.report(), meter.chooser.provenance)
+
+    def _gaussian_view(self, meter: Meter) -> FamilyView:
+        from pgmdsl.information import hybrid
+
+        asked, graph = asked_by(self.network.checked("entropy()"), self.network.instance), self.structure
+        is_known, married = asked.is_known, added_edges(graph, graph.moral())
+        return hybrid.family_view(asked, all(is_known[one] or is_known[other] for one, other in married), meter)
 
     def _of_draw(self, text: str) -> Report:
         if text in FORMULAS:
@@ -124,18 +141,12 @@ class Information(Conversions):
     def _query(self, text: str) -> Answer:
         return Answer(text, *answered(self.network.instance, self.network.checked(text), self.settings))
 
-    def _asked(self, about: str, task: str) -> Asked:
-        query = self.network.checked(f"entropy({about})")
-        if not query.parts[0]:
-            raise error(None, f"`{task}` needs a target", "name a variable before any `|`")
-        return asked_by(query, self.network.instance)
-
     def _matched(self, other: Any, about: str) -> comparing.Matched:
         first, second = self.network, self.other(other).network
         query = first.checked(f"entropy({about})")
         conditions = second.checked(f"entropy({about})") if query.conditions else query
-        situation = asked_by(conditions._replace(parts=((),)), second.instance).situation
-        return comparing.matched(asked_by(query, first.instance), situation, is_whole=not query.parts[0])
+        whole = asked_by(conditions._replace(parts=((),)), second.instance)
+        return comparing.matched(asked_by(query, first.instance), whole, is_whole=not query.parts[0])
 
 
 def _titled(title: str, about: str) -> str:

@@ -15,33 +15,53 @@ from pgmdsl.network.factors import Role
 from pgmdsl.network.network import Network
 from pgmdsl.query.failures import explained
 from pgmdsl.query.graphs import variable_names
-from pgmdsl.query.situation import Situation
 
 
 class Matched(NamedTuple):
     """Variables of two networks, side by side."""
 
-    first: Situation
-    second: Situation
+    first: Asked
+    second: Asked
     mine: Ints
     theirs: Ints
-    is_given: Mask  # whether each is a bare condition
+
+    def where(self, mask: Mask) -> "Matched":
+        return self._replace(mine=self.mine[mask], theirs=self.theirs[mask])
+
+    @property
+    def is_given(self) -> Mask:
+        """Whether each is a bare condition."""
+        return np.isin(self.mine, self.first.groups[-1])
+
+    @property
+    def is_number(self) -> Mask:
+        return self.first.is_number[self.mine]
 
 
-def matched(asked: Asked, second: Situation, is_whole: bool) -> Matched:
-    """Of whole models, a variable that only one has must be observed there."""
-    first, mine = asked.situation, asked.variables
-    if mine.max(initial=-1) >= first.network.named_count:
+def matched(first: Asked, second: Asked, is_whole: bool) -> Matched:
+    """`second` is about all its variables. Of whole models, a variable that only one has must be observed there."""
+    mine, names, their_names = first.variables, _names(first.situation.network), _names(second.situation.network)
+    if not names.keys() >= set(mine.tolist()):
         raise error(None, "two models are compared on variables, not on expressions", "give it an attribute in both")
-    names, their_names = variable_names(first.network), variable_names(second.network)
-    place = {name: at for at, name in enumerate(their_names)}
+    place = {name: variable for variable, name in their_names.items()}
     theirs = np.array([place.get(names[each], -1) for each in mine.tolist()], np.int64)
-    _require_none("second", [names[each] for each in mine[(theirs < 0) & ~(is_whole & (first.states[mine] >= 0))]])
+    _require_none("second", [names[each] for each in mine[(theirs < 0) & ~(is_whole & first.is_known[mine])]])
     if is_whole:
-        unknown = np.flatnonzero(second.states[: len(their_names)] < 0)
+        unknown = second.variables[~second.is_known[second.variables]]
         _require_none("first", [their_names[each] for each in np.setdiff1d(unknown, theirs)])
-    mine, theirs = mine[theirs >= 0], theirs[theirs >= 0]
-    return Matched(first, second, mine, theirs, np.isin(mine, asked.groups[-1]))
+    pair = Matched(first, second, mine, theirs).where(theirs >= 0)
+    for variable in pair.mine[pair.is_number != second.is_number[pair.theirs]][:1]:
+        raise error(None, f"{names[variable]} is finite in only one of the models", "give it the same type in both")
+    return pair
+
+
+def _names(network: Network) -> dict[int, str]:
+    """Of the named variables, and of the elements of vectors."""
+    names = dict(enumerate(variable_names(network)))
+    for block in (block for block in network.blocks if block.shape):
+        rows = np.arange(block.size)
+        names.update(zip(block.elements(rows).ravel().tolist(), block.element_names(rows)))
+    return names
 
 
 def _require_none(model: str, missing: list[str]) -> None:
@@ -57,10 +77,10 @@ class _Laws(NamedTuple):
 
 
 def _laws(pair: Matched, meter: Meter) -> _Laws:
-    second = law_of(pair.second, pair.theirs, meter.chooser.memory)
-    with explained(pair.second, None):
+    second = law_of(pair.second.situation, pair.theirs, meter.chooser.memory)
+    with explained(pair.second.situation, None):
         meter.joint(second, pair.theirs[:0])  # so that impossible evidence is blamed on its own model
-    first, relabelled = law_of(pair.first, pair.mine, meter.chooser.memory), pair.mine.copy()
+    first, relabelled = law_of(pair.first.situation, pair.mine, meter.chooser.memory), pair.mine.copy()
     functions: list[tuple[tuple[int, ...], Floats]] = []
     for places, order in _reorderings(pair):
         relabelled[places] = len(first.states) + len(functions) + np.arange(len(places))
@@ -72,7 +92,7 @@ def _laws(pair: Matched, meter: Meter) -> _Laws:
 
 def _reorderings(pair: Matched) -> list[tuple[Ints, Floats]]:
     """The places of variables whose values are listed in another order, with the second's state for each."""
-    networks, found = (pair.first.network, pair.second.network), []
+    networks, found = (pair.first.situation.network, pair.second.situation.network), []
     blocks = _block_numbers(networks[0], pair.mine) * len(networks[1].blocks) + _block_numbers(networks[1], pair.theirs)
     by_blocks = np.argsort(blocks, kind="stable")
     for places in np.split(by_blocks, np.flatnonzero(np.diff(blocks[by_blocks])) + 1) if len(blocks) else ():
@@ -93,33 +113,42 @@ def _block_numbers(network: Network, variables: Ints) -> Ints:
 
 def relative_entropy(pair: Matched, meter: Meter) -> float:
     """In bits. With bare conditions Z, it is that of X and Z together less that of Z."""
-    laws = _laws(pair, meter)
-
-    def terms(chosen: Mask | slice) -> list[Nats]:
-        cross = meter.cross_entropy(laws.first, laws.relabelled[chosen], laws.second, pair.theirs[chosen])
-        return [cross, -meter.entropy(laws.first, pair.mine[chosen])]
-
-    with explained(pair.first, None):
-        of_conditions = [-each for each in terms(pair.is_given)] if pair.is_given.any() else []
+    with explained(pair.first.situation, None):
+        of_conditions = _terms(pair.where(pair.is_given), meter) if pair.is_given.any() else []
         if not np.isfinite(np.hstack([0, *of_conditions])).all():
             message = "the second model has no conditional for some values of the conditions: it rules them out"
             raise error(None, message, "fix the conditions at values that both models allow")
-        return meter.bits(*terms(slice(None)), *of_conditions)
+        return meter.bits(*_terms(pair, meter), *(-each for each in of_conditions))
+
+
+def _terms(pair: Matched, meter: Meter) -> list[Nats]:
+    """They add up to the relative entropy: that of the finite variables, and that of the numbers given those."""
+    finite, numbers, terms = pair.where(~pair.is_number), pair.where(pair.is_number), list[Nats]()
+    if len(finite.mine) or not len(numbers.mine):
+        first, second, relabelled = _laws(finite, meter)
+        terms += [meter.cross_entropy(first, relabelled, second, finite.theirs), -meter.entropy(first, finite.mine)]
+    if len(numbers.mine) and np.isfinite(np.hstack([0, *terms])).all():
+        from pgmdsl.information import hybrid
+
+        terms.append(hybrid.relative_entropy(pair.first, pair.second, finite[2:], numbers[2:], meter))
+    return terms
 
 
 def distances(pair: Matched, meter: Meter) -> dict[str, float]:
     if pair.is_given.any():
         raise error(None, "a distance has no average over a condition", "give its value, as in `X | Z = z`")
+    if pair.is_number.any():
+        raise error(None, "these distances take finite variables", "compare Gaussians by `relative-entropy`")
     laws = _laws(pair, meter)
     is_open = (laws.first.states[laws.relabelled] != laws.second.states[pair.theirs]) | (
-        pair.first.states[pair.mine] < 0
+        pair.first.situation.states[pair.mine] < 0
     )
     if laws.first.cell_count(pair.mine[is_open]) > MOST_VALUES:
         message = (
             f"a distance needs the joint of {counted(int(is_open.sum()), 'variable')}: over {MOST_VALUES:,} values"
         )
         raise error(None, message, 'name fewer with `--of "X, Y"`, or bound it by `relative-entropy`')
-    with explained(pair.first, None):
+    with explained(pair.first.situation, None):
         gaps = np.abs(
             meter.joint(laws.first, laws.relabelled[is_open]) - meter.joint(laws.second, pair.theirs[is_open])
         )

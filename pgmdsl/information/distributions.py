@@ -10,7 +10,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, sums_by
 from pgmdsl.diagnostics import error
 from pgmdsl.information.exponential import FamilyView
-from pgmdsl.information.gaussian import normal_view
+from pgmdsl.information.gaussian import Normal, family_view
 from pgmdsl.information.meter import BIT, entropy_of
 from pgmdsl.information.span import Span
 from pgmdsl.model import expressions as ex
@@ -163,4 +163,4 @@ def _vector_view(expr: ex.Expr, frame: Frame) -> FamilyView:
             raise error(expr.span, "of the draws of a vector, only a Normal has this view", "ask for each element")
         mean, variances = np.array([parameters(each, frame) for each in normals])[..., 0].T
         covariance = np.diag(variances)
-    return normal_view([f"x[{place}]" for place in range(len(mean))], mean, covariance)
+    return family_view(Normal(mean, covariance, "x[{}]".format))

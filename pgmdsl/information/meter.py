@@ -86,13 +86,14 @@ class Meter:
         logs, self._sample_count = sampled_logs(law, variables, parts, others, self.chooser)
         return known - logs if np.isfinite(logs).all() else inf
 
-    def bits(self, *terms: Nats) -> float:
-        """The sum of the terms, which cannot be negative. The error of an estimate goes on record."""
+    def bits(self, *terms: Nats, is_signed: bool = False) -> float:
+        """The sum of the terms. The error of an estimate goes on record."""
         total = np.asarray(sum(terms)) / BIT
         if total.ndim and np.isfinite(total).all():
             error = float(total.std(ddof=1) / np.sqrt(len(total)))
             self.chooser.record(Provenance("sampling", False, {"samples": self._sample_count, "standard_error": error}))
-        return not_negative(float(total.mean()), *(float(np.mean(term)) for term in terms))
+        bits = float(total.mean())
+        return bits if is_signed else not_negative(bits, *(float(np.mean(term)) for term in terms))
 
 
 def not_negative(total: float, *terms: float) -> float:

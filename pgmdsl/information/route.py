@@ -1,6 +1,6 @@
 """The queries `entropy` and `information`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import count
 from math import prod
 
@@ -8,8 +8,9 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, sums_by
-from pgmdsl.information.asking import asked_by, law_of
-from pgmdsl.information.meter import BIT, MOST_JOINT_CELLS, Meter, entropy_of, not_negative
+from pgmdsl.diagnostics import error
+from pgmdsl.information.asking import Asked, asked_by, law_of, united
+from pgmdsl.information.meter import BIT, MOST_JOINT_CELLS, Meter, Nats, entropy_of, not_negative
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import Finite
@@ -38,14 +39,34 @@ def answer(instance: Instance, query: Query, settings: Settings, route: Route) -
         groups = [[joint.values[next(places)].positions for _ in parts] for parts in query.parts]
         return Answered(results.Number(_of_table(query.kind, groups, joint.probabilities)), provenance)
     asked, meter = asked_by(query, instance), Meter(settings)
+    _require_finite_measure(asked, query)
     with explained(asked.situation, query.span):
-        law, signed = law_of(asked.situation, asked.variables, settings.memory), _TERMS[query.kind]
-        sets = [(sign, np.unique(np.concatenate([asked.groups[each] for each in which]))) for sign, which in signed]
-        meter.chooser.calls_left = len(sets)
-        bits = meter.bits(
-            *(sign * meter.entropy(law, each) for at, (sign, each) in enumerate(sets) if len(each) or not at)
-        )
-    return Answered(results.Number(bits), meter.chooser.provenance)
+        terms = list(_entropies(asked, query.kind, meter))
+    is_differential = query.kind == "entropy" and bool(asked.is_number[asked.groups[0]].any())
+    return Answered(results.Number(meter.bits(*terms, is_signed=is_differential)), meter.chooser.provenance)
+
+
+def _entropies(asked: Asked, kind: str, meter: Meter) -> Iterator[Nats]:
+    """The signed terms of a measure. That of finite variables F and numbers N is H(F) + H(N | F)."""
+    sets = [(sign, *asked.parted(united([asked.groups[each] for each in which]))) for sign, which in _TERMS[kind]]
+    if not len(asked.variables) or not asked.is_number[asked.variables].all():
+        law = law_of(asked.situation, asked.parted(asked.variables)[0], meter.chooser.memory)
+        wanted = [(sign, finite) for sign, finite, _ in sets if len(finite)] or [sets[0][:2]]
+        meter.chooser.calls_left = len(wanted)
+        yield from (sign * meter.entropy(law, finite) for sign, finite in wanted)
+    if asked.is_number[asked.variables].any():
+        from pgmdsl.information import hybrid
+
+        yield from (sign * hybrid.entropy(asked, finite, numbers, meter) for sign, finite, numbers in sets)
+
+
+def _require_finite_measure(asked: Asked, query: Query) -> None:
+    """A Real that stands on both sides tells infinitely much about itself."""
+    both = np.intersect1d(*asked.groups[:2]) if asked.situation.has_reals else asked.groups[0][:0]
+    both = np.setdiff1d(both, asked.groups[2]) if query.kind == "information" else both
+    for number in both[(asked.is_number & ~asked.is_known)[both]][:1].tolist() if query.parts[0] else ():
+        message = f"{asked.situation.network.number_name(number)} is a Real on both sides, so this is infinite"
+        raise error(query.span, message, "leave it out of one side")
 
 
 def _few_targets(query: Query) -> tuple[ex.Expr, ...]:
