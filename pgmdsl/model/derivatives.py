@@ -12,7 +12,7 @@ from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, REAL
 
-_TRANSPARENT = ("tidy", "present", "log weight", "weight", "finite")  # checks, which pass their operand on
+_TRANSPARENT = ("tidy", "present", "log weight", "weight", "finite", "spread")  # checks, which pass their operand on
 
 
 def derivative(expr: ex.Expr, leaf: ex.Expr) -> ex.Expr:

@@ -1,0 +1,236 @@
+"""One pass of the particle filter and smoother over some sequences.
+
+Each sequence has several islands of particles, which never meet, so that their disagreement shows the error.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Array, Floats, Ints, runs
+from pgmdsl.relational.frame import Fault, Frame
+from pgmdsl.statespace.conditionals import drawn, has_density, log_density
+from pgmdsl.statespace.layout import Unit, frame_at
+from pgmdsl.statespace.runs import Belief, Job
+from pgmdsl.statespace.tallies import Mixture, Tally
+
+ISLANDS = 16
+_MOVES = 2  # tries, in each slice, to give a smoothed path another past
+_MOST_KEPT = 2**25  # numbers; slices beyond that are filtered again when the smoother reaches them
+
+
+class Extinct(Exception):
+    """No particle of some island agrees with the evidence at this step."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(step)
+        self.step = step
+
+
+class _Cloud(NamedTuple):
+    """The particles of the sequences that have this slice, by sequence and island."""
+
+    joints: Floats  # (column, particle)
+    log_weights: Floats  # (island, particle), adding up to 1 in each
+    ancestors: Ints  # (particle,): among those of the slice before
+
+
+class Islands:
+    def __init__(self, job: Job, schedule: Sequence[Unit], sequences: Ints, size: int) -> None:
+        """The sequences go from longest to shortest, so those that have a slice come first."""
+        self._job, self._batch, self._schedule, self._sequences, self._size = job, job.batch, schedule, sequences, size
+        self._lengths, self._share = job.batch.lengths[sequences], ISLANDS * size
+        self.log_likelihoods = np.zeros(len(sequences) * ISLANDS)
+        self.effective_size, self.weakest_step = np.inf, 0
+
+    def run(self, tallies: list[Tally]) -> Belief:
+        job, length = self._job, int(self._lengths[0])
+        cells = len(self._sequences) * self._share * (self._batch.width + 2)
+        stride = max(min(_MOST_KEPT, job.memory(cells * length) // 16) // cells, int(length**0.5), 1)
+        is_smoothed = job.is_smoothed and bool(tallies)
+        job.require_room(cells * (4 + is_smoothed * (min(stride, length) + length // stride)))
+        cloud, checkpoints, block = self._start(), [], list[_Cloud]()
+        for position in job.positions("particle filter", range(length)):
+            if is_smoothed and position % stride == 0:
+                checkpoints.append(cloud)
+                block.clear()
+            cloud = self._advance(cloud, position, is_scored=True)
+            if is_smoothed:
+                block.append(cloud)
+            else:
+                self._report(tallies, position, cloud.joints, np.exp(cloud.log_weights).ravel())
+        if is_smoothed:
+            self._smooth(self._backward(checkpoints[:-1], block, stride), tallies)
+        return Belief(cloud.log_weights.ravel(), cloud.joints[self._batch.keep].T, None)
+
+    def _rng(self, stage: int, position: int) -> np.random.Generator:
+        """The same whenever a slice is done again."""
+        step = int(self._batch.first[self._sequences[0]]) + position + self._job.origin
+        return np.random.default_rng(
+            [self._job.settings.seed, stage, self._size, int(self._sequences[0]), step % 2**63]
+        )
+
+    def _start(self) -> _Cloud:
+        count, belief, rng = len(self._sequences) * self._share, self._job.start, self._rng(0, 0)
+        states = np.zeros((count, self._batch.slots))
+        if belief is not None:
+            if belief.roots is None:
+                picks = _resampled(belief.log_weights.reshape(ISLANDS, -1), self._size, rng)
+            else:
+                picks = _resampled(np.tile(belief.log_weights, (ISLANDS, 1)), self._size, rng) % len(belief.means)
+            states = belief.means[picks]
+            if belief.roots is not None:
+                states += np.einsum("pij,pj->pi", belief.roots[picks], rng.standard_normal(states.shape))
+        joints = np.zeros((self._batch.width, count))
+        joints[self._batch.keep] = states.T
+        return _Cloud(joints, np.full((count // self._size, self._size), -np.log(self._size)), np.arange(count))
+
+    def _nodes(self, position: int) -> Ints:
+        return self._batch.bounds[self._sequences[self._lengths > position]] + position
+
+    def _places(self, unit: Unit, rows: Ints, joints: Floats) -> tuple[Ints | slice, Frame, Floats | None]:
+        """For the sequences whose row is not -1: their particles, the unit's frame there, and its readings."""
+        there = np.flatnonzero(rows >= 0)
+        entries = (
+            slice(None) if len(there) == len(rows) else runs(there * self._share, np.full(len(there), self._share))
+        )
+
+        def each(values: Array) -> Array:
+            is_one = len(there) == 1
+            return (
+                np.broadcast_to(values, (self._share, *values.shape[1:])) if is_one else values.repeat(self._share, 0)
+            )
+
+        readings = None if unit.source.readings is None else each(unit.source.readings[rows[there]])
+        return entries, frame_at(unit.source, each(rows[there]), joints.T, entries), readings
+
+    def _advance(self, last: _Cloud, position: int, is_scored: bool = False) -> _Cloud:
+        batch, nodes, rng = self._batch, self._nodes(position), self._rng(1, position)
+        count = len(nodes) * self._share
+        joints = np.zeros((batch.width, count))
+        joints[: batch.slots] = last.joints[batch.keep, :count]
+        cloud = _Cloud(joints, last.log_weights[: len(nodes) * ISLANDS].copy(), np.arange(count))
+        is_uneven = True
+        for unit in self._schedule:
+            source, rows = unit.source, unit.rows[nodes]
+            is_read = np.ones((len(rows), source.width), bool)
+            is_read &= source.readings is not None and ~np.isnan(source.readings[rows])
+            is_drawn, is_weighed = (
+                (rows >= 0) & ~is_read.all(axis=1),
+                (rows >= 0) & (is_read.any(axis=1) | (not source.width)),
+            )
+            if is_drawn.any():
+                if is_uneven:
+                    self._even_out(cloud, rng)
+                entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
+                values = drawn(source, frame, rng, readings if is_read[is_drawn].any() else None)
+                joints[unit.columns, entries], is_uneven = values.T, False
+            if is_weighed.any():
+                entries, frame, readings = self._places(unit, np.where(is_weighed, rows, -1), joints)
+                cloud.log_weights.ravel()[entries] += log_density(
+                    source, frame, joints[:0] if readings is None else readings
+                )
+                self._normalise(cloud.log_weights, position, is_scored)
+                is_uneven = True
+        return cloud
+
+    def _normalise(self, log_weights: Floats, position: int, is_scored: bool) -> None:
+        peaks = log_weights.max(axis=1, keepdims=True)
+        steps = self._batch.first[self._sequences] + position
+        if not np.isfinite(peaks).all():
+            raise Extinct(int(steps[np.isfinite(peaks).argmin() // ISLANDS]))
+        weights = np.exp(log_weights - peaks)
+        totals = weights.sum(axis=1, keepdims=True)
+        log_weights -= peaks + np.log(totals)
+        if is_scored:
+            self.log_likelihoods[: len(peaks)] += (peaks + np.log(totals)).ravel()
+            sizes = (totals.ravel() ** 2 / np.einsum("ip,ip->i", weights, weights)).reshape(-1, ISLANDS).sum(axis=1)
+            if sizes.min() < self.effective_size:
+                self.effective_size, self.weakest_step = float(sizes.min()), int(steps[sizes.argmin()])
+
+    def _even_out(self, cloud: _Cloud, rng: np.random.Generator) -> None:
+        """Resamples the islands whose weights are worth less than half as many particles."""
+        weak = np.flatnonzero(np.exp(2 * cloud.log_weights).sum(axis=1) * self._size > 2)
+        if len(weak):
+            picks = np.arange(len(cloud.ancestors)).reshape(-1, self._size)
+            picks[weak] = (
+                picks[weak].ravel()[_resampled(cloud.log_weights[weak], self._size, rng)].reshape(-1, self._size)
+            )
+            cloud.joints[:], cloud.ancestors[:] = (
+                cloud.joints.take(picks.ravel(), axis=1),
+                cloud.ancestors[picks.ravel()],
+            )
+            cloud.log_weights[weak] = -np.log(self._size)
+
+    def _report(self, tallies: list[Tally], position: int, joints: Floats, weights: Floats) -> None:
+        nodes = self._nodes(position)
+        bounds, islands = np.arange(len(nodes) * ISLANDS + 1) * self._size, np.tile(np.arange(ISLANDS), len(nodes))
+        for tally in tallies:
+            tally.add(Mixture(nodes.repeat(ISLANDS), bounds, weights, joints[self._batch.wanted].T, None, islands))
+
+    def _backward(self, checkpoints: list[_Cloud], block: list[_Cloud], stride: int) -> Iterator[_Cloud]:
+        while block:
+            yield block.pop()
+            if checkpoints and not block:
+                cloud = checkpoints.pop()
+                for position in range(len(checkpoints) * stride, (len(checkpoints) + 1) * stride):
+                    block.append(cloud := self._advance(cloud, position))
+
+    def _smooth(self, clouds: Iterator[_Cloud], tallies: list[Tally]) -> None:
+        """Draws paths from the end. In each slice a path follows its ancestor, or moves to another particle that
+        suits its future, by a Metropolis-Hastings step. Without those moves all paths would soon share one past."""
+        slots = self._batch.slots
+        reading = [
+            u for u in self._schedule if any(((k.columns >= 0) & (k.columns < slots)).any() for k in u.source.links)
+        ]
+        may_move = all(has_density(unit.source) for unit in reading)
+        future, ancestors = list[Floats](), np.empty(0, np.int64)
+        for position, cloud in zip(self._job.positions("particle smoother", range(self._lengths[0])[::-1]), clouds):
+            rng = self._rng(2, position)
+            fresh = _resampled(cloud.log_weights, self._size, rng).reshape(-1, self._size)
+            chosen = np.concatenate([ancestors, fresh.ravel()[len(ancestors) :]])
+            if may_move and future:
+                with suppress(Fault):  # such as noise that is singular, and so has no density
+                    self._move(chosen[: len(ancestors)], fresh, cloud, _Future(reading, position, future), rng)
+            future = [cloud.joints.take(chosen, axis=1), *future]
+            self._report(tallies, position, future[0], np.full(len(chosen), 1 / self._size))
+            future, ancestors = future[: self._batch.depth], cloud.ancestors[chosen]
+
+    def _move(self, chosen: Ints, fresh: Ints, cloud: _Cloud, future: "_Future", rng: np.random.Generator) -> None:
+        states = cloud.joints[self._batch.keep]
+        scores = self._log_future(states.take(chosen, axis=1), future)
+        for _ in range(_MOVES):
+            proposed = fresh[:, rng.permutation(self._size)].ravel()[: len(chosen)]
+            rivals = self._log_future(states.take(proposed, axis=1), future)
+            is_taken = rivals > scores - rng.standard_exponential(len(chosen))
+            chosen[is_taken], scores[is_taken] = proposed[is_taken], rivals[is_taken]
+
+    def _log_future(self, states: Floats, future: "_Future") -> Floats:
+        """The density of each path's later slices, were they to follow these states."""
+        total = np.zeros(states.shape[1])
+        for position, joints in enumerate(future.joints, future.position + 1):
+            joints, nodes = joints.copy(), self._nodes(position)
+            joints[: len(states)] = states[:, : joints.shape[1]]
+            for unit in future.units:
+                if (rows := unit.rows[nodes]).max() >= 0:
+                    entries, frame, readings = self._places(unit, rows, joints)
+                    values = joints[unit.columns, entries].T
+                    values = values if readings is None else np.where(np.isnan(readings), values, readings)
+                    total[: joints.shape[1]][entries] += log_density(unit.source, frame, values)
+            states = joints[self._batch.keep]
+        return total
+
+
+class _Future(NamedTuple):
+    units: Sequence[Unit]  # those that read the state
+    position: int
+    joints: Sequence[Floats]  # of the paths, in the slices after `position` that may read it
+
+
+def _resampled(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    """Systematic resampling: for each row, `size` positions in the flat array."""
+    totals = np.cumsum(np.exp(log_weights), axis=1)
+    edges = np.minimum((totals / totals[:, -1:] * size + rng.random((len(totals), 1))).astype(np.int64), size)
+    return np.repeat(np.arange(totals.size), np.diff(edges, axis=1, prepend=0).ravel())

@@ -1,0 +1,94 @@
+"""The Kalman filter and smoother."""
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.query.settings import Provenance
+from pgmdsl.statespace.conditionals import log_density
+from pgmdsl.statespace.layout import frame_at
+from pgmdsl.statespace.linear import Lanes
+from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
+from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
+from pgmdsl.statespace.sources import Unfit
+from pgmdsl.statespace.tallies import Mixture
+
+
+def kalman(job: Job, lanes: Lanes) -> Run:
+    require_one_gaussian(job, lanes)
+    for source, _, _ in lanes.nonlinear:
+        raise Unfit(f"`{source.name}` is not a linear Gaussian in its hidden parents", source.span)
+    return solved(job, lanes, lanes.system(), Provenance("kalman"))
+
+
+def require_one_gaussian(job: Job, lanes: Lanes) -> None:
+    for source, _, _ in lanes.finite:
+        raise Unfit(f"`{source.name}` is finite and hidden", source.span)
+    if job.start and (job.start.roots is None or len(job.start.means) > 1):
+        raise Unfit("the belief so far is not one Gaussian")
+
+
+def first_beliefs(job: Job) -> tuple[Floats, Floats]:
+    if job.start and job.start.roots is not None:
+        return job.start.means.copy(), job.start.roots.copy()
+    count, slots = len(job.batch.first), job.batch.slots
+    return np.zeros((count, slots)), np.zeros((count, slots, slots))
+
+
+def solved(job: Job, lanes: Lanes, system: System, provenance: Provenance) -> Run:
+    batch, wanted = job.batch, len(system.wanted)
+    is_smoothed = job.is_smoothed and wanted > 0
+    job.require_room(
+        batch.node_count * (batch.width + wanted**2 + is_smoothed * batch.slots * (2 * batch.slots + wanted))
+    )
+    begins, ends, (means, roots) = batch.bounds[:-1].copy(), batch.bounds[1:].copy(), first_beliefs(job)
+    trail = filtered(system, begins, ends, means, roots, is_smoothed)
+    scores = trail.scores + _constant_scores(lanes)
+    if np.isnan(scores).any() or not (np.isfinite(means).all() and np.isfinite(roots**2).all()):
+        raise overflow()
+    if (is_impossible := np.isneginf(scores)).any():
+        raise Impossible(int(is_impossible.argmax()))
+    if is_smoothed:
+        smoothed(trail, begins, ends, np.zeros_like(means), np.zeros_like(roots) + np.eye(batch.slots))
+    tallies, nodes = job.tallies(), np.arange(batch.node_count + 1)
+    for tally in tallies:
+        tally.add(Mixture(nodes[:-1], nodes, np.ones(batch.node_count), trail.means, trail.covariances))
+    return Run(float(scores.sum()), tallies, provenance, Belief(np.zeros(1), means[:1], roots[:1]))
+
+
+def _constant_scores(lanes: Lanes) -> Floats:
+    batch = lanes.batch
+    scores = np.zeros(batch.node_count)
+    for source, columns, rows in lanes.others:
+        nodes = np.flatnonzero(rows >= 0)
+        readings = batch.readings[nodes, columns.start - batch.slots : columns.stop - batch.slots]
+        scores[nodes] += log_density(source, frame_at(source, rows[nodes], np.empty((0, 0))), readings)
+    return scores
+
+
+def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Floats, is_smoothed: bool) -> Trail:
+    """Moves `means` and `roots` on to the end of each sequence."""
+    (nodes, lanes), slots, wanted = system.readings.shape, len(system.keep), len(system.wanted)
+    kept, width = nodes * is_smoothed, slots + lanes
+    trail = Trail(
+        scores=np.empty(nodes),
+        surprises=np.empty(nodes, np.int64),
+        means=np.empty((nodes, wanted)),
+        covariances=np.empty((nodes, wanted, wanted)),
+        shifts=np.empty((kept, slots)),
+        block_of=np.empty(kept, np.int64),
+        gains=np.empty((kept, slots + wanted, slots)),
+        rests=np.empty((kept, slots, slots)),
+    )
+    padded = -(-(width + slots) // 4) * 4  # whole vectors of the processor
+    loads, centre, sums = np.zeros((width, padded)), np.zeros(padded), np.zeros(padded)
+    scratch = Scratch(loads, centre, sums, np.empty(width), np.empty(width, np.int64), np.empty(lanes))
+    with np.errstate(all="ignore"):
+        filter_nodes.sized(nodes * (20 + 2 * width**3))(system, begins, ends, means, roots, trail, scratch, is_smoothed)
+    return trail
+
+
+def smoothed(trail: Trail, begins: Ints, ends: Ints, means: Floats, covariances: Floats) -> None:
+    """Moves the posterior of each sequence's z back to its start, and completes the trail's moments."""
+    _, rows, slots = trail.gains.shape
+    work = len(trail.scores) * (10 + rows**2 * slots)
+    smooth_nodes.sized(work)(trail, begins, ends, means, covariances, np.empty((rows, slots)))

@@ -1,0 +1,77 @@
+"""`loglik()` as a function of the params, for fitting."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from pgmdsl.arrays import Floats
+from pgmdsl.diagnostics import error
+from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.provenance import Provenance
+from pgmdsl.model.declarations import Table
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Settings
+from pgmdsl.relational.frame import World
+from pgmdsl.statespace.assembling import Asked
+from pgmdsl.statespace.evidence import known_of
+from pgmdsl.statespace.extended import extended
+from pgmdsl.statespace.kalman import kalman
+from pgmdsl.statespace.linear import Lanes
+from pgmdsl.statespace.route import is_state_space
+from pgmdsl.statespace.runs import Job, Run
+from pgmdsl.statespace.solving import combined, laid_out, solve
+from pgmdsl.statespace.sources import Unfit
+from pgmdsl.statespace.switching import switching
+
+
+class Likelihood:
+    """The same tables always give the same number. `provenance` is that of the last call."""
+
+    def __init__(self, instance: Instance, settings: Settings) -> None:
+        self._template, self._settings, self._world = instance.template, settings, World(instance.skeleton)
+        with faults_as_errors():
+            self._known = [known_of(instance, (), self._world, each) for each in (("observe", "given"), ("given",))]
+        self.provenance = Provenance("kalman")
+
+    def __call__(self, tables: Mapping[Table, Floats]) -> float:
+        try:
+            with faults_as_errors():
+                return self._log_likelihood(World(self._world.skeleton, self._world.plates, dict(tables)))
+        except NotConverged as failure:
+            raise error(None, failure.message, failure.hint) from None
+        except Unfit as unfit:
+            raise error(unfit.span, f"this model cannot be scored: {unfit.reason}", "`--fix` some params") from None
+
+    def require_gaussian(self) -> None:
+        """Raises `Unfit` unless a filter that draws nothing applies."""
+        world = World(self._world.skeleton, self._world.plates)
+        with faults_as_errors():
+            for batch in laid_out(self._template, world, self._known[0], Asked(), needs_values=False).batches:
+                if Lanes(batch).nonlinear and self._settings.method == "exact":
+                    raise Unfit("it is not linear")
+
+    def _log_likelihood(self, world: World) -> float:
+        totals = []
+        for known in self._known[::-1]:
+            batches = laid_out(self._template, world, known, Asked()).batches
+            jobs = (Job(batch, False, self._settings, float("inf"), world.skeleton) for batch in batches)
+            solution = combined([solve(job, _without_drawing) for job in jobs], self._settings)
+            totals.append(solution.log_likelihood)
+            self.provenance = solution.provenance
+        return totals[1] - totals[0]
+
+
+def _without_drawing(job: Job) -> Run:
+    lanes = Lanes(job.batch)
+    if lanes.finite:
+        return switching(job, lanes, is_checked=job.settings.method == "exact")
+    return (extended if lanes.nonlinear else kalman)(job, lanes)
+
+
+def likelihood_of(instance: Instance, settings: Settings) -> Likelihood | None:
+    if is_state_space(instance):
+        with suppress(Unfit):
+            likelihood = Likelihood(instance, settings)
+            likelihood.require_gaussian()
+            return likelihood
+    return None

@@ -1,0 +1,127 @@
+"""When a state-space method answers a query, and whether the network need be ground."""
+
+from contextlib import suppress
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from pgmdsl.diagnostics import error
+from pgmdsl.ground.grounding import faults_as_errors, ground
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.provenance import merged
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.dependencies import dependencies
+from pgmdsl.model.template import Query
+from pgmdsl.model.types import is_unbounded
+from pgmdsl.query import results
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.relational.frame import World
+from pgmdsl.relational.joins import plate_rows
+from pgmdsl.statespace.asking import Question
+from pgmdsl.statespace.assembling import Asked
+from pgmdsl.statespace.evidence import known_of
+from pgmdsl.statespace.runs import Job
+from pgmdsl.statespace.solving import METHODS, Laid, Solution, combined, deadline_of, laid_out, solve
+from pgmdsl.statespace.sources import Unfit
+from pgmdsl.temporal.slices import is_dynamic, longest_lag, statements, window
+
+_KINDS = ("P", "filter", "E", "loglik")
+_FEWEST_DEFERRED = 5000  # instances of one attribute
+_WIDEST_JOINT = 150  # Beyond this, sparse factorisation of the whole network smooths sooner.
+
+_has_state: WeakKeyDictionary[Instance, bool] = WeakKeyDictionary()
+
+
+def is_state_space(instance: Instance) -> bool:
+    """Whether the model is dynamic, and something reads a Real that is not always observed."""
+    template = instance.template
+    if instance not in _has_state:
+        parts = (part for _, value in statements(template) for part in value.walk())
+        read = {part.attribute for part in parts if isinstance(part, ex.Read) and is_unbounded(part.attribute.type)}
+        _has_state[instance] = bool(read) and is_dynamic(template)
+        if _has_state[instance]:
+            with faults_as_errors(), suppress(Unfit):
+                observed = known_of(instance, (), World(instance.skeleton)).observed
+                _has_state[instance] = any(each not in observed or np.isnan(observed[each]).any() for each in read)
+    return _has_state[instance]
+
+
+def defers_grounding(instance: Instance) -> bool:
+    """If so, the first few slices have been ground for the errors that they give."""
+    template, skeleton, lag = instance.template, instance.skeleton, longest_lag(instance.template)
+    if lag is None or not is_state_space(instance):
+        return False
+    with faults_as_errors():
+        if max(plate_rows(each.plate, World(skeleton)).count for each in template.attributes) < _FEWEST_DEFERRED:
+            return False
+    ground(template, window(skeleton, 0, min(lag + 2, skeleton.timeline.length)))
+    return True
+
+
+def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
+    """None if `auto` or `exact` should look elsewhere."""
+    is_named = settings.method in METHODS
+    if not is_named and settings.method not in ("auto", "exact"):
+        return None
+    try:
+        if not (is_dynamic(instance.template) and instance.skeleton.timeline.length):
+            raise Unfit("the model has no slices of Time")
+        if query.kind not in _KINDS:
+            raise Unfit(f"it answers P, filter, E and loglik, and not `{query.kind}`")
+        with faults_as_errors():
+            return _Answering(instance, query, settings).answered()
+    except Unfit as unfit:
+        if is_named:
+            message = f"the method `{settings.method}` does not apply: {unfit.reason}"
+            raise error(unfit.span or query.span, message, "leave the method to `auto`") from None
+    except NotConverged as failure:
+        is_last_resort = is_state_space(instance) and (query.kind == "filter" or instance.skeleton.timeline.length > 50)
+        if is_named or is_last_resort or settings.time is not None:
+            hint = failure.hint + "; `--method ekf` gives a linearised answer" * (not is_named and _is_smooth(instance))
+            raise error(query.span, failure.message, hint) from None
+    return None
+
+
+def _is_smooth(instance: Instance) -> bool:
+    draws = (part for cpd in instance.template.cpds for part in cpd.value.walk() if isinstance(part, ex.Draw))
+    return all(draw.family in ("Normal", "MultiNormal") for draw in draws)
+
+
+class _Answering:
+    def __init__(self, instance: Instance, query: Query, settings: Settings) -> None:
+        self._instance, self._query, self._settings = instance, query, settings
+        self._world, self._deadline = World(instance.skeleton), deadline_of(settings)
+
+    def answered(self) -> Answered:
+        if self._query.kind == "loglik":
+            return self._log_likelihood()
+        question = Question.of(self._query, self._world)
+        laid = self._laid(Asked(question.targets, self._query.kind == "filter"))
+        solution, sources = self._solved(laid), laid.sources[: len(question.targets)]
+        provenance = solution.provenance
+        if self._query.kind == "E" and len(each := question.expectations(sources, solution.tallies)) > 1:
+            of_sum = float(each.std(axis=0, ddof=1).max(initial=0) / len(each) ** 0.5)
+            provenance = provenance._replace(diagnostics={**provenance.diagnostics, "standard_error": of_sum})
+        return Answered(question.result(sources, solution.tallies), provenance)
+
+    def _log_likelihood(self) -> Answered:
+        whole, given = (self._solved(self._laid(Asked(), each)) for each in (("observe", "given"), ("given",)))
+        provenance = whole.provenance if given.provenance.exact else merged([whole.provenance, given.provenance], True)
+        return Answered(results.Number(whole.log_likelihood - given.log_likelihood), provenance)
+
+    def _laid(self, asked: Asked, keywords: tuple[str, ...] = ("observe", "given")) -> Laid:
+        known = known_of(self._instance, self._query.conditions, self._world, keywords)
+        return laid_out(self._instance.template, self._world, known, asked)
+
+    def _solved(self, laid: Laid) -> Solution:
+        settings, is_smoothed = self._settings, self._query.kind != "filter"
+        if settings.method not in METHODS and is_smoothed:
+            if any(batch.width > _WIDEST_JOINT for batch in laid.batches):
+                raise Unfit("its slices are wide")
+            if not any(each.is_lagged for each in dependencies(self._instance.template)):
+                settings = settings._replace(method="exact")  # Particles do not suit what never changes.
+        skeleton = self._world.skeleton
+        return combined(
+            [solve(Job(each, is_smoothed, settings, self._deadline, skeleton)) for each in laid.batches], settings
+        )

@@ -1,0 +1,98 @@
+"""The state-space filters as a stepper, which keeps only a belief about what later slices may read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pgmdsl.arrays import Ints
+from pgmdsl.diagnostics import error
+from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.declarations import Attribute
+from pgmdsl.model.template import Query, Template
+from pgmdsl.model.types import BOOL, TIME
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Answered, Provenance, Settings
+from pgmdsl.relational.frame import World
+from pgmdsl.statespace.asking import Question
+from pgmdsl.statespace.assembling import Asked, Window
+from pgmdsl.statespace.evidence import known_of
+from pgmdsl.statespace.runs import Belief, Job
+from pgmdsl.statespace.solving import METHODS, combined, deadline_of, laid_out, solve
+from pgmdsl.statespace.sources import Role, Source, Unfit
+from pgmdsl.temporal.slices import lags_read, times_of
+from pgmdsl.temporal.stepping import Rows, Stepper
+
+
+def stepper(template: Template, targets: Sequence[Attribute], settings: Settings) -> Stepper | None:
+    is_suited = settings.method in ("auto", *METHODS) or (settings.method == "exact" and template.has_reals)
+    return _StateSpaceStepper(template, targets, settings) if is_suited else None
+
+
+class _StateSpaceStepper:
+    def __init__(self, template: Template, targets: Sequence[Attribute], settings: Settings) -> None:
+        self._template, self._targets, self._settings = template, targets, settings
+        read = {**dict.fromkeys(targets, 0), **lags_read(template)}
+        self._lags = {attribute: lag for attribute, lag in read.items() if lag or not times_of(attribute.plate)}
+        self._belief: Belief | None = None  # over the carried numbers, in order
+        self._provenance = Provenance(settings.method)
+        self.log_likelihood = 0.0
+
+    def advance(self, rows: Rows) -> list[Answered]:
+        try:
+            with faults_as_errors():
+                return self._advance(rows)
+        except Unfit as unfit:
+            message = f"the method `{self._settings.method}` cannot filter this stream: {unfit.reason}"
+            raise error(unfit.span, message, "leave the method to `auto`, or use `pgm query` on a table") from None
+        except NotConverged as failure:
+            raise error(None, failure.message, failure.hint) from None
+
+    def _advance(self, rows: Rows) -> list[Answered]:
+        world, settings = World(rows.skeleton), self._settings
+        known = known_of(Instance.of(self._template, rows.skeleton, rows.stated), (), world)
+        first = rows.skeleton.timeline.start + rows.context
+        questions = [Question.of(_about(attribute, first), world) for attribute in self._targets]
+        window = Window(rows.context, self._belief is not None, self._lags)
+        laid = laid_out(self._template, world, known, Asked([each.targets[0] for each in questions], True, window))
+        (batch,) = laid.batches
+        start = self._belief and _placed(self._belief, _columns(laid.sources, Role.TAKEN), batch.slots)
+        run = solve(Job(batch, False, settings, deadline_of(settings), rows.skeleton, True, start))
+        provenance = combined([run], settings).provenance
+        if not self._provenance.exact and provenance.exact:  # The belief that it began from was approximate.
+            provenance = self._provenance
+        contents = [each.result([source], run.tallies) for each, source in zip(questions, laid.sources)]
+        self._belief = _about_only(run.end, _columns(laid.sources, Role.LEFT))
+        self._provenance = provenance
+        self.log_likelihood += run.log_likelihood
+        return [Answered(content, provenance) for content in contents]
+
+
+def _about(attribute: Attribute, first: int) -> Query:
+    """Its instances from this time on."""
+    span, plate = attribute.span, attribute.plate
+    start = ex.constant(first, TIME, span)
+    later = [ex.Apply(BOOL, span, (ex.variable(time, span), start), ">=") for time in times_of(plate)]
+    return Query("filter", (attribute,), (), ex.all_of(later, span), (), span)
+
+
+def _columns(sources: Sequence[Source], role: Role) -> Ints:
+    links = [source.links[0] for source in sources if source.role is role]
+    columns = [np.add.outer(link.columns, np.arange(link.parent.width)).ravel() for link in links]
+    return np.concatenate([np.empty(0, np.int64), *columns])
+
+
+def _placed(belief: Belief, columns: Ints, slots: int) -> Belief:
+    count, width = belief.means.shape
+    means, roots = np.zeros((count, slots)), None
+    means[:, columns] = belief.means
+    if belief.roots is not None:
+        roots = np.zeros((count, slots, slots))
+        roots[:, columns, :width] = belief.roots
+    return belief._replace(means=means, roots=roots)
+
+
+def _about_only(belief: Belief, columns: Ints) -> Belief:
+    roots = None if belief.roots is None else np.linalg.qr(belief.roots[:, columns].swapaxes(1, 2), "r").swapaxes(1, 2)
+    return belief._replace(means=belief.means[:, columns], roots=roots)

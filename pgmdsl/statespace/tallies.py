@@ -1,0 +1,230 @@
+"""The posterior of a target, from that of the columns that it reads."""
+
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, offsets, owners, runs, sums_by
+from pgmdsl.model import expressions as ex
+from pgmdsl.model.derivatives import derivative
+from pgmdsl.model.types import REAL
+from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.frame import Frame
+from pgmdsl.relational.keys import group_rows
+from pgmdsl.statespace.conditionals import degree
+from pgmdsl.statespace.layout import Batch, Reader
+from pgmdsl.statespace.linear import roots_of
+
+_COMPARISONS = ("<", "<=", ">", ">=")
+_MOST_POINTS = 2**20  # evaluated at a time
+_ALL_POINTS = 2**24  # for one target, unless that leaves a row very few
+
+
+class Mixture(NamedTuple):
+    """The posteriors of the wanted columns at some nodes. Each is a run of weighted Gaussians, or of points."""
+
+    nodes: Ints
+    bounds: Ints  # (posterior + 1,)
+    weights: Floats  # (entry,), adding up to 1 in each run
+    means: Floats  # (entry, wanted)
+    covariances: Floats | None
+    replicates: Ints | None = None  # (posterior,): which of several independent estimates it is
+
+
+class _Cells(NamedTuple):
+    """Entries, in a run for each row and replicate that is being estimated."""
+
+    places: tuple[Ints | int, Ints]
+    bounds: Ints
+    weights: Floats
+
+
+class Tally:
+    """The estimates for a target's rows in one batch. Arrays begin (replicate, row)."""
+
+    def __init__(self, batch: Batch, reader: Reader, replicates: int = 1) -> None:
+        self.reader, self._source, self._elements = reader, reader.source, reader.source.value.operands
+        self._shape, width = (replicates, len(reader.rows)), len(self._elements)
+        self._starts = offsets(np.bincount(reader.nodes, minlength=batch.node_count))
+        self._position = np.zeros(batch.width + 1, np.int64)
+        self._position[batch.wanted] = np.arange(len(batch.wanted))
+        self._parents = [each for each in self._source.parents() if each[1].columns[reader.rows].max() >= 0]
+        self.is_table = not self._source.is_real
+        self.chances: dict[tuple[float, ...], Floats] = {}
+        self.mean, self.covariance = np.empty((*self._shape, width)), np.empty((*self._shape, width, width))
+        self.points = 0  # the fewest that stood for a Gaussian, if they did so only approximately
+        self.integration_error = 0.0
+
+    def add(self, mixture: Mixture) -> None:
+        counts, sizes = self._starts[mixture.nodes + 1] - self._starts[mixture.nodes], np.diff(mixture.bounds)
+        own, posteriors = runs(self._starts[mixture.nodes], counts), owners(counts)
+        if not len(own):
+            return
+        is_each = len(own) == len(counts) and counts.all()
+        entries = slice(None) if is_each else runs(mixture.bounds[posteriors], sizes[posteriors])
+        replicates = 0 if mixture.replicates is None else mixture.replicates[posteriors]
+        cells = _Cells((replicates, own), offsets(sizes[posteriors]), mixture.weights[entries])
+        rows = np.repeat(self.reader.rows[own], sizes[posteriors])
+        means, covariances = self._of_parents(rows, mixture, entries)
+        if covariances is None or not self._source.real_slots:
+            self._add_points(cells, self._values(rows, means))
+        elif not self.is_table and degree(self._source.value, self._source.real_slots) <= 1:
+            self._add_moments(cells, *self._mapped(self._elements, rows, means, covariances))
+        elif (gap := self._threshold()) is not None:
+            self._add_threshold(cells, gap, rows, means, covariances)
+        else:
+            self._integrate(cells, rows, means, roots_of(covariances))
+
+    def _of_parents(self, rows: Ints, mixture: Mixture, entries: Ints | slice) -> tuple[Floats, Floats | None]:
+        """The moments of each entry, in the order of the target's parents."""
+        means, covariances = (
+            mixture.means[entries],
+            None if mixture.covariances is None else mixture.covariances[entries],
+        )
+        starts = {link: link.columns[rows] for link in {link for _, link, _ in self._parents}}
+        is_uniform = all(each.min() == each.max() for each in starts.values())
+        picks = np.zeros((1 if is_uniform else len(rows), len(self._parents)), np.int64)
+        for place, (_, link, element) in enumerate(self._parents):
+            columns = starts[link][: len(picks)]
+            picks[:, place] = self._position[np.where(columns < 0, -1, columns + element)]
+        if is_uniform and np.array_equal(picks[0], np.arange(means.shape[1])):
+            return means, covariances
+        each = np.arange(len(rows))[:, None]
+        if covariances is not None:
+            covariances = covariances[each[:, :, None], picks[:, :, None], picks[:, None, :]]
+        return means[each, picks], covariances
+
+    def _frame(self, rows: Ints, parents: Floats) -> Frame:
+        return self._source.frame.take(rows, {slot: parents[:, at] for at, (slot, _, _) in enumerate(self._parents)})
+
+    def _values(self, rows: Ints, parents: Floats, elements: tuple[ex.Expr, ...] = ()) -> Floats:
+        frame = self._frame(rows, parents)
+        checked = (ex.Apply(each.type, each.span, (each,), "finite") for each in elements or self._elements)
+        return np.column_stack([evaluate(each, frame) for each in checked]).astype(np.float64, copy=False)
+
+    def _mapped(
+        self, elements: tuple[ex.Expr, ...], rows: Ints, means: Floats, covariances: Floats
+    ) -> tuple[Floats, Floats]:
+        """The moments of linear expressions."""
+        slots = [slot for slot, _, _ in self._parents]
+        if [each.slot if isinstance(each, ex.Parent) else None for each in elements] == slots:
+            return means, covariances
+        frame, slopes = self._frame(rows, means), np.zeros((len(rows), len(elements), len(slots)))
+        for place, element in enumerate(elements):
+            for parent in {part.slot: part for part in element.walk() if isinstance(part, ex.Parent)}.values():
+                if parent.slot in slots and parent.slot in self._source.real_slots:
+                    slopes[:, place, slots.index(parent.slot)] = evaluate(derivative(element, parent), frame)
+        mapped = slopes @ covariances @ slopes.swapaxes(1, 2)
+        np.einsum("rii->ri", mapped).clip(0, out=np.einsum("rii->ri", mapped))  # rounding may leave it below 0
+        return self._values(rows, means, elements), mapped
+
+    def _threshold(self) -> ex.Expr | None:
+        """What must be above zero, if the target compares linear expressions."""
+        test = self._elements[0]
+        if len(self._elements) > 1 or not (isinstance(test, ex.Apply) and test.operator in _COMPARISONS):
+            return None
+        gap = ex.Apply(REAL, test.span, test.operands[:: 1 if ">" in test.operator else -1], "-")
+        return gap if degree(gap, self._source.real_slots) <= 1 else None
+
+    def _add_threshold(self, cells: _Cells, gap: ex.Expr, rows: Ints, means: Floats, covariances: Floats) -> None:
+        from scipy.special import ndtr
+
+        mean, variance = (each.ravel() for each in self._mapped((gap,), rows, means, covariances))
+        certain = np.where(self._values(rows, means)[:, 0], np.inf, -np.inf)
+        scores = np.divide(mean, np.sqrt(variance), out=certain, where=variance > 0)
+        for outcome, sign in ((0.0, -1), (1.0, 1)):
+            self._column((outcome,))[cells.places] = np.add.reduceat(
+                cells.weights * ndtr(sign * scores), cells.bounds[:-1]
+            )
+
+    def _integrate(self, cells: _Cells, rows: Ints, means: Floats, roots: Floats) -> None:
+        power, size = degree(self._source.value, self._source.real_slots), means.shape[1]
+        if not self.is_table and (power + 1) ** size <= 4096:
+            self._add_rule(cells, rows, means, roots, *_hermite(int(power) + 1, size))
+            return
+        share = _ALL_POINTS * len(cells.places[1]) // (self._shape[1] * len(rows))
+        count = 2 ** int(np.log2(np.clip(share, 64 if len(rows) > len(cells.places[1]) else 1024, 2**16)))
+        self.points, estimates = min(self.points or count, count), []
+        for seed in (0, 1):  # The two differ by about the error of each.
+            self._add_rule(cells, rows, means, roots, _sobol(count, size, seed), np.full(count, 1 / count))
+            estimates.append({key: each[cells.places] for key, each in self.estimates().items()})
+        gaps = (np.abs(each - estimates[0].get(key, 0)).max() for key, each in estimates[1].items())
+        self.integration_error = max(self.integration_error, *map(float, gaps))
+
+    def _add_rule(
+        self, cells: _Cells, rows: Ints, means: Floats, roots: Floats, points: Floats, shares: Floats
+    ) -> None:
+        """Replaces each Gaussian by weighted points, a few cells at a time."""
+        (replicates, own), bounds = cells.places, cells.bounds
+        stride = max(1, _MOST_POINTS // (len(points) * int(np.diff(bounds).max())))
+        for start in range(0, len(own), stride):
+            part, edges = slice(start, start + stride), bounds[start : start + stride + 1]
+            entries = slice(edges[0], edges[-1])
+            parents = (means[entries, None, :] + points @ roots[entries].swapaxes(1, 2)).reshape(-1, means.shape[1])
+            weights = np.outer(cells.weights[entries], shares).ravel()
+            finer = _Cells((replicates, own[part]), (edges - edges[0]) * len(points), weights)
+            self._add_points(finer, self._values(np.repeat(rows[entries], len(points)), parents))
+
+    def _add_points(self, cells: _Cells, values: Floats) -> None:
+        if not self.is_table:
+            self._add_moments(cells, values, None)
+            return
+        alike, count = group_rows(list(values.T), len(values)), len(cells.bounds) - 1
+        table = sums_by(alike.of_row * count + owners(np.diff(cells.bounds)), cells.weights, len(alike.first) * count)
+        for column in self.chances.values():
+            column[cells.places] = 0
+        for outcome, chances in zip(values[alike.first].tolist(), table.reshape(-1, count)):
+            self._column(tuple(outcome))[cells.places] = chances
+
+    def _column(self, outcome: tuple[float, ...]) -> Floats:
+        if outcome not in self.chances:
+            self.chances[outcome] = np.zeros(self._shape)
+        return self.chances[outcome]
+
+    def _add_moments(self, cells: _Cells, means: Floats, covariances: Floats | None) -> None:
+        if covariances is None or len(means) > len(cells.places[1]):
+            means, covariances = pooled(cells.bounds, cells.weights, means, covariances)
+        if self._shape == (1, len(means)) and (np.diff(cells.places[1]) > 0).all():
+            self.mean, self.covariance = means[None], covariances[None]
+        else:
+            self.mean[cells.places], self.covariance[cells.places] = means, covariances
+
+    def expectations(self) -> Floats:
+        """Of the first element."""
+        if not self.is_table:
+            return self.mean[:, :, 0]
+        return sum((outcome[0] * chances for outcome, chances in self.chances.items()), np.zeros(self._shape))
+
+    def estimates(self) -> dict[object, Floats]:
+        """Every number that the answer shows."""
+        if self.is_table:
+            return dict(self.chances.items())  # type: ignore[arg-type]
+        return {"mean": self.mean, "sd": np.sqrt(np.abs(np.einsum("arii->ari", self.covariance)))}
+
+
+def pooled(bounds: Ints, weights: Floats, means: Floats, covariances: Floats | None) -> tuple[Floats, Floats]:
+    """The moments of each run's mixture. Its weights add up to 1."""
+    starts, sizes = bounds[:-1], np.diff(bounds)
+    gaps = means - np.repeat(means[starts], sizes, axis=0)  # so that what all agree on stays exact
+    shift = np.add.reduceat(weights[:, None] * gaps, starts)
+    gaps -= np.repeat(shift, sizes, axis=0)
+    spread = gaps[:, :, None] * gaps[:, None, :]
+    spread = spread if covariances is None else spread + covariances
+    return means[starts] + shift, np.add.reduceat(weights[:, None, None] * spread, starts)
+
+
+def _hermite(order: int, size: int) -> tuple[Floats, Floats]:
+    """Exact for the mean and the variance of a polynomial of degree `order - 1`."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(order)
+    picks = np.array(list(product(range(order), repeat=size)), np.int64)
+    return nodes[picks], (weights / weights.sum())[picks].prod(axis=1)
+
+
+@lru_cache(maxsize=4)
+def _sobol(count: int, size: int, seed: int) -> Floats:
+    from scipy.special import ndtri
+    from scipy.stats import qmc
+
+    return ndtri(qmc.Sobol(size, seed=seed).random(count).clip(1e-12, 1 - 1e-12))

@@ -1,0 +1,67 @@
+"""Streams, the continuous definitions of `std.temporal`, and the example of lane changes."""
+
+import numpy as np
+import polars as pl
+import pytest
+from gaussians import Dense, observing
+from pytest import approx
+
+import pgmdsl
+
+BIASED = """class Time { push: Real }
+attribute Bias: Real ~ Normal(0, sd: 1)
+attribute Check: Real ~ Normal(Bias, sd: 2)
+observe Check = 1
+plate t: Time {
+  attribute X(t): Real ~ if t - 2 is none then Normal(0, sd: 2) else Normal(0.6 * X(t - 1) + 0.3 * X(t - 2)
+    + MORE, sd: 0.5)
+  attribute Y(t): Real ~ Normal(X(t) + Bias + (if first(t) then 0 else 0.2 * Y(t - 1)), sd: 1)
+}"""
+GUST = "\nplate t: Time { attribute Gust(t): Bool ~ Bernoulli(if not first(t) and Gust(t - 1) then 0.6 else 0.1) }"
+ROWS = {"push": [0.0, 1, -1, 0.5, 0, 2, 1], "Y": [0.3, 1.2, None, 0.4, None, 2.5, 3.1]}
+
+
+@pytest.mark.parametrize(
+    ("more", "method", "tolerance"),
+    [
+        ("t.push", "auto", 1e-9),
+        ("t.push * sin(X(t - 1))", "ekf", 1e-8),
+        ("t.push * Gust(t)", "auto", 2e-3),
+        ("t.push", "particle", 0.06),
+    ],
+)
+def test_a_stream_gives_what_filter_gives(more, method, tolerance):
+    model = pgmdsl.loads(BIASED.replace("MORE", more) + GUST * ("Gust" in more))
+    whole, batch_method = model.ground(Time=pl.DataFrame({"id": range(7), **ROWS})), method.replace("particle", "auto")
+    stream, found = model.stream("X", "Bias", method=method), {}
+    for part in (slice(0, 1), slice(1, 2), slice(2, 3), slice(3, 6), slice(6, 7)):
+        step = stream.extend(pl.DataFrame(ROWS)[part])
+        found |= step.result
+    expected = whole.query("filter(X)", method=batch_method).result
+    for name, summary in (expected | {"Bias": whole.query("P(Bias)", method=batch_method).result}).items():
+        assert found[name] == approx(summary, abs=tolerance * (1 if name != "Bias" or method != "ekf" else 100))
+    assert step.log_likelihood == approx(whole.query("loglik()", method=batch_method).result, abs=tolerance)
+
+
+def test_the_local_trend_and_level():
+    evidence, dense = {"Y(0)": 1, "Y(1)": 2.5, "Y(3)": 4}, Dense()
+    for t in range(4):
+        dense.add(f"B({t})", 0, *(([(f"B({t - 1})", 1)], 0.1) if t else ([], 2)))
+        dense.add(f"L({t})", 0, *(([(f"L({t - 1})", 1), (f"B({t - 1})", 1)], 0.3) if t else ([], 5)))
+        dense.add(f"Y({t})", 0, [(f"L({t})", 1)], 0.7)
+    text = "import std.temporal\nuse LocalTrend(L, B, Y, Normal(0, sd: 5), Normal(0, sd: 2), 0.3, 0.1, 0.7)"
+    assert pgmdsl.loads(text + observing(evidence)).ground().query("P(L(2))").result == approx(
+        dense.summary(evidence, "L(2)")
+    )
+    level = pgmdsl.loads("import std.temporal\nuse LocalLevel(L, Y, Normal(1, sd: 2), 3, 4)").ground(steps=3)
+    assert level.query("P(Y(2))").result == approx({"mean": 1, "sd": (4 + 2 * 9 + 16) ** 0.5})
+
+
+def test_constant_velocity_does_not_depend_on_how_time_is_cut():
+    def after(dt, steps):
+        text = f"import std.temporal\nuse ConstantVelocity(S, Fix, [0, 0, 1, 2], {dt}, 0.5, 1)"
+        return pgmdsl.loads(text).ground(steps=steps + 1).query(f"P(S({steps}))").result
+
+    coarse, fine = after(2, 1), after(0.25, 8)
+    assert coarse["mean"] == approx([2, 4, 1, 2]) == fine["mean"]
+    assert np.array(coarse["cov"]) == approx(np.array(fine["cov"])) and coarse["cov"][2][2] == approx(0.5)
