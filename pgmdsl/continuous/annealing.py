@@ -3,7 +3,6 @@
 The particles live on islands. Resampling stays within an island, so each counts as one chain for the diagnostics.
 """
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,17 +11,17 @@ from scipy.special import logsumexp, softmax
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.continuous.moves import Moves
-from pgmdsl.continuous.questions import Statistics
+from pgmdsl.continuous.questions import Question, Statistics
 from pgmdsl.continuous.simulation import Simulation, log_weights
-from pgmdsl.continuous.weighting import Estimate, batch_size
+from pgmdsl.continuous.weighting import CELL_SECONDS, Estimate, batch_size
+from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE, MIXED_R_HAT, chain_diagnostics
 from pgmdsl.infer.provenance import Provenance
 
 _ISLANDS, _BATCHES = 8, 8
 _POPULATION_CELLS = 2**18
-_PATIENCE = 60.0  # seconds, unless a time is given
-_WORK = 1.5e8  # cells to score, after which chains that have mixed are stopped
+_HASTE = 4.0  # seconds that a round may take, once the chains have mixed
 _ENOUGH = 40_000  # effective samples
 _MOST_HEATS = 400
 _MOST_MASS_ERROR = 0.25
@@ -31,13 +30,14 @@ _NO_FIT_HINT = "check that each value can arise; a Real that is observed needs a
 
 
 class Population:
-    def __init__(self, simulation: Simulation, rng: np.random.Generator, deadline: float) -> None:
+    def __init__(self, simulation: Simulation, rng: np.random.Generator, budget: Budget) -> None:
         self._simulation, self._rng = simulation, rng
-        self._deadline = deadline if deadline < np.inf else time.monotonic() + _PATIENCE
+        self._budget = budget
         self._cost = len(simulation.known) + np.count_nonzero(simulation.is_core[simulation.reads.first])
         self._each = int(np.clip(_POPULATION_CELLS // self._cost // _ISLANDS // 2, 2, 256)) * 2
         self._rest = simulation.steps(np.flatnonzero(~simulation.is_core), in_order=True)
         self._moves, self._sweeps = Moves(simulation, rng), 0
+        self._sweep_seconds = self._moves.seconds(_ISLANDS * self._each)
         self.states, log_share = self._possible_states()
         self._moves.start(self.states)
         self._log_masses = self._anneal() + log_share
@@ -47,8 +47,9 @@ class Population:
         simulation, wanted = self._simulation, _ISLANDS * self._each
         draws = simulation.steps(np.flatnonzero(simulation.is_core & (simulation.children >= 0)), in_order=True)
         weights, found, tried = simulation.steps(np.flatnonzero(simulation.children < 0)), [], 0
+        budget = self._budget.share(0.1)
         while (count := sum(each.shape[1] for each in found)) < wanted:
-            if tried * self._cost > _WORK or (tried and time.monotonic() > self._deadline):
+            if tried and not budget.spend(batch_size(self._cost) * self._cost * CELL_SECONDS):
                 if count >= 2 * _ISLANDS:
                     break
                 raise NotConverged(_NO_FIT, _NO_FIT_HINT)
@@ -77,11 +78,11 @@ class Population:
                 self._sweep(heat, is_tuning=True)
             if heat == 1:
                 break
-            if time.monotonic() > self._deadline:
-                raise NotConverged("the time ran out before the sampler reached the posterior", "allow more `--time`")
         return log_masses
 
     def _sweep(self, heat: float = 1, is_tuning: bool = False) -> None:
+        if not self._budget.spend(self._sweep_seconds):
+            raise NotConverged("the time ran out before the chains had mixed", "allow more `--time`")
         progress.report(f"sampling: sweep {self._sweeps:,}")
         self._moves.sweep(self.states, heat, is_tuning)
         self._sweeps += 1
@@ -98,25 +99,33 @@ class Population:
 
     def estimate(self, statistics: Statistics) -> Estimate:
         """Rounds that double in length; all before the last are warm-up."""
-        length, watched = 2, self._moves.variables
-        while True:
-            started = time.monotonic()
-            for _ in range(length):
-                self._sweep(is_tuning=True)
-            means, squares = self._round(statistics, watched, length)
-            checked = np.r_[: statistics.plain, statistics.count : means.shape[2]]
-            variances = (squares - means.mean(axis=(0, 1)) ** 2).clip(0)
-            mixing = chain_diagnostics(means[:, :, checked], variances[checked])
-            samples = length * _BATCHES * self.states.shape[1]
-            r_hat, size = mixing.r_hat.max(initial=1), min(mixing.effective_size.min(initial=samples), samples)
-            has_mixed = r_hat < MIXED_R_HAT and size >= LEAST_EFFECTIVE_SIZE
-            is_late = time.monotonic() + 2 * (time.monotonic() - started) > self._deadline
-            if has_mixed and (is_late or size >= _ENOUGH or 2 * samples * self._cost > _WORK):
+        length, found = 2, None
+        while (seconds := (_BATCHES + 1) * length * self._sweep_seconds) < self._budget.nominal or length == 2:
+            if found and (seconds > _HASTE or found.provenance.diagnostics["effective_sample_size"] > _ENOUGH):
                 break
-            if is_late:
-                message = f"the chains have not mixed: R-hat is {r_hat:.3g}, with {size:,.0f} effective samples"
-                raise NotConverged(message, "allow more `--time`; or break a symmetry, or tighten a vague prior")
-            length *= 2
+            try:
+                last = self._estimate(statistics, length)
+            except NotConverged:
+                if found is None:
+                    raise
+                break
+            r_hat, size = (last.provenance.diagnostics[key] for key in ("r_hat", "effective_sample_size"))
+            found, length = last if r_hat < MIXED_R_HAT and size >= LEAST_EFFECTIVE_SIZE else None, 2 * length
+        if found is None:
+            message = f"the chains have not mixed: R-hat is {r_hat:.3g}, with {size:,} effective samples"
+            raise NotConverged(message, "allow more `--time`; or break a symmetry, or tighten a vague prior")
+        return found
+
+    def _estimate(self, statistics: Statistics, length: int) -> Estimate:
+        watched = self._moves.variables
+        for _ in range(length):
+            self._sweep(is_tuning=True)
+        means, squares = self._round(statistics, watched, length)
+        checked = np.r_[: statistics.plain, statistics.count : means.shape[2]]
+        variances = (squares - means.mean(axis=(0, 1)) ** 2).clip(0)
+        mixing = chain_diagnostics(means[:, :, checked], variances[checked])
+        samples = length * _BATCHES * self.states.shape[1]
+        r_hat, size = mixing.r_hat.max(initial=1), min(mixing.effective_size.min(initial=samples), samples)
         diagnostics = {
             "samples": samples,
             "chains": _ISLANDS,
@@ -133,13 +142,21 @@ class Population:
         means = np.zeros((_ISLANDS, _BATCHES, statistics.count + len(watched)))
         squares, centre = np.zeros(means.shape[2]), self.states[watched, :1]
         for batch in range(_BATCHES):
-            for states in self.draws(length):
+            for states in self._draws(length):
                 values = np.concatenate([statistics(states), states[watched] - centre])
                 means[:, batch] += values.reshape(len(values), _ISLANDS, self._each).mean(axis=2).T / length
                 squares += (values**2).mean(axis=1) / (length * _BATCHES)
         return means, squares
 
-    def draws(self, count: int, apart: int = 1) -> Iterator[Floats]:
+    def thinned(self, count: int) -> tuple[Floats, Provenance]:
+        """(variable, draw). The chains run until they mix, and then as far apart as their draws stay correlated."""
+        provenance = self.estimate(Statistics(Question(), self._simulation.sizes)).provenance
+        apart = -(-provenance.diagnostics["samples"] // provenance.diagnostics["effective_sample_size"])
+        self._budget = Budget(np.inf)
+        rounds = [each.copy() for each in self._draws(count // self.states.shape[1] + 1, apart)]
+        return self._rng.permutation(np.concatenate(rounds, axis=1), axis=1)[:, :count], provenance
+
+    def _draws(self, count: int, apart: int = 1) -> Iterator[Floats]:
         for _ in range(count):
             for _ in range(apart):
                 self._sweep()

@@ -9,7 +9,12 @@ from scipy.sparse.linalg import spilu, splu
 from pgmdsl.arrays import Floats, Ints, runs
 from pgmdsl.relational.keys import group_rows
 
-_SYMMETRIC: dict[str, Any] = {"diag_pivot_thresh": 0, "relax": 4, "panel_size": 4, "options": {"SymmetricMode": True, "Equil": False}}
+_SYMMETRIC: dict[str, Any] = {
+    "diag_pivot_thresh": 0,
+    "relax": 4,
+    "panel_size": 4,
+    "options": {"SymmetricMode": True, "Equil": False},
+}
 _MOST_SOLVES = 16  # past this, a selected inversion is sooner done
 _SMALL_SOLVE = 2_000_000  # cells of right-hand sides
 

@@ -83,12 +83,14 @@ def _elements(situation: Situation, variables: Ints | None) -> tuple[Ints, list[
     return elements[is_kept], [name for name, kept in zip(names, is_kept) if kept]
 
 
-def _single(situation: Situation, elements: Ints) -> Mixture:
+def _single(situation: Situation, elements: Ints, is_solved: bool = True) -> Mixture:
     hint = "observe its finite variables, and keep to linear Gaussian CPDs and quadratic features"
     try:
         with faults_as_errors():
             needs = needs_of(situation, elements)
             mixture = Mixture(needs)
+            if is_solved:
+                mixture.solution  # noqa: B018  It raises if the field is improper.
     except NotExact as failure:
         raise error(failure.span, f"this model is not jointly Gaussian: {failure.reason}", hint) from None
     pieces = mixture.pieces
@@ -116,10 +118,10 @@ def gaussian_of(situation: Situation, variables: Ints | None = None) -> Gaussian
     return Gaussian(names, mean, covariance)
 
 
-def information_of(situation: Situation, variables: Ints | None = None) -> Information:
+def information_of(situation: Situation, variables: Ints | None = None, must_be_proper: bool = True) -> Information:
     """It stays sparse, unless some numbers are to be integrated out."""
     elements, names = _elements(situation, variables)
-    mixture = _single(situation, elements) if variables is None else None
+    mixture = _single(situation, elements, must_be_proper) if variables is None else None
     if mixture is None or len(mixture.system.block_of) != len(elements) or not mixture.system.variances.all():
         return inverted(gaussian_of(situation, variables))
     precision, potential = mixture.system.information(1 / mixture.system.variances)
@@ -138,7 +140,7 @@ def inverted(gaussian: Gaussian) -> Information:
 
 def without_rounding(precision: Any) -> Any:
     """Couplings that cancel are no edges."""
-    entries, scales = sparse.coo_array(precision), np.sqrt(precision.diagonal())
+    entries, scales = sparse.coo_array(precision), np.sqrt(np.abs(precision.diagonal()))
     entries.data = entries.data * (np.abs(entries.data) > 1e-11 * scales[entries.row] * scales[entries.col])
     entries.eliminate_zeros()
     return entries.tocsr()

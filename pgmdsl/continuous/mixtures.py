@@ -51,13 +51,14 @@ class Mixture:
         self._linearised = Linearised(pieces, needs, np.zeros(len(needs.known), bool) if is_loose is None else is_loose)
         self.system = self._linearised.system()
         copies, which = pieces.copies.copies_of(pieces.piece_of[pairs.first])
-        self.solution = self._solved(Pairs(*(pieces.unknowns(each[which], copies) for each in pairs)))
+        self._pairs = Pairs(*(pieces.unknowns(each[which], copies) for each in pairs))
         self.is_plain = bool((pieces.copies.counts == 1).all())
 
-    def _solved(self, pairs: Pairs) -> Solution:
+    @cached_property
+    def solution(self) -> Solution:
         progress.report(f"factorising a Gaussian of {len(self.system.block_of):,} variables")
         try:
-            return Solution(self.system, pairs)
+            return Solution(self.system, self._pairs)
         except Improper as failure:
             raise self._improper(min(failure.unknown, len(self.system.block_of) - 1)) from None
 

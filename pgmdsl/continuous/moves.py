@@ -7,6 +7,7 @@ from scipy import sparse
 
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.continuous.simulation import Simulation, Step, scored
+from pgmdsl.continuous.weighting import CELL_SECONDS, STEP_SECONDS
 
 _MOST_JOINT = 200  # numbers that also move together, along their correlations
 _IMPOSSIBLE = -1e290  # in place of the log of zero, so that differences are defined
@@ -83,6 +84,13 @@ class Moves:
         self._joint = self._block(reals, np.zeros_like(reals)) if len(reals) > 1 else None
         self._scales, self._joint_scale = np.ones(count), 1.7 / np.sqrt(max(len(reals), 1))
         self._logs = np.empty((0, 0))
+
+    def seconds(self, count: int) -> float:
+        """For one sweep of this many particles."""
+        blocks = [block for _, block in self._colours] + ([self._joint] * 2 if self._joint else [])
+        steps = [step for block in blocks for step in block.own + block.others]
+        cells = sum(len(step.rows) * (1 + len(step.site.reads.first) / step.site.size) for step in steps)
+        return count * cells * CELL_SECONDS + (len(steps) + len(blocks)) * STEP_SECONDS
 
     def _block(self, which: Ints, units: Ints) -> Block:
         simulation, entries = self._simulation, self._touches[:, which].tocoo()

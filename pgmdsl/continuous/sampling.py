@@ -12,6 +12,7 @@ from pgmdsl.continuous.questions import Findings, Question, Statistics
 from pgmdsl.continuous.simulation import Simulation, log_weights
 from pgmdsl.continuous.weighting import Estimate, batch_size, weighted
 from pgmdsl.diagnostics import error
+from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE, effective_size
 from pgmdsl.infer.provenance import Provenance
@@ -19,13 +20,15 @@ from pgmdsl.query.likelihoods import Needs
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
+_PATIENCE = 60.0  # seconds, unless a time is given
 _LEAST_SHARE = 0.02  # of the draws that likelihood weighting must keep
 _MOST_EXACT_COST = 200_000  # cells for one exact draw beyond those of the network, as in a large mixture
 
 
 class Sampling:
     def __init__(self, situation: Situation, needs: Needs, settings: Settings, deadline: float) -> None:
-        self._situation, self._settings, self._deadline = situation, settings, deadline
+        self._situation, self._settings = situation, settings
+        self._budget = Budget(settings.time or _PATIENCE, deadline)
         self._rng = np.random.default_rng(settings.seed)
         self._simulation = simulation = Simulation(needs, settings.memory)
         self._cost = len(simulation.known) + len(simulation.reads.first)
@@ -54,14 +57,14 @@ class Sampling:
         return effective_size(self._weighted_draws(count)[1]) > max(_LEAST_SHARE * count, 50)
 
     def _population(self) -> Population:
-        return Population(self._simulation, self._rng, self._deadline)
+        return Population(self._simulation, self._rng, self._budget)
 
     def _independent(self, statistics: Statistics, exact: ExactDraws | None) -> Estimate:
         if exact is None:
-            estimate = weighted("likelihood weighting", self._weighted_draws, statistics, self._cost, self._deadline)
+            estimate = weighted("likelihood weighting", self._weighted_draws, statistics, self._cost, self._budget)
         else:
             method, cost = "forward sampling" if exact.is_forward else "exact sampling", self._cost + exact.cost
-            estimate = weighted(method, lambda n: (exact(n, self._rng), np.zeros(n)), statistics, cost, self._deadline)
+            estimate = weighted(method, lambda n: (exact(n, self._rng), np.zeros(n)), statistics, cost, self._budget)
         if (size := estimate.provenance.diagnostics["effective_sample_size"]) < LEAST_EFFECTIVE_SIZE:
             raise NotConverged(f"the time ran out after {size} effective samples", "allow more `--time`")
         return estimate
@@ -88,17 +91,13 @@ class Sampling:
         return estimate.log_mass, estimate.provenance
 
     def draws(self, count: int) -> tuple[Floats, Provenance]:
-        """(variable, draw). Chains are first run until they mix, and then thinned to match."""
+        """(variable, draw)."""
         with np.errstate(over="ignore", invalid="ignore"):
             if self._exact is not None:
                 states = self._exact(count, self._rng) if count else self._simulation.blank(0)
                 provenance = Provenance("forward" if self._exact.is_forward else "junction tree and Gaussian")
             else:
-                population = self._population()
-                provenance = population.estimate(Statistics(Question(), self._simulation.sizes)).provenance
-                apart = -(-provenance.diagnostics["samples"] // provenance.diagnostics["effective_sample_size"])
-                rounds = [each.copy() for each in population.draws(count // population.states.shape[1] + 1, apart)]
-                states = self._rng.permutation(np.concatenate(rounds, axis=1), axis=1)[:, :count]
+                states, provenance = self._population().thinned(count)
         if not np.isfinite(states).all():
             raise error(None, "some draws are infinite", "a value overflows: narrow the distribution, or take its log")
         return states, provenance

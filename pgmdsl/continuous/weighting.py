@@ -1,6 +1,5 @@
 """Estimates from independent draws, which may be weighted by the likelihood of the evidence."""
 
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,12 +9,14 @@ from scipy.special import logsumexp
 from pgmdsl import progress
 from pgmdsl.arrays import Floats
 from pgmdsl.continuous.questions import Statistics
+from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.provenance import Provenance
 
 _BATCH_CELLS = 2**21
 _ENOUGH = 1_000_000  # effective samples
 _WORK = 1e8  # cells to evaluate, unless that gives too few samples
 _FEW = 4_000
+CELL_SECONDS, STEP_SECONDS = 3e-8, 1.5e-4  # a model of the work, so that a seed gives the same answer on any machine
 
 
 class Estimate(NamedTuple):
@@ -29,16 +30,14 @@ def batch_size(cost: int) -> int:
 
 
 def weighted(
-    method: str, draw: Callable[[int], tuple[Floats, Floats]], statistics: Statistics, cost: int, deadline: float
+    method: str, draw: Callable[[int], tuple[Floats, Floats]], statistics: Statistics, cost: int, budget: Budget
 ) -> Estimate:
     """`draw` gives states and their log weights, at about `cost` cells for each."""
     count = batch_size(cost + statistics.count)
     totals: list[float] = []
     squares: list[float] = []
     mean, spread, drawn, effective = np.zeros(statistics.count), np.zeros((3, statistics.plain)), 0, 0.0
-    while not drawn or (
-        effective < _ENOUGH and time.monotonic() < deadline and (drawn * cost < _WORK or effective < _FEW)
-    ):
+    while budget.spend(count * cost * CELL_SECONDS) or not drawn:
         progress.report(f"sampling: {effective:,.0f} effective samples")
         (states, logs), drawn = draw(count), drawn + count
         if logs.max() == -np.inf:
@@ -53,6 +52,8 @@ def weighted(
         mean = kept * mean + values @ weights
         spread = kept**2 * spread + [np.full(len(plain), weights @ weights), plain @ weights**2, plain**2 @ weights**2]
         effective = float(np.exp(2 * total - logsumexp(squares)))
+        if effective > (_ENOUGH if drawn * cost < _WORK else _FEW):
+            break
     own = mean[: statistics.plain]
     errors = np.sqrt((spread[2] - 2 * own * spread[1] + own**2 * spread[0]).clip(0))
     error = errors.max() if len(errors) else np.sqrt(max(1 / max(effective, 1) - 1 / drawn, 0))

@@ -100,12 +100,19 @@ def assemble(
     """The variables in the order declared, under their true names."""
     if not declared:
         raise error(Span(source, 0, 0), "this file declares no variables", dialect.example)
-    variables = _by_name(declared)
-    by_child = _by_child(definitions, variables, dialect)
+    variables, by_child = matched(declared, definitions, dialect)
     families = [Family(each, [variables[name] for name in by_child[each.name].header.texts[1:]]) for each in declared]
     _check_size(families, by_child)
     names = _true_names(declared)
     return TableNetwork([_node(family, by_child[family.child.name], names) for family in families])
+
+
+def matched(
+    declared: Sequence[Variable], definitions: Sequence[Definition], dialect: Dialect
+) -> tuple[dict[str, Variable], dict[str, Definition]]:
+    """Each variable by its name, and its one table."""
+    variables = _by_name(declared)
+    return variables, _by_child(definitions, variables, dialect)
 
 
 def _by_name(declared: Sequence[Variable]) -> dict[str, Variable]:

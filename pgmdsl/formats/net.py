@@ -10,16 +10,18 @@ from pathlib import Path
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import error, unsupported
+from pgmdsl.diagnostics import Source, error
 from pgmdsl.files import read_source
-from pgmdsl.formats.families import Definition, Dialect, Variable, assemble, declare
+from pgmdsl.formats.families import Definition, Dialect, Variable, assemble, declare, matched
 from pgmdsl.formats.names import IDENTIFIER, NAME_PROPERTY, STATES_PROPERTY, spell
+from pgmdsl.formats.net_gaussians import declaration
 from pgmdsl.formats.net_syntax import EXAMPLE, Node, Potential, nested_rows, read_blocks, strings
 from pgmdsl.formats.rendering import OncePerTable, row_texts
 from pgmdsl.formats.words import Words
 from pgmdsl.model.imported import TableNetwork
 
 _STATE = re.compile(r"[\w<>=+./-]+", re.ASCII)  # pyAgrum cannot read other letters in a state
+_DIALECT = Dialect("potential", EXAMPLE)
 
 
 def read(path: Path) -> TableNetwork:
@@ -27,10 +29,26 @@ def read(path: Path) -> TableNetwork:
     blocks = list(read_blocks(source))
     variables = [_variable(block) for block in blocks if isinstance(block, Node)]
     definitions = [_definition(block) for block in blocks if isinstance(block, Potential)]
-    return assemble(source, variables, definitions, Dialect("potential", EXAMPLE))
+    reals = {block.name for block in blocks if isinstance(block, Node) and block.is_continuous}
+    if not reals:
+        return assemble(source, variables, definitions, _DIALECT)
+    matched(variables, definitions, _DIALECT)
+    variables = [variable for variable in variables if variable.name not in reals]
+    definitions = [each for each in definitions if each.header.texts[0] not in reals]
+    for header in (each.header for each in definitions):
+        for at in (at for at, name in enumerate(header.texts) if name in reals):
+            message = f"the discrete node `{header.texts[0]}` has the continuous parent `{header.texts[at]}`"
+            raise error(header.span_of(at), message, "NET has no such table; write the model in the pgm language")
+    nodes = assemble(source, variables, definitions, _DIALECT).nodes if variables else []
+    discrete = {variable.name: node for variable, node in zip(variables, nodes)}
+    potentials = (block for block in blocks if isinstance(block, Potential) and block.family.texts[0] in reals)
+    text = "".join(declaration(potential, discrete) for potential in potentials)
+    return TableNetwork(nodes, programs=[Source(f"{source.name} (as pgm)", text)])
 
 
 def _variable(node: Node) -> Variable:
+    if node.is_continuous:
+        return Variable(node.name, (), {}, {}, node.span)
     keys = node.attributes.keys() & {NAME_PROPERTY, STATES_PROPERTY}
     return declare(node.name, _states(node), {key: "".join(_items(node, key)) for key in keys}, node.span)
 
@@ -60,13 +78,7 @@ def _implied_labels(node: Node, count: int) -> list[str]:
 
 
 def _definition(potential: Potential) -> Definition:
-    header, data = potential.family, potential.attributes.get("data")
-    if data is not None:
-        return Definition(header, data.end - data.start, partial(nested_rows, data))
-    if "model_data" in potential.attributes:
-        what = f"`{header.texts[0]}` is given by an expression, and reading one"
-        raise unsupported(potential.attributes["model_data"], what, "switch the node to a manual table in Hugin")
-    raise error(header.span_of(0), f"the potential of `{header.texts[0]}` has no `data`", "add `data = ( … );`")
+    return Definition(potential.family, potential.data.end - potential.data.start, partial(nested_rows, potential.data))
 
 
 def write(network: TableNetwork) -> Iterator[str]:

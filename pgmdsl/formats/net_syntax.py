@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Source, Span, error, unsupported
-from pgmdsl.formats.families import Family, continuous_node, decision_model, dynamic_network
+from pgmdsl.formats.families import Family, decision_model, dynamic_network
 from pgmdsl.formats.probabilities import read_rows
 from pgmdsl.formats.words import Scanner, Words, words_in
 
-_COMMENT = r"%[^\r\n]*+"
+COMMENT = r"%[^\r\n]*+"
 _STRING = r'"(?:[^"\\\r\n]|\\.)*+"'
-_TOKEN = re.compile(rf'(?:\s++|{_COMMENT})*+(?:(?P<word>[^\s%"=;|(){{}}]++)|(?P<mark>.|\Z))', re.DOTALL)
-_ITEM = re.compile(rf'{_COMMENT}|(?P<word>{_STRING}|[^\s%"()]++)')
+_TOKEN = re.compile(rf'(?:\s++|{COMMENT})*+(?:(?P<word>[^\s%"=;|(){{}}]++)|(?P<mark>.|\Z))', re.DOTALL)
+_ITEM = re.compile(rf'{COMMENT}|(?P<word>{_STRING}|[^\s%"()]++)')
 # Only an expression may hold `=`, or a forgotten `;` would swallow the next attribute.
-_VALUE = re.compile(rf'(?:[^;"%{{}}=]++|{_STRING}|{_COMMENT})*+')
-_EXPRESSION = re.compile(rf'(?:[^;"%{{}}]++|{_STRING}|{_COMMENT})*+')
+_VALUE = re.compile(rf'(?:[^;"%{{}}=]++|{_STRING}|{COMMENT})*+')
+_EXPRESSION = re.compile(rf'(?:[^;"%{{}}]++|{_STRING}|{COMMENT})*+')
 _BLOCKS = ("node", "potential")
 
 EXAMPLE = 'a NET file has blocks such as `node X { states = ("yes" "no"); }`'
@@ -26,11 +26,22 @@ class Node(NamedTuple):
     name: str
     attributes: dict[str, Span]  # each one's value
     span: Span
+    is_continuous: bool = False
 
 
 class Potential(NamedTuple):
     family: Words  # the child, then its parents
     attributes: dict[str, Span]
+
+    @property
+    def data(self) -> Span:
+        child = self.family.texts[0]
+        if "data" in self.attributes:
+            return self.attributes["data"]
+        if "model_data" in self.attributes:
+            what = f"`{child}` is given by an expression, and reading one"
+            raise unsupported(self.attributes["model_data"], what, "switch the node to a manual table in Hugin")
+        raise error(self.family.span_of(0), f"the potential of `{child}` has no `data`", "add `data = ( … );`")
 
 
 class _Scanner(Scanner):
@@ -63,7 +74,7 @@ def strings(value: Span) -> Words:
 
 def nested_rows(value: Span, family: Family) -> Floats:
     """The parentheses only group the numbers, so their order is all that counts."""
-    text = re.sub(_COMMENT, "", value.text)
+    text = re.sub(COMMENT, "", value.text)
     if text.count("(") != text.count(")"):
         raise error(value, "the parentheses of this list do not balance", "close each `(` with a `)`")
     return read_rows(text.replace("(", " ").replace(")", " "), value, _ITEM, family)
@@ -77,7 +88,8 @@ def _block(scanner: _Scanner) -> Node | Potential:
     span = scanner.span
     if scanner.accept("continuous"):
         scanner.keyword(("node",))
-        raise continuous_node(span, scanner.name())
+        span = scanner.span
+        return Node(scanner.name(), _attributes(scanner), span, is_continuous=True)
     scanner.accept("discrete")
     if scanner.token in ("decision", "utility"):
         kind = scanner.name()

@@ -1,0 +1,73 @@
+"""Hugin's continuous nodes, as pgm source. Each has a `normal(mean, variance)` for each case of its discrete parents."""
+
+import re
+from collections.abc import Iterator, Mapping
+from itertools import product
+from math import isfinite, prod
+
+from pgmdsl.diagnostics import Span, counted, error, listing
+from pgmdsl.formats.net_syntax import COMMENT, Potential
+from pgmdsl.model.imported import TableNode
+
+_NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_NAME = r"[^\W\d]\w*"
+_NORMAL = re.compile(r"normal\s*\(([^(),]*),([^(),]*)\)|[^\s()]+")
+_TERM = re.compile(
+    rf"\s*([-+])?\s*([-+])?\s*(?:({_NUMBER})(?:\s*\*\s*({_NAME}))?|({_NAME})(?:\s*\*\s*({_NUMBER}))?)\s*"
+)
+_HINT = "write `normal(2.5 + 4.2 * Parent, 1.4)`: a mean that is linear in the continuous parents, then the variance"
+
+
+def declaration(potential: Potential, discrete: Mapping[str, TableNode]) -> str:
+    """`discrete` has the discrete nodes by their names in the file."""
+    child, *parents = potential.family.texts
+    cases = [discrete[name] for name in parents if name in discrete]
+    data = potential.data
+    draws = list(_draws(data, [name for name in parents if name not in discrete]))
+    if len(draws) != (wanted := prod(len(node.states) for node in cases)):
+        message = f"this has {counted(len(draws), 'distribution')}, but `{child}` needs {wanted:,}"
+        raise error(data, message, f"give one for each case of its discrete parents; {_HINT}")
+    head = f"attribute {_quoted(child, potential.family.span)}: Real ~"
+    if not cases:
+        return f"{head} {draws[0]}\n"
+    patterns = product(*(_patterns(node) for node in cases))
+    arms = "".join(f"  {', '.join(pattern)} -> {draw}\n" for pattern, draw in zip(patterns, draws))
+    return f"{head} match {', '.join(_quoted(node.name, node.span) for node in cases)} {{\n{arms}}}\n"
+
+
+def _quoted(name: str, span: Span) -> str:
+    if "`" in name or "\n" in name:
+        raise error(span, f"the name {name[:40]!r} has a backtick or a line break", "rename it")
+    return f"`{name}`"
+
+
+def _patterns(node: TableNode) -> list[str]:
+    is_plain = node.states == ("false", "true") or all(re.fullmatch(r"0|-?[1-9]\d{0,13}", each) for each in node.states)
+    return [state if is_plain else _quoted(state, node.span) for state in node.states]
+
+
+def _draws(data: Span, parents: list[str]) -> Iterator[str]:
+    text = re.sub(COMMENT, lambda comment: " " * len(comment[0]), data.text)
+    if text.count("(") != text.count(")"):
+        raise error(data, "the parentheses of this list do not balance", "close each `(` with a `)`")
+    for match in _NORMAL.finditer(text):
+        span = data._replace(start=data.start + match.start(), end=data.start + match.end())
+        if match[1] is None:
+            raise error(span, "expected `normal(mean, variance)`", _HINT)
+        if not re.fullmatch(rf"\s*\+?{_NUMBER}\s*", match[2]) or not isfinite(variance := float(match[2])):
+            raise error(span, f"`{match[2].strip()[:40]}` is not a variance", "a variance is a number, 0 or more")
+        mean = " + ".join(_terms(match[1], parents, span))
+        yield f"Normal({mean}, var: {variance!r})" if variance else mean
+
+
+def _terms(mean: str, parents: list[str], span: Span) -> Iterator[str]:
+    at = 0
+    while at < len(mean) or not at:
+        term = _TERM.match(mean, at)
+        if term is None or (at and not term[1]) or not isfinite(weight := float(term[3] or term[6] or 1)):
+            raise error(span, "this mean is not a sum of numbers and of parents times numbers", _HINT)
+        name, at = term[4] or term[5], term.end()
+        if name and name not in parents:
+            hint = f"its continuous parents are {listing(parents)}" if parents else "list it after the `|`"
+            raise error(span, f"`{name}` is not a continuous parent of this node", hint)
+        yield repr(-weight if (term[1] == "-") != (term[2] == "-") else weight) + (f" * `{name}`" if name else "")
