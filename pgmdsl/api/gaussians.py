@@ -21,6 +21,7 @@ from pgmdsl.query.results import Columns, Moments
 
 if TYPE_CHECKING:
     from pgmdsl.continuous.forms import Information
+    from pgmdsl.continuous.writing import Regression
 
 FORMS = ("properties", "moments", "information", "bayesian", "field")
 _MOST_WRITTEN = 200_000  # entries of a precision matrix, in the source of a field
@@ -54,12 +55,9 @@ class Gaussians(Analysed):
             return self.answer("moment form", Moments(*forms.gaussian_of(situation, named), True), "Gaussian")
         if form == "bayesian":
             cpds = writing.regressions(forms.gaussian_of(situation, named))
-            means = [
-                " + ".join([rounded(c.intercept), *(f"{rounded(w)} {n}" for n, w in c.weights.items())]) for c in cpds
-            ]
             rows: Columns = [
                 ("variable", [c.name for c in cpds]),
-                ("mean", means),
+                ("mean", list(map(_mean_text, cpds))),
                 ("variance", [c.variance for c in cpds]),
             ]
             value = {cpd.name: dict(zip(cpd._fields[1:], cpd[1:])) for cpd in cpds}
@@ -81,6 +79,11 @@ class Gaussians(Analysed):
         text, answer = "".join(source), self.answer(title, report, "conversion")
         network = loads(text).ground()
         return _Written(network.model, network.dataset, network.instance, lambda: answer, text=text)
+
+
+def _mean_text(cpd: Regression) -> str:
+    terms = (f" {'-' if weight < 0 else '+'} {rounded(abs(weight))} * {name}" for name, weight in cpd.weights.items())
+    return rounded(cpd.intercept) + "".join(terms)
 
 
 def _properties(information: Information) -> Report:

@@ -12,6 +12,7 @@ from pgmdsl.continuous.questions import Findings, Question
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import error
 from pgmdsl.ground import terms
+from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.evidence import Evidence, builder_after, with_evidence
 from pgmdsl.ground.grounding import Grounding, faults_as_errors
 from pgmdsl.ground.lowering import Lowering
@@ -35,7 +36,7 @@ from pgmdsl.relational.joins import expand
 _HOLDS = {"<": (1, 0, 0), "<=": (1, 1, 0), ">": (0, 0, 1), ">=": (0, 1, 1)}
 
 
-def _is_number(target: ex.Expr | Attribute) -> bool:
+def is_number(target: ex.Expr | Attribute) -> bool:
     return (
         is_unbounded(target.type)
         if isinstance(target, Attribute)
@@ -48,11 +49,12 @@ def _is_threshold(target: ex.Expr | Attribute) -> bool:
 
 
 def answer(grounding: Grounding, evidence: Evidence, query: Query, engine: HybridEngine) -> Result:
-    is_threshold = query.kind in ("P", "E") and len(query.targets) == 1 and _is_threshold(query.targets[0])
-    if not (is_threshold or any(map(_is_number, query.targets))):
+    is_threshold = query.kind == "P" and len(query.targets) == 1 and _is_threshold(query.targets[0])
+    is_hybrid_mean = query.kind == "E" and isinstance(query.targets[0], ex.Expr) and query.targets[0].is_hybrid
+    if not (is_threshold or is_hybrid_mean or any(map(is_number, query.targets))):
         return answering.answer(grounding, evidence, query, engine)
     if query.kind == "map":
-        span = next(query.span if isinstance(t, Attribute) else t.span for t in query.targets if _is_number(t))
+        span = next(query.span if isinstance(t, Attribute) else t.span for t in query.targets if is_number(t))
         raise error(span, "`map` takes finite variables", "ask for the mean of a Real with `E` or `P`")
     grounding = replace(grounding, world=replace(grounding.world, unset=dict(grounding.world.unset)))
     if query.conditions:
@@ -77,6 +79,16 @@ def marginals(grounding: Grounding, evidence: Evidence, engine: HybridEngine) ->
     return everything
 
 
+def numbers_of(expr: ex.Expr, frame: Frame, builder: Builder) -> Ints:
+    """The variable that holds a scalar expression on each row."""
+    if not frame.size:
+        return np.empty(0, np.int64)
+    if isinstance(expr, ex.Read) and expr.is_open:
+        block = builder.blocks[expr.attribute]
+        return block.elements(variables_read(expr, frame, builder) - block.first)[:, expr.element]
+    return OpenLowering(Lowering(builder, frame)).numbers(expr, frame)
+
+
 class _Asking:
     def __init__(self, grounding: Grounding, evidence: Evidence, query: Query, engine: HybridEngine) -> None:
         self._grounding, self._evidence, self._query, self._engine = grounding, evidence, query, engine
@@ -90,15 +102,6 @@ class _Asking:
         situation = situate(self._grounding, self._evidence, self._builder.helper_sizes, self._builder.groups)
         with explained(situation, self._query.span):
             return self._engine.findings(situation, question)
-
-    def _numbers(self, expr: ex.Expr, frame: Frame) -> Ints:
-        """The variable that holds a scalar expression on each row."""
-        if not frame.size:
-            return np.empty(0, np.int64)
-        if isinstance(expr, ex.Read) and expr.is_open:
-            block = self._builder.blocks[expr.attribute]
-            return block.elements(variables_read(expr, frame, self._builder) - block.first)[:, expr.element]
-        return OpenLowering(Lowering(self._builder, frame)).numbers(expr, frame)
 
     def _instances(self, target: ex.Expr) -> Instances:
         read = target if isinstance(target, ex.Read) and width_of(target.attribute.type) == 1 else whole_vector(target)
@@ -118,21 +121,24 @@ class _Asking:
             raise error(
                 finite.span, "a joint is of Reals or of finite values", "ask for them apart, or give one after `|`"
             )
-        parts = [part for target in targets for part in _elements(target)]
-        group = np.column_stack([self._numbers(part, self._frame) for _, part in parts])
+        parts = [part for target in targets for part in elements_of(target)]
+        group = np.column_stack([numbers_of(part, self._frame, self._builder) for _, part in parts])
         mean, covariance = self._findings(Question(groups=[group])).moments[0]
         if self._query.binders:
             return results.summaries(self._instances(first), mean, covariance, is_vector)
         return results.Moments([name for name, _ in parts], mean[0], covariance[0], is_vector)
 
+    def _margins(self, comparison: ex.Expr, frame: Frame) -> tuple[Ints, Ints]:
+        """Variables for the left side less the right, and whether it holds for each of their signs."""
+        assert isinstance(comparison, ex.Apply)
+        difference = ex.Apply(REAL, comparison.span, comparison.operands, "-")
+        return numbers_of(difference, frame, self._builder), np.array(_HOLDS[comparison.operator])
+
     def threshold(self) -> Result:
         (target,) = self._query.targets
-        assert isinstance(target, ex.Apply)
-        margins = self._numbers(ex.Apply(REAL, target.span, target.operands, "-"), self._frame)
-        holds = np.array(_HOLDS[target.operator])
+        assert isinstance(target, ex.Expr)
+        margins, holds = self._margins(target, self._frame)
         table = self._findings(Question(signs=margins)).signs @ np.column_stack([1 - holds, holds])
-        if self._query.kind == "E":
-            return self._expected(target, table[:, 1])
         if self._query.binders:
             return results.Posteriors(self._instances(target), BOOL.labels, table)
         return results.Distribution([Argument(written(target), BOOL.labels, np.arange(2))], table[0])
@@ -151,11 +157,17 @@ class _Asking:
         return self._expected(target, self._total([([term], rows) for term, rows in summands]))
 
     def _total(self, products: list[tuple[list[ex.Expr], Frame]]) -> Floats:
-        groups = [np.column_stack([self._numbers(each, rows) for each in factors]) for factors, rows in products]
-        total = np.zeros(self._frame.size)
-        for (_, rows), (mean, covariance) in zip(products, self._findings(Question(groups=groups)).moments):
+        tests = [(*self._margins(factors[0], rows), rows) for factors, rows in products if _is_threshold(factors[0])]
+        products = [(factors, rows) for factors, rows in products if not _is_threshold(factors[0])]
+        groups = [np.column_stack([numbers_of(e, rows, self._builder) for e in factors]) for factors, rows in products]
+        margins = np.concatenate([np.empty(0, np.int64), *(variables for variables, _, _ in tests)])
+        (_, moments, signs), total = self._findings(Question(groups=groups, signs=margins)), np.zeros(self._frame.size)
+        for (_, rows), (mean, covariance) in zip(products, moments):
             values = mean[:, 0] if mean.shape[1] == 1 else mean.prod(axis=1) + covariance[:, 0, 1]
             total += sums_by(rows.rows_in(self._frame), values, len(total))
+        for _, holds, rows in tests:
+            total += sums_by(rows.rows_in(self._frame), signs[: rows.size] @ holds, len(total))
+            signs = signs[rows.size :]
         return total
 
     def _expected(self, target: ex.Expr, values: Floats) -> Result:
@@ -166,7 +178,7 @@ class _Asking:
         )
 
 
-def _elements(target: ex.Expr) -> list[tuple[str, ex.Expr]]:
+def elements_of(target: ex.Expr) -> list[tuple[str, ex.Expr]]:
     if not isinstance(target.type, Tensor):
         return [(written(target), target)]
     places = enumerate(np.ndindex(target.type.shape))

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.continuous.conflicts import HybridConflict
 from pgmdsl.continuous.polynomials import NotExact
 from pgmdsl.continuous.questions import Findings, Question
-from pgmdsl.diagnostics import error
+from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.network.factors import append, numbering
 from pgmdsl.query.engines import Engine
@@ -61,6 +63,8 @@ class HybridEngine(Engine):
         needs, sizes = needs_of(situation, targets), situation.factors.sizes[targets].tolist()
         try:
             return super().most_probable(self._finite(needs), targets)
+        except ImpossibleEvidence:
+            raise self._conflict(situation) from None
         except NotExact as failure:
             if self._settings.method == "exact" or prod(sizes) > _MOST_JOINT_STATES:
                 message = f"`map` of so many variables needs exact inference, and {failure.reason}"
@@ -83,6 +87,8 @@ class HybridEngine(Engine):
         try:
             if needs.is_finite or method not in ("gibbs", "importance"):
                 return exactly()
+        except ImpossibleEvidence:
+            raise self._conflict(situation) from None
         except NotExact as failure:
             if not self.may_sample:
                 raise
@@ -95,6 +101,9 @@ class HybridEngine(Engine):
             found, provenance = by_sampling(Sampling(situation, needs, self._settings, self.chooser.deadline))
         self._records.append(provenance)
         return found
+
+    def _conflict(self, situation: Situation) -> PgmError:
+        return HybridConflict(situation, lambda part: self._finite(needs_of(part, _NO_TARGETS))).as_error(None)
 
     def _mixture(self, needs: Needs, groups: list[Ints], is_loose: Mask | None = None) -> "Mixture":
         from pgmdsl.continuous.mixtures import Mixture

@@ -101,6 +101,11 @@ def _single(situation: Situation, elements: Ints, is_solved: bool = True) -> Mix
 
 def gaussian_of(situation: Situation, variables: Ints | None = None) -> Gaussian:
     elements, names = _elements(situation, variables)
+    return Gaussian(names, *moments_of(situation, elements))
+
+
+def moments_of(situation: Situation, elements: Ints) -> tuple[Floats, Floats]:
+    """The mean and covariance of these numbers."""
     if len(elements) > MOST_DENSE:
         message = f"the covariance of {len(elements):,} numbers is too large; the limit is {MOST_DENSE:,}"
         raise error(None, message, "name some variables, or ask for the information form, which is sparse")
@@ -115,7 +120,7 @@ def gaussian_of(situation: Situation, variables: Ints | None = None) -> Gaussian
         unknowns = mixture.pieces.unknowns(hidden, mixture.pieces.copies.starts[mixture.pieces.piece_of[hidden]])
         mean[is_hidden] = mixture.solution.mean[unknowns]
         covariance[np.ix_(is_hidden, is_hidden)] = mixture.solution.joint_covariance(unknowns)
-    return Gaussian(names, mean, covariance)
+    return mean, covariance
 
 
 def information_of(situation: Situation, variables: Ints | None = None, must_be_proper: bool = True) -> Information:

@@ -73,7 +73,7 @@ class Pieces:
         ]
         if sum(works) > _MOST_WORK:
             span = self.formulas[int(np.argmax(works))].value.span
-            raise NotExact(span, f"its Reals are a mixture of {counts.max():.3g} Gaussians, too many to go through")
+            raise NotExact(span, f"its Reals are a mixture of at least {counts.max():.3g} Gaussians")
 
     def unknowns(self, variables: Ints, copies: Ints) -> Ints:
         return self._starts[copies] + self._places[variables]

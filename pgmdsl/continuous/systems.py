@@ -176,7 +176,7 @@ class Solution:
 
     def _cleared(self, found: Floats, first: Ints, second: Ints) -> Floats:
         """Where constraints leave a variable no freedom, what remains is rounding."""
-        if self._slack.all():
+        if not len(self._slack) or self._slack.any():
             return found
         return np.where(np.abs(found) * np.sqrt(self._diagonal[first] * self._diagonal[second]) < 1e-14, 0, found)
 

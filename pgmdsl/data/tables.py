@@ -166,10 +166,9 @@ def _from_pandas(header: str, column: Any) -> pl.Series:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(header, column.to_numpy(), nan_to_null=True)
     if str(column.dtype) == "category" and column.cat.categories.dtype.kind not in "Mm":
-        return (
-            _from_pandas(header, column.cat.categories.to_series())
-            .extend_constant(None, 1)
-            .gather(column.cat.codes.to_numpy())
-        )
+        labels = _from_pandas(header, column.cat.categories.to_series())
+        if labels.dtype == pl.String and labels.n_unique() == len(labels):
+            labels = labels.cast(pl.Enum(labels))
+        return labels.extend_constant(None, 1).gather(column.cat.codes.to_numpy())
     cells = column.astype(str if str(column.dtype).startswith("period") else object).astype(object)
     return pl.Series(header, cells.where(column.notna(), None).tolist(), strict=False)

@@ -11,7 +11,7 @@ from pgmdsl.network.graph import Pairs
 
 def copy_counts(members: Pairs, sizes: Ints, count: int) -> Floats:
     """For each piece, given (piece, variable) once each. They are floats, since they may be huge."""
-    return np.round(np.exp(np.bincount(members.first, np.log(sizes[members.second]), count).clip(max=700)))
+    return np.round(np.exp(np.bincount(members.first, np.log(sizes[members.second]), count).clip(max=230)))
 
 
 class Enumeration:

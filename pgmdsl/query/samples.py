@@ -91,7 +91,7 @@ class Samples:
 
         names = [claim(name, taken) for name in block.element_names(np.arange(block.size))]
         if block.is_real:
-            return pl.from_numpy(self._numbers_of(block).reshape(len(names), len(self)), names, orient="col")
+            return pl.from_numpy(self._numbers_of(block).reshape(len(names), len(self)).T, names, orient="row")
         cells = pl.Series(names[0], self._states_of(block).T.ravel()).cat.to(pl.Enum(block.states))
         if block.size == 1:
             return cells.to_frame()

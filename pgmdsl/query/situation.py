@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, runs
+from pgmdsl.diagnostics import rounded
 from pgmdsl.ground.evidence import Evidence, Finding, Weighting, contradiction, numbers_of
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.factors import FactorGroup, Factors, append, cpds_of, without
@@ -31,6 +32,15 @@ class Situation(NamedTuple):
     @property
     def network(self) -> Network:
         return self.grounding.network
+
+    def value_text(self, variable: int) -> str:
+        """The value of a named variable that has one. A hidden element of a vector is `?`."""
+        block = self.network.block_of(variable)
+        if self.values is None or not block.is_real:
+            return block.states[self.states[variable]]
+        numbers = self.values[block.elements(np.array([variable - block.first]))[0]]
+        text = ", ".join("?" if np.isnan(number) else rounded(number) for number in numbers)
+        return f"[{text}]" if block.shape else text
 
     def factors_of(self, weightings: Sequence[Weighting]) -> Ints:
         counts = np.array([len(group.scopes) for group in self.evidence.groups], np.int64)
