@@ -19,18 +19,13 @@ from pgmdsl.statespace.asking import Question
 from pgmdsl.statespace.assembling import Asked, Window
 from pgmdsl.statespace.evidence import known_of
 from pgmdsl.statespace.runs import Belief, Job
-from pgmdsl.statespace.solving import METHODS, combined, deadline_of, laid_out, solve
+from pgmdsl.statespace.solving import combined, deadline_of, laid_out, solve
 from pgmdsl.statespace.sources import Role, Source, Unfit
 from pgmdsl.temporal.slices import lags_read, times_of
-from pgmdsl.temporal.stepping import Rows, Stepper
+from pgmdsl.temporal.stepping import Rows
 
 
-def stepper(template: Template, targets: Sequence[Attribute], settings: Settings) -> Stepper | None:
-    is_suited = settings.method in ("auto", *METHODS) or (settings.method == "exact" and template.has_reals)
-    return _StateSpaceStepper(template, targets, settings) if is_suited else None
-
-
-class _StateSpaceStepper:
+class StateSpaceStepper:
     def __init__(self, template: Template, targets: Sequence[Attribute], settings: Settings) -> None:
         self._template, self._targets, self._settings = template, targets, settings
         read = {**dict.fromkeys(targets, 0), **lags_read(template)}
