@@ -134,14 +134,14 @@ def add_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:
 def _factor_part(factor: Factor, builder: Builder, held: HeldFactors) -> Part:
     progress.report(f"grounding the {factor.keyword} at {factor.span.where}")
     frame, known_groups = plate_frame(factor.plate, builder.world), len(builder.groups)
-    for weight, rows in _log_weights(factor.keyword, factor.value, frame):
+    for weight, rows in log_weights(factor.keyword, factor.value, frame):
         add_log_weights(weight, rows, builder)
         if factor.component:
             held.add(factor.component, builder.groups[-1], rows)
     return Part(factor.keyword, factor.label or "", factor.span, frame.size, tuple(builder.groups[known_groups:]))
 
 
-def _log_weights(keyword: str, value: ex.Expr, frame: Frame) -> terms.Terms:
+def log_weights(keyword: str, value: ex.Expr, frame: Frame) -> terms.Terms:
     if keyword == "constraint":
         yield from ((log_indicator(condition), rows) for condition, rows in terms.conditions(value, frame))
     elif keyword == "feature":
@@ -149,7 +149,7 @@ def _log_weights(keyword: str, value: ex.Expr, frame: Frame) -> terms.Terms:
     else:
         for term, rows in terms.multiplicands(value, frame):
             if isinstance(term, ex.Apply) and term.operator == "exp":  # which would overflow, or round to zero
-                yield from _log_weights("feature", term.operands[0], rows)
+                yield from log_weights("feature", term.operands[0], rows)
             else:
                 yield ex.Apply(REAL, term.span, (term,), "log of factor"), rows
 

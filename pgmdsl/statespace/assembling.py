@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.ground.grounding import _log_weights
+from pgmdsl.ground.grounding import log_weights
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Cpd, Template
@@ -77,7 +77,7 @@ class _Assembly:
             start = self._world.skeleton.timeline.start
             for time in times:
                 frame = frame.where(frame[time.slot] >= start + self._window.context)
-            for weight, rows in _log_weights(factor.keyword, factor.value, frame):
+            for weight, rows in log_weights(factor.keyword, factor.value, frame):
                 yield weight, rows, Role.WEIGHT, rows[times[0].slot].astype(np.int64) - start if times else None
 
     def _reader(self, expr: ex.Expr, frame: Frame, role: Role, steps: Ints | None) -> Source:
