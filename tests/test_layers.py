@@ -24,7 +24,7 @@ MAY_IMPORT["temporal"] = {*BELOW_ENGINES, "continuous"}
 MAY_IMPORT["statespace"] = {*BELOW_ENGINES, "continuous", "temporal"}
 MAY_IMPORT["analysis"] = MAY_IMPORT["information"] = {*BELOW_ENGINES, "continuous", "analysis"}
 MAY_IMPORT["cases"] = MAY_IMPORT["learn"] = {*BELOW_ENGINES, "continuous", "temporal", "statespace", "cases"}
-STAGES = {*MAY_IMPORT, "api", "draw", "cli", "repl", "magic"}
+STAGES = {*MAY_IMPORT, "api", "draw", "cli", "repl", "magic", "editor"}
 
 
 @pytest.mark.parametrize("stage", MAY_IMPORT)

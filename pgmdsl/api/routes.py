@@ -33,6 +33,11 @@ def is_grounding_deferred(instance: Instance) -> bool:
     if instance.skeleton.timeline.length:
         from pgmdsl.temporal.route import defers_grounding
 
+        if instance.template.has_reals:
+            from pgmdsl.statespace import route as statespace
+
+            if statespace.is_state_space(instance):
+                return statespace.defers_grounding(instance)
         if defers_grounding(instance):
             return True
     from pgmdsl.lifted import route
@@ -49,11 +54,11 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
         from pgmdsl.information.route import answer as measured
 
         return measured(instance, query, settings, answered)
-    if instance.skeleton.timeline.length or query.kind in ("filter", "stationary") or settings.method == "interface":
+    is_in_time = instance.skeleton.timeline.length or query.kind in ("filter", "stationary")
+    if is_in_time or settings.method in ("interface", "kalman", "ekf", "switching", "particle"):
         from pgmdsl.temporal import cuts
-        from pgmdsl.temporal import route as temporal
 
-        if in_time := temporal.answer(instance, query, settings):
+        if in_time := _by_slices(instance, query, settings):
             return in_time
         if query.kind == "filter" and settings.method in GROUND_METHODS:  # last, after tracking's routes
             return cuts.answer(instance, query, settings)
@@ -68,6 +73,22 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
         return route.answer(instance, query, settings)
 
     return _lifted_or_ground(instance, settings, lifted, partial(_ground_answer, instance, query))
+
+
+def _by_slices(instance: Instance, query: Query, settings: Settings) -> Answered | None:
+    from pgmdsl.temporal import route as temporal
+
+    if not instance.template.has_reals:
+        found = temporal.answer(instance, query, settings)
+        if found or (query.kind != "filter" and settings.method in GROUND_METHODS):
+            return found
+    from pgmdsl.statespace import route as statespace
+
+    if instance.template.has_reals and (settings.method == "interface" or not statespace.is_state_space(instance)):
+        return temporal.answer(instance, query, settings) or statespace.answer(instance, query, settings)
+    return statespace.answer(instance, query, settings) or (
+        temporal.answer(instance, query, settings) if instance.template.has_reals else None
+    )
 
 
 def all_marginals(instance: Instance, settings: Settings) -> Marginals:

@@ -26,8 +26,11 @@ _MOST_ROWS_ON_A_TERMINAL = 50
 
 
 def check(options: Namespace) -> None:
+    from pgmdsl.editor.slips import likely_slips
+
     with showing_progress():
         model, data = _load(options)
+        _warn(likely_slips(model.program, [str(Path(each)) for each in options.files]))
         if is_whole := bool(data or options.steps is not None or not model.needs_data):
             _ground(model, data, options)
     print("ok" if is_whole else "ok, as far as can be told without grounding; `pgm compile` checks the data too")

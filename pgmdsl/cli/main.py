@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 from typing import Any
 
-from pgmdsl.cli import commands, fitting, scoring
-from pgmdsl.diagnostics import PgmError, counted, unsupported
+from pgmdsl.cli import commands, editing, fitting, scoring
+from pgmdsl.diagnostics import PgmError, counted
 from pgmdsl.draw.view_names import VIEWS
 
 _COMMANDS: dict[str, tuple[Callable[[Namespace], int | None], str]] = {
@@ -20,21 +20,34 @@ _COMMANDS: dict[str, tuple[Callable[[Namespace], int | None], str]] = {
     "sample": (commands.sample, "draw samples of every variable, given the evidence"),
     "draw": (commands.draw, "draw a model or its ground network"),
     "repl": (commands.repl, "explore a model interactively"),
+    "fmt": (editing.fmt, "lay out .pgm files in the usual way"),
+    "lsp": (editing.lsp, "serve an editor, by the Language Server Protocol on standard input and output"),
 }
-_LATER_COMMANDS = ("fmt", "lsp")
+_OF_MODELS = "check compile query fit score sample draw repl"
 
 
 def _parser(command: str) -> ArgumentParser:
-    parser = ArgumentParser(f"pgm {command}", description=_COMMANDS[command][1].capitalize() + ".")
+    purpose = _COMMANDS[command][1]
+    parser = ArgumentParser(f"pgm {command}", description=f"{purpose[0].upper()}{purpose[1:]}.")
 
     def add(commands_: str, *names: str, **details: Any) -> None:
-        if commands_ == "all" or command in commands_.split():
+        if command in commands_.split():
             parser.add_argument(*names, **details)
 
     count = "*" if command == "repl" else "+"
-    add("all", "files", nargs=count, metavar="FILE", help=".pgm or network files, then tables or folders of tables")
-    add("all", "--steps", type=int, metavar="N", help="the number of time slices")
-    add("all", "--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="set a const or param")
+    add(
+        _OF_MODELS, "files", nargs=count, metavar="FILE", help=".pgm or network files, then tables or folders of tables"
+    )
+    add(_OF_MODELS, "--steps", type=int, metavar="N", help="the number of time slices")
+    add(
+        _OF_MODELS,
+        "--set",
+        dest="settings",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="set a const or param",
+    )
     add("compile query score", "--json", action="store_true", help="print JSON")
     add("compile", "-o", "--output", metavar="FILE", help="write the network: .bif, .xmlbif, .net, .xdsl, .uai or .pgm")
     add("query", "-q", "--query", dest="queries", action="append", default=[], metavar="QUERY", help='as "P(X | Y)"')
@@ -48,19 +61,15 @@ def _parser(command: str) -> ArgumentParser:
     add("query score", "--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
     add("sample", "-n", "--count", type=int, default=1, metavar="N", help="how many samples (default: 1)")
     add("sample", "-o", "--output", metavar="PATH", help="a table with a row for each sample, or a folder of tables")
-    add(
-        "sample query score repl",
-        "--seed",
-        type=int,
-        default=0,
-        metavar="N",
-        help="for whatever is random (default: 0)",
-    )
+    add("sample query score repl", "--seed", type=int, default=0, metavar="N", help="for what is random (default: 0)")
     add("draw", "--view", help=f"{', '.join(VIEWS)} (default: plates)")
     add("draw", "--around", action="append", default=[], metavar="VARIABLE", help="draw only its neighbourhood")
     add("draw", "--radius", type=int, default=1, metavar="N", help="how many edges the neighbourhood reaches")
     add("draw", "-o", "--output", metavar="FILE", help="a .svg, .png, .pdf or .dot file (default: print DOT)")
     add("query score sample draw repl", "--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
+    add("fmt", "files", nargs="+", metavar="FILE", help=".pgm files or folders of them, or - for standard input")
+    add("fmt", "--check", action="store_true", help="change nothing, and exit with 1 if a file would change")
+    add("lsp", "--stdio", action="store_true", help="some editors pass this; it changes nothing")
     if command == "fit":
         fitting.add_arguments(parser)
     return parser
@@ -71,8 +80,6 @@ def _run(words: list[str]) -> int:
         from pgmdsl.cli import analyzing
 
         return analyzing.run(words[1:])
-    if later := next((word for word in words[:1] if word in _LATER_COMMANDS), None):
-        raise unsupported(None, f"`{later}`", "`pgm --help` lists what there is")
     if not words or words[0] not in _COMMANDS:
         _top_parser().parse_args(words or ["--help"])
     status = _COMMANDS[words[0]][0](_parser(words[0]).parse_intermixed_args(words[1:]))
