@@ -18,6 +18,7 @@ JOBS = (
     "posteriors",
     "smokers",
     "chains",
+    "gaussian",
 )
 
 if __name__ == "__main__":

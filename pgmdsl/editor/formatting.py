@@ -26,6 +26,7 @@ class _Marks(NamedTuple):
     entries: set[int]  # the first tokens of statements, arms, facts and fields
     arms: set[int]
     literals: set[int]  # braces around values, and not around a block
+    ifs: dict[int, int]  # for each `else` of an `if`, that `if`
 
 
 @dataclass
@@ -65,13 +66,16 @@ def _words(tokens: list[Token]) -> list[str]:
 
 
 def _marks(statements: list[tree.Statement], tokens: list[Token]) -> _Marks:
-    marks, starts = _Marks(set(), set(), set(), set()), [token.start_pos or 0 for token in tokens]
+    marks, starts = _Marks(set(), set(), set(), set(), {}), [token.start_pos or 0 for token in tokens]
     for node in walk(statements):
         number = bisect_left(starts, node.span.start)
         if isinstance(node, tree.Name | tree.Braces):
             while tokens[number] in ("(", "\n"):  # Its span takes in the brackets around it.
                 number += 1
             (marks.names if isinstance(node, tree.Name) else marks.literals).add(number)
+        elif isinstance(node, tree.If):
+            before = range(bisect_left(starts, node.otherwise.span.start) - 1, number, -1)
+            marks.ifs[next(each for each in before if tokens[each] != "\n")] = number
         elif isinstance(node, _ENTRIES):
             marks.entries.add(number - isinstance(node, tree.Query))
             if isinstance(node, tree.Arm):
@@ -84,6 +88,7 @@ class _Layout:
         self._text, self._tokens, self._marks = text, tokens, marks
         self._levels = [_Level(0, 0, is_block=True)]
         self._signs: set[int] = set()  # the minuses that are not subtractions
+        self._indents: dict[int, int] = {}  # of each token's line
         self._last = -1  # the latest token that is not a line break
 
     def lines(self) -> Iterator[_Line]:
@@ -118,6 +123,15 @@ class _Layout:
         return line
 
     def _indent(self, number: int) -> int:
+        """A tree of `if`s steps in after each `then` or `else` that ends a line."""
+        usual = self._usual_indent(number)
+        if number in self._marks.ifs:
+            return max(usual, self._indents[self._marks.ifs[number]])
+        if self._last >= 0 and self._tokens[self._last] in ("then", "else") and self._last not in self._marks.names:
+            return max(usual, self._indents[self._last] + _STEP)
+        return usual
+
+    def _usual_indent(self, number: int) -> int:
         token, level = self._tokens[number], self._levels[-1]
         if token in _CLOSERS:
             return level.outer
@@ -143,7 +157,7 @@ class _Layout:
             is_hanging = is_last or is_block or line.table is not None
             inner = outer + _STEP if is_hanging else line.indent + display_width(line.cells[-1])
             self._levels.append(_Level(outer, inner, is_block, inner))
-        self._last = number
+        self._last, self._indents[number] = number, line.indent
 
     def _holds_arms(self, opener: int) -> bool:
         first = next(number for number in range(opener + 1, len(self._tokens)) if self._tokens[number] != "\n")

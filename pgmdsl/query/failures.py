@@ -93,7 +93,7 @@ class _Conflict:
         network, evidence = self._situation.network, self._situation.evidence
         if piece >= 0:
             state = int(evidence.states[piece])
-            text = f"{network.name_of(piece)} = {network.block_of(piece).states[state]}"
+            text = f"{network.name_of(piece)} = {self._situation.value_text(piece)}"
             return text, place_of(piece, evidence.findings, state)
         span = next(each.span for each in evidence.weightings if -1 - piece in self._situation.factors_of([each]))
         return f"`{' '.join(span.text.split()).removeprefix('observe ')}`", span
