@@ -13,8 +13,6 @@ from pgmdsl.analysis.notation import statement_text
 from pgmdsl.analysis.oracles import GraphOracle, Nodes, Oracle, require_few, subsets
 from pgmdsl.analysis.separation import Separator
 
-MOST_EXHAUSTED = 10  # variables of which every statement can be tried
-
 
 class Statement(NamedTuple):
     left: Nodes
@@ -74,7 +72,7 @@ def checked_imap(graph: MixedGraph, oracle: Oracle) -> Check:
         return Check(None)
     if not any(map(oracle.has_zeros, range(len(oracle.names)))):
         return Check(None)
-    if len(oracle.names) > MOST_EXHAUSTED:
+    if not oracle.is_small:
         return Check(None, is_complete=False)
     return Check(only_in(oracle_of(graph), oracle))
 

@@ -1,5 +1,6 @@
 """Independence in a model's distribution itself, by exact inference."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from math import comb, prod
 from typing import NamedTuple
@@ -7,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.analysis.oracles import GraphOracle, Nodes, Oracle, subsets
-from pgmdsl.analysis.separation import Separator
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.analysis.separation import Separator, ids
+from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing
 from pgmdsl.network.factors import append, numbering
 from pgmdsl.query.answering import require_values
@@ -20,8 +21,10 @@ from pgmdsl.query.situation import Situation
 MOST_CELLS = 2**23  # in the joint of the variables that one test is about
 TOLERANCE = 1e-10  # relative, so that a dependence among rare events counts
 _MOST_SHARED_CELLS = 2**16  # in a joint that is made for many tests to sum over
+_MOST_AXES = 32
 _MOST_WITNESSES = 2**16  # that are tried for one pair
-_GAP = "the largest gap between P(x, y | z) and P(x | z) P(y | z)"
+_ROUNDING = 1e-13  # of a correlation
+_ASK_THE_GRAPH = "ask the graph, with `independent` or `--structural`"
 
 
 class Departure(NamedTuple):
@@ -30,25 +33,16 @@ class Departure(NamedTuple):
     measure: str  # what the size is of
 
 
-class ModelOracle(GraphOracle):
+class NumericOracle(GraphOracle):
     """Where the graph does not show an independence, the numbers decide."""
 
-    def __init__(
-        self, situation: Situation, separator: Separator, variables: Ints, names: Sequence[str], memory: int | None
-    ) -> None:
-        super().__init__(separator, variables, names)
-        require_values(situation.grounding.world)
-        self._situation, self._settings = situation, Settings("exact", memory)
-        self._sizes = situation.factors.sizes[variables].tolist()
-        self._kept: tuple[list[int], Floats] = [], np.ones(())
-        self._share(range(len(names)))
+    is_generic = False
 
-    @property
-    def provenance(self) -> Provenance:
-        return Provenance("junction tree")
+    @abstractmethod
+    def departure(self, left: Nodes, right: Nodes, given: Nodes) -> Departure: ...
 
-    def is_generic(self) -> bool:
-        return False
+    def expect(self, nodes: Nodes) -> None:
+        """Many tests among these will follow."""
 
     def holds(self, left: Nodes, right: Nodes, given: Nodes) -> bool:
         return super().holds(left, right, given) or self.departure(left, right, given).is_independent
@@ -56,51 +50,73 @@ class ModelOracle(GraphOracle):
     def boundary(self, node: int, among: Nodes) -> set[int]:
         return Oracle.boundary(self, node, among)
 
-    def has_zeros(self, node: int) -> bool:
-        joint = self._joint([node, *self.blankets[node]])
-        return bool(((joint == 0) & joint.any(axis=0)).any())
-
     def witness(self, x: int, y: int, most_given: int | None) -> set[int] | None:
         """With a perfect map, either variable's blanket holds a witness if there is one."""
         if (found := super().witness(x, y, most_given)) is not None:
             return found
         pool = min(self.blankets[x] - {y}, self.blankets[y] - {x}, key=len)
         most = len(pool) if most_given is None else min(most_given, len(pool))
-        if (count := sum(comb(len(pool), size) for size in range(most + 1))) > _MOST_WITNESSES:
-            message = f"{self.names[x]} and {self.names[y]} have {count:,} possible witnesses, too many to try"
-            raise error(None, message, "bound their size with `--most-given N`, or ask the graph with `--structural`")
-        self._share([x, y, *pool])
-        found_in = (each for each in subsets(pool, most) if self.departure([x], [y], each).is_independent)
-        return next(map(set, found_in), None)
+        if sum(comb(len(pool), size) for size in range(most + 1)) > _MOST_WITNESSES:
+            message = f"any subset of {len(pool):,} variables might separate {self.names[x]} and {self.names[y]}"
+            raise error(
+                None, f"{message}: too many to try", f"bound its size with `--most-given N`, or {_ASK_THE_GRAPH}"
+            )
+        self.expect([x, y, *pool])
+        return next((set(each) for each in subsets(pool, most) if self.departure([x], [y], each).is_independent), None)
+
+
+class TableOracle(NumericOracle):
+    def __init__(
+        self, situation: Situation, separator: Separator, variables: Ints, names: Sequence[str], memory: int | None
+    ) -> None:
+        super().__init__(separator, variables, names)
+        self._situation, self._settings = situation, Settings("exact", memory)
+        self._sizes = situation.factors.sizes[variables].tolist()
+        self._joints: dict[tuple[int, ...], Floats] = {}  # the last that was inferred, and then those summed from it
+        self.expect(range(len(names)))
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance("junction tree")
+
+    @property
+    def is_small(self) -> bool:
+        return super().is_small and self._cells(range(len(self.names))) <= _MOST_SHARED_CELLS
+
+    def has_zeros(self, node: int) -> bool:
+        joint = self._joint([node, *self.blankets[node]])
+        return bool(((joint == 0) & joint.any(axis=0)).any())
 
     def departure(self, left: Nodes, right: Nodes, given: Nodes) -> Departure:
-        shape = [self._cells(each) for each in (given, left, right)]
-        joint = self._joint([*given, *left, *right]).reshape(shape)
+        joint = self._joint([*given, *left, *right]).reshape([self._cells(each) for each in (given, left, right)])
         mass = joint.sum(axis=(1, 2))
         joint = joint[mass > 0] / mass[mass > 0, None, None]
         apart = joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True)
-        gaps = np.abs(joint - apart)
-        return Departure(bool((gaps <= TOLERANCE * apart).all()), float(gaps.max()), _GAP)
+        gaps, measure = np.abs(joint - apart), "the largest gap between P(x, y | z) and P(x | z) P(y | z)"
+        return Departure(bool((gaps <= TOLERANCE * apart).all()), float(gaps.max()), measure)
 
     def _cells(self, nodes: Nodes) -> int:
         return prod(self._sizes[node] for node in nodes)
 
-    def _share(self, nodes: Nodes) -> None:
-        if self._cells(nodes) <= _MOST_SHARED_CELLS and len(nodes) <= 32:
+    def expect(self, nodes: Nodes) -> None:
+        if len(nodes) <= _MOST_AXES and self._cells(nodes) <= _MOST_SHARED_CELLS:
             self._joint(list(nodes))
 
     def _joint(self, nodes: list[int]) -> Floats:
-        """With an axis for each node. The last one that was inferred serves again while it can."""
-        if not set(nodes) <= set(self._kept[0]):
-            self._kept = nodes, self._inferred(nodes)
-        held, table = self._kept
-        return np.einsum(table, range(len(held)), [held.index(node) for node in nodes])
+        """With an axis for each node."""
+        key, whole = tuple(sorted(nodes)), next(iter(self._joints), None)
+        if whole is None or not set(key) <= set(whole):
+            self._joints = {key: self._inferred(key)}
+        elif key not in self._joints:
+            self._joints[key] = self._joints[whole].sum(tuple(at for at, node in enumerate(whole) if node not in key))
+        return self._joints[key].transpose([key.index(node) for node in nodes])
 
-    def _inferred(self, nodes: list[int]) -> Floats:
-        if (count := self._cells(nodes)) > MOST_CELLS or len(nodes) > 32:
+    def _inferred(self, nodes: Sequence[int]) -> Floats:
+        if len(nodes) > _MOST_AXES or (count := self._cells(nodes)) > MOST_CELLS:
             message = f"this needs the joint of {listing(self.names[node] for node in nodes)}, which is too large"
-            hint = f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or ask the graph with `--structural`"
-            raise error(None, message, hint)
+            raise error(
+                None, message, f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or {_ASK_THE_GRAPH}"
+            )
         situation, joint = self._situation, len(self._situation.states)
         numbers = numbering(self._ids(nodes).tolist(), joint, count)
         factors = append(situation.factors, np.array([count], np.int32), [numbers])
@@ -110,7 +126,53 @@ class ModelOracle(GraphOracle):
         return chances.reshape([self._sizes[node] for node in nodes])
 
 
+class GaussianOracle(NumericOracle):
+    """Jointly Gaussian variables are independent if their partial correlations are zero."""
+
+    def __init__(self, situation: Situation, separator: Separator, variables: Ints, names: Sequence[str]) -> None:
+        from pgmdsl.continuous.forms import gaussian_of
+
+        super().__init__(separator, variables, names)
+        covariance = gaussian_of(situation, variables).covariance
+        sd = np.sqrt(covariance.diagonal()).clip(min=np.finfo(np.float64).tiny)
+        self._correlations = covariance / sd / sd[:, None]
+        self._starts = offsets(
+            np.array([prod(situation.network.block_of(each).shape or ()) for each in variables.tolist()])
+        )
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance("Gaussian")
+
+    def has_zeros(self, node: int) -> bool:
+        return bool(np.linalg.eigvalsh(self._left_over([node], self.blankets[node]))[0] <= _ROUNDING)
+
+    def departure(self, left: Nodes, right: Nodes, given: Nodes) -> Departure:
+        left_over, count = self._left_over([*left, *right], given), len(self._numbers(left))
+        sd, across = np.sqrt(left_over.diagonal().clip(min=_ROUNDING)), np.abs(left_over[:count, count:])
+        size = float(np.where(across > _ROUNDING, across / sd[:count, None] / sd[count:], 0).max())
+        return Departure(size <= TOLERANCE, size, "the largest partial correlation")
+
+    def _numbers(self, nodes: Nodes) -> Ints:
+        return ids(*(np.arange(self._starts[node], self._starts[node + 1]) for node in nodes))
+
+    def _left_over(self, nodes: Nodes, given: Nodes) -> Floats:
+        own, known, whole = self._numbers(nodes), self._numbers(given), self._correlations
+        across = whole[np.ix_(known, own)]
+        slopes = np.linalg.lstsq(whole[np.ix_(known, known)], across, _ROUNDING)[0]
+        return whole[np.ix_(own, own)] - across.T @ slopes
+
+
 def numeric_oracle(
     situation: Situation, separator: Separator, variables: Ints, names: Sequence[str], memory: int | None
-) -> ModelOracle:
-    return ModelOracle(situation, separator, variables, names, memory)
+) -> NumericOracle:
+    require_values(situation.grounding.world)
+    network = situation.network
+    is_real = [each < network.named_count and network.block_of(each).is_real for each in variables.tolist()]
+    if not any(is_real):
+        return TableOracle(situation, separator, variables, names, memory)
+    if not all(is_real):
+        message = f"{names[is_real.index(True)]} is continuous and {names[is_real.index(False)]} is finite"
+        hint = f"a numeric test takes finite variables or jointly Gaussian ones: name one kind, or {_ASK_THE_GRAPH}"
+        raise error(None, message, hint)
+    return GaussianOracle(situation, separator, variables, names)

@@ -16,6 +16,7 @@ from pgmdsl.query.settings import Provenance
 
 Nodes: TypeAlias = Collection[int]  # positions among an oracle's names
 MOST_VARIABLES = 5_000
+MOST_EXHAUSTED = 10
 _MOST_PAIRS = 200_000
 
 
@@ -26,6 +27,7 @@ class Skeleton(NamedTuple):
 
 class Oracle(ABC):
     has_sampling_error = False
+    is_generic = False  # whether it is known to have no independences but those of some graph
 
     def __init__(self, names: Sequence[str]) -> None:
         self.names = names
@@ -62,9 +64,10 @@ class Oracle(ABC):
         """Whether the other variables can rule out a value of this one."""
         return False
 
-    def is_generic(self) -> bool:
-        """Whether it is known to have no independences but those of some graph."""
-        return False
+    @property
+    def is_small(self) -> bool:
+        """Whether every statement can be tried."""
+        return len(self.names) <= MOST_EXHAUSTED and not self.has_sampling_error
 
     def others(self, node: int) -> list[int]:
         return [*range(node), *range(node + 1, len(self.names))]
@@ -78,6 +81,8 @@ class Oracle(ABC):
 class GraphOracle(Oracle):
     """Separation among some of a graph's variables. The others are hidden."""
 
+    is_generic = True
+
     def __init__(self, separator: Separator, variables: Ints, names: Sequence[str]) -> None:
         super().__init__(names)
         self._separator, self._variables = separator, variables
@@ -90,9 +95,6 @@ class GraphOracle(Oracle):
 
     def _ids(self, nodes: Nodes) -> Ints:
         return self._variables[ids(nodes)]
-
-    def is_generic(self) -> bool:
-        return True
 
     def holds(self, left: Nodes, right: Nodes, given: Nodes) -> bool:
         return self._separator.holds(self._ids(left), self._ids(right), self._ids(given))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pgmdsl.analysis.equivalence import Pattern, extension, immoral_arrows
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.analysis.imaps import MOST_EXHAUSTED, Statement, checked_imap, only_in, oracle_of
+from pgmdsl.analysis.imaps import Statement, checked_imap, only_in, oracle_of
 from pgmdsl.analysis.oracles import Oracle, Skeleton
 from pgmdsl.diagnostics import listing
 
@@ -20,10 +20,7 @@ def perfect_map(oracle: Oracle, most_given: int | None = None) -> PerfectMap:
     skeleton = oracle.skeleton(most_given)
     pattern, conflict = _directed(skeleton, oracle)
     pdag = MixedGraph.of(oracle.names, pattern.arrows(), pattern.lines())
-    is_small = len(oracle.names) <= MOST_EXHAUSTED and not oracle.has_sampling_error
-    return PerfectMap(
-        pdag, skeleton, conflict or _flaw(pdag, skeleton, oracle, is_small), is_small or oracle.is_generic()
-    )
+    return PerfectMap(pdag, skeleton, conflict or _flaw(pdag, skeleton, oracle), oracle.is_small or oracle.is_generic)
 
 
 def _immoralities(skeleton: Skeleton) -> list[tuple[int, int, int]]:
@@ -47,16 +44,18 @@ def _directed(skeleton: Skeleton, oracle: Oracle) -> tuple[Pattern, str | None]:
     return pattern, conflict
 
 
-def _flaw(pdag: MixedGraph, skeleton: Skeleton, oracle: Oracle, is_small: bool) -> str | None:
+def _flaw(pdag: MixedGraph, skeleton: Skeleton, oracle: Oracle) -> str | None:
     names, (dag, stuck) = oracle.names, extension(pdag)
     wanted = {(end, z) for x, z, y in _immoralities(skeleton) for end in (x, y)}
     if stuck := stuck or sorted({node for arrow in immoral_arrows(dag) - wanted for node in arrow}):
         return f"the edges among {listing(names[node] for node in stuck)} cannot be directed without a new immorality"
     if failure := checked_imap(dag, oracle).failure:
         return f"the only candidate claims {failure.written(names)}, which does not hold"
-    if oracle.is_generic() or oracle.has_sampling_error:
+    if oracle.is_generic or oracle.has_sampling_error:
         return None
     claims = oracle_of(dag)
     met = (Statement([x], [y], witness) for (x, y), witness in skeleton.witnesses.items())
-    missed = only_in(oracle, claims) if is_small else next((each for each in met if not claims.holds(*each)), None)
+    missed = (
+        only_in(oracle, claims) if oracle.is_small else next((each for each in met if not claims.holds(*each)), None)
+    )
     return missed and f"{missed.written(names)} holds, and the only candidate does not show it"

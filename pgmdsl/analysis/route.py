@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from pgmdsl.analysis.questions import Question, posed
-from pgmdsl.analysis.structure import Outcome, Structure
+from pgmdsl.analysis.splitting import Outcome
+from pgmdsl.analysis.structure import Structure
 from pgmdsl.analysis.trails import Trail
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import listing
@@ -46,7 +47,7 @@ def independence(question: Question, query: Query) -> tuple[Report, Trail | None
     if outcome.case:
         notes.append(f"in the case {listing(_values(question, outcome))}")
     if outcome.is_cut_short:
-        notes.append("the conditions have too many joint values to try every case")
+        notes.append("the conditions have many joint values, so not all of them were split into cases")
     return refutation(trail, question.names_of, notes), trail
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.analysis.ball import Roll, rolled
+from pgmdsl.analysis.ball import Path, Roll, rolled
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.trails import Trail, trail_of
 from pgmdsl.analysis.web import Web, web_of_graph
@@ -22,11 +22,11 @@ def ids(*groups: Variables) -> Ints:
 
 
 class Search(NamedTuple):
-    """One roll of the ball."""
+    """A search for an active path."""
 
     web: Web
     roll: Roll
-    path: Ints  # empty if the two sides are separated
+    path: Path
 
     @staticmethod
     def of(web: Web, left: Variables, right: Variables, known: Variables, weighted: Variables) -> "Search":
@@ -34,7 +34,7 @@ class Search(NamedTuple):
 
     @property
     def is_separated(self) -> bool:
-        return not len(self.path)
+        return not len(self.path.variables)
 
     def trail(self, is_shown: Mask) -> Trail:
         return trail_of(self.web, self.roll, self.path, is_shown)

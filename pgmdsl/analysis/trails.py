@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.analysis.ball import BACKWARD, FORWARD, LINE, TIE, Roll
+from pgmdsl.analysis.ball import BACKWARD, FORWARD, LINE, TIE, Path, Roll
 from pgmdsl.analysis.web import CUT, INSIDE, Web
 from pgmdsl.arrays import Ints, Mask
 
@@ -37,9 +37,9 @@ def _mark(step: int) -> str:
     return "<->" if step & _SHARED else {FORWARD: "->", BACKWARD: "<-"}.get(step & ~LINE, "--")
 
 
-def trail_of(web: Web, roll: Roll, path: Ints, is_shown: Mask) -> Trail:
+def trail_of(web: Web, roll: Roll, path: Path, is_shown: Mask) -> Trail:
     """Where the path turns at a helper variable, the trail turns at a named one below or above it."""
-    variables, steps = path // 3, roll.step[path[1:]]
+    variables, steps = path.variables.copy(), path.steps.copy()
     is_turn = (steps[:-1] | steps[1:]) == FORWARD | BACKWARD
     for at in (np.flatnonzero(is_turn & ~is_shown[variables[1:-1]]) + 1).tolist():
         is_collider, helper = steps[at] == BACKWARD, int(variables[at])

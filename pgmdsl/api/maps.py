@@ -76,7 +76,7 @@ class Maps(Consulting):
             notes = [found.flaw, "the edges are those that the procedure found"]
         elif not (found.is_complete or oracle.has_sampling_error):
             notes = ["it is an I-map that shows every independence met on the way; there are too many to try them all"]
-        if most_given is not None and not oracle.is_generic():
+        if most_given is not None and not oracle.is_generic:
             headline = headline and "none found"
             notes.append(f"no witness of more than {counted(most_given, 'variable')} was looked for")
         realise = partial(self._network_of_class, found.pdag)
@@ -127,7 +127,7 @@ class Maps(Consulting):
         failure, is_complete = imaps.checked_imap(claims, oracle)
         if not is_complete:
             message = "the graph's local statements hold, but the distribution has zeros, so the rest need not follow"
-            hint = f"all of them are tried only up to {imaps.MOST_EXHAUSTED} variables; `test` tries any one"
+            hint = "it has too many variables to try every statement; `test` tries any one"
             raise error(None, message, hint)
         notes = [f"it claims {failure.written(oracle.names)}, which does not hold"] if failure else []
         if absent := sorted(set(names) - set(oracle.names)):
