@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pgmdsl.api import information_tasks, structure_tasks
+from pgmdsl.api import gaussians, information_tasks, structure_tasks
 from pgmdsl.api.analysis import Analysis
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.graphs import Graph
@@ -16,7 +16,7 @@ from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS
 from pgmdsl.text.summary import render_summary
 
-TASKS = {task.name: task for task in (*structure_tasks.TASKS, *information_tasks.TASKS)}
+TASKS = {task.name: task for task in (*structure_tasks.TASKS, *information_tasks.TASKS, gaussians.TASK)}
 
 
 def task_named(name: str, where_listed: str) -> Task:
