@@ -151,6 +151,11 @@ def test_follow_answers_the_rows_before_a_bad_one(follow):
     assert "`--follow` cannot answer this query" in follow(UMBRELLA, "", "-q", "map()")[2]
 
 
+def test_without_times_an_empty_row_is_a_slice(follow):
+    assert len(follow(UMBRELLA, "Umbrella\nyes\n\nno\n")[1].splitlines()) == 4
+    assert len(follow(UMBRELLA, "t,Umbrella\n0,yes\n,\n\n1,no\n")[1].splitlines()) == 3
+
+
 def chain(rows, start="[1, 0, 0]"):
     return pgmdsl.loads(f"""
     param move[0..2]: Dist(0..2) = {rows}

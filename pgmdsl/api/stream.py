@@ -23,6 +23,7 @@ from pgmdsl.temporal.slices import is_dynamic, lags_read, times_of
 from pgmdsl.temporal.stepping import Rows, Stepper
 
 _FINITE_METHODS = ("auto", "exact", "interface")
+_OTHER_METHODS = ("kalman", "ekf", "switching", "particle")
 
 
 class Step(Mapping[str, Answer]):
@@ -59,6 +60,9 @@ class Stream:
             raise error(None, "only a dynamic model can be streamed", "a dynamic model has `plate t: Time`")
         if (stated := instance.stated) is None:
             raise error(None, "a stream cannot start from evidence that was retracted", "ground the model again")
+        if settings.method not in (*_FINITE_METHODS, *_OTHER_METHODS):
+            hint = f"the methods for a stream are {listing((*_FINITE_METHODS, *_OTHER_METHODS))}"
+            raise error(None, f"the method `{settings.method}` does not filter a stream", hint)
         self._template, self._settings = instance.template, settings
         self._history, self._feed = feed.begin(instance.template, instance.skeleton, stated)
         self._targets = [self._attribute(name) for name in dict.fromkeys(attributes)]
@@ -114,15 +118,26 @@ class Stream:
     def _advance(self, rows: Rows, targets: list[Attribute]) -> tuple[list[Answered], float]:
         """The first rows decide which filter it is."""
         stepper, method = self._stepper, self._settings.method
+        if stepper is None and method not in _FINITE_METHODS:
+            stepper = _for_numbers(self._template, targets, self._settings)
         try:
-            if stepper is None and method not in _FINITE_METHODS:
-                raise Unsuited(f"the method `{method}` does not stream it")
             stepper = stepper or FiniteStepper(self._template, targets, self._settings)
             answers = stepper.advance(rows)
         except Unsuited as reason:
-            raise error(None, f"this model cannot be filtered as a stream: {reason}", "use `pgm query`") from None
+            if self._stepper is not None or method == "interface" or self._template.components:
+                hint = "use `pgm query` on a table, or stream it from the start by the method `particle`"
+                raise error(None, f"the exact filter cannot stream this: {reason}", hint) from None
+            stepper = _for_numbers(self._template, targets, self._settings)
+            answers = stepper.advance(rows)
         self._stepper, self._targets = stepper, targets
         return answers, stepper.log_likelihood
+
+
+def _for_numbers(template: Template, targets: Sequence[Attribute], settings: Settings) -> Stepper:
+    """The Kalman, switching or particle filter. The last also takes finite state that is too wide to be exact."""
+    from pgmdsl.statespace.streaming import StateSpaceStepper
+
+    return StateSpaceStepper(template, targets, settings)
 
 
 def _hidden_state(template: Template, layout: Layout) -> list[Attribute]:

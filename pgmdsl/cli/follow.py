@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from pgmdsl.diagnostics import Diagnostic, PgmError, Source, Span, counted, erro
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import TIME
+from pgmdsl.network.network import Argument
 from pgmdsl.query.results import Number, claim
 from pgmdsl.syntax import tree
 from pgmdsl.temporal.arrivals import Arrival, unused_column
@@ -49,7 +50,7 @@ def follow(network: Network, asked: Sequence[tree.Query], as_json: bool, **setti
     stream = network.stream(*(each.name for each in wanted if each), **settings)
     blocks = _blocks()
     if not (lines := next(blocks, [])):
-        return
+        raise error(None, "standard input is empty", "pipe in CSV rows, after a header that names their columns")
     header = lines.pop(0)
     layout = stream.layout(empty := _arrival(header, []))
     for place in layout.unused:
@@ -71,7 +72,12 @@ def follow(network: Network, asked: Sequence[tree.Query], as_json: bool, **setti
         run(slices[: len(slices) // 2])
         run(slices[len(slices) // 2 :])
 
-    for slices in _whole_slices(lines, blocks, layout.time if layout.has_keys else None):
+    def is_row(line: _Line) -> bool:
+        """Where nothing else counts the slices, a row of empty cells is one in which nothing was observed."""
+        return any(map(str.strip, line.cells)) or (layout.time is None and len(line.cells) == len(header.cells))
+
+    rows = (list(filter(is_row, block)) for block in chain([lines], blocks))
+    for slices in _whole_slices(rows, layout.time if layout.has_keys else None):
         run(slices)
 
 
@@ -91,15 +97,15 @@ def _attribute(network: Network, query: tree.Query) -> Attribute | None:
 
 
 def _blocks() -> Iterator[list[_Line]]:
-    """The lines that are waiting, without blank ones. It never waits for more than one."""
+    """The lines that are waiting, from the header on. It never waits for more than one."""
     rest, count, separator = b"", 0, None
-    while (more := sys.stdin.buffer.read1(_BLOCK_BYTES)) or rest:  # type: ignore[attr-defined]
+    while (more := sys.stdin.buffer.read1(_BLOCK_BYTES)) or rest:  # type: ignore[union-attr]
         *whole, rest = (rest + (more or b"\n")).split(b"\n" if b"\n" in more or b"\r" not in more[:-1] else b"\r")
         lines = []
         try:
             for content in whole:
                 count += 1
-                if (text := _decoded(content, count)).strip():
+                if (text := _decoded(content, count)).strip() or separator:
                     separator = separator or max(",;\t|", key=text.count)
                     lines.append(_parsed(text, count, separator))
             if len(rest) > _LONGEST_LINE:
@@ -127,21 +133,19 @@ def _parsed(text: str, number: int, separator: str) -> _Line:
         raise error(span, f"this row cannot be read: {cause}", "a row of a stream ends with its line") from None
 
 
-def _whole_slices(lines: list[_Line], blocks: Iterator[list[_Line]], time: int | None) -> Iterator[list[list[_Line]]]:
+def _whole_slices(blocks: Iterator[list[_Line]], time: int | None) -> Iterator[list[list[_Line]]]:
     """If `time` is the place of a column, rows that agree in it are one slice, which ends when another begins."""
-    while True:
+    waiting: list[_Line] = []
+    for lines in filter(None, blocks):
         if time is None:
-            slices, lines = [[line] for line in lines], []
-        else:
-            runs = groupby(lines, key=lambda line: [cell.strip() for cell in line.cells[time : time + 1]])
-            *slices, lines = [list(run) for _, run in runs] or [[]]
+            yield [[line] for line in lines]
+            continue
+        runs = groupby([*waiting, *lines], key=lambda line: [cell.strip() for cell in line.cells[time : time + 1]])
+        *slices, waiting = (list(run) for _, run in runs)
         if slices:
             yield slices
-        if not (more := next(blocks, None)):
-            break
-        lines += more
-    if lines:
-        yield [lines]
+    if waiting:
+        yield [waiting]
 
 
 def _arrival(header: _Line, lines: list[_Line]) -> Arrival:
@@ -180,6 +184,10 @@ class _Printer:
         return next((place for place, each in enumerate(self._attributes[name].arguments) if each.type == TIME), None)
 
 
+def _times(answer: Answer, place: int) -> Argument:
+    return answer.content.instances.arguments[place]  # type: ignore[union-attr]
+
+
 def _json(parts: list[tuple[Answer, int | None]], step: Step) -> str:
     lines: list[tuple[float, dict[str, Any]]] = []
     for answer, place in parts:
@@ -187,7 +195,7 @@ def _json(parts: list[tuple[Answer, int | None]], step: Step) -> str:
         if place is None:
             lines.append((np.inf, {"time": step.time, **whole}))
             continue
-        times, by_slice = answer.content.instances.arguments[place], {}  # type: ignore[union-attr]
+        times, by_slice = _times(answer, place), dict[int, dict[str, Any]]()
         for position, (name, result) in zip(times.positions.tolist(), whole["result"].items()):
             by_slice.setdefault(position, {})[name] = result
         lines += [(at, {"time": times.labels[at], **whole, "result": result}) for at, result in by_slice.items()]
@@ -203,6 +211,6 @@ def _csv(parts: list[tuple[Answer, int | None]], step: Step, with_header: bool) 
         labels = [own.alias(time), *[pl.lit(answer.query).alias(query)] * (len(parts) > 1)]
         frames[at] = frame.select(*labels, *(pl.nth(each) for each in range(frame.width) if each != place))
         last = np.full(frame.height, np.inf)
-        positions.append(last if place is None else answer.content.instances.arguments[place].positions)  # type: ignore[union-attr]
+        positions.append(last if place is None else _times(answer, place).positions)
     table = pl.concat(frames, how="diagonal_relaxed")[np.argsort(np.concatenate(positions), kind="stable")]
     return as_plain_text(table).write_csv(include_header=with_header)

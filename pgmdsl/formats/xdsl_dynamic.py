@@ -75,7 +75,7 @@ def as_program(
         tables.append(table)
         latest[table.child] = table
     everything = [*zip(variables, definitions), *later, *stand_ins.values()]
-    nodes = assemble(root.source, *map(list, zip(*everything)), dialect).nodes  # type: ignore[arg-type]
+    nodes = assemble(root.source, [pair[0] for pair in everything], [pair[1] for pair in everything], dialect).nodes
     slices = _number(section, "numslices", MOST_OBJECTS_IN_RANGE) if section else _USUAL_SLICES
     text = _Writer(dict(zip(by_id, nodes)), places).program(list(zip(tables, nodes)), slices)
     return TableNetwork(programs=[Source(f"{root.source.name} (as pgm)", text)])

@@ -20,6 +20,7 @@ from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.temporal.slices import times_of
 
 _HEADER = re.compile(r"(?P<name>[^(\[]+?)\s*(?:\((?P<arguments>.*)\))?(?:\[(?P<element>[\d, ]+)\])?", re.DOTALL)
+_TIME_NAMES = ("id", "time", "timestamp", "step", "date", "day", "week", "month", "quarter", "year")
 _WHOLE = -1  # in place of an element, for a column of whole vectors
 
 
@@ -103,8 +104,8 @@ def layout_of(table: Arrival, template: Template, skeleton: Skeleton) -> Layout:
             rest.append(place)
     keys = [each for column in observed for each in column.arguments if isinstance(each, int)]
     rest = [place for place in rest if place not in keys]
-    names = {"id", "time", *(each.name for owner in attributes.values() for each in times_of(owner.plate))}
-    time = next((place for place in rest if table.headers[place].casefold() in names), None)
+    names = [*(each.name.casefold() for owner in attributes.values() for each in times_of(owner.plate)), *_TIME_NAMES]
+    time = next((place for name in names for place in rest if table.headers[place].casefold() == name), None)
     if time is None and rest[:1] == [0] and not closest(table.headers[0], [*attributes, *fields]):
         time = 0  # as in a table named Time
     return Layout(time, observed, field_places, [place for place in rest if place != time])

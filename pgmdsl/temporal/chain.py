@@ -59,10 +59,11 @@ class Chain:
 
     def backward(self, vector: Floats, store: Floats, output: Floats, as_logs: bool) -> int:
         (size, width), sink = self._slice[:2], self._stages.sink[0, 0]
-        work, pairs = np.zeros((3, width)), np.zeros(width * width if sink >= 0 else 0)
-        work[0, :size] = vector[:size]
-        status = _backward.sized(math.inf)(self._slice, self._stages, self._weights.cells, store, *work, pairs, output)
-        vector[:size] = work[0, :size]
+        (own, weighed, shares), pairs = np.zeros((3, width)), np.zeros(width * width if sink >= 0 else 0)
+        own[:size] = vector[:size]
+        sweep = _backward.sized(math.inf)
+        status = sweep(self._slice, self._stages, self._weights.cells, store, own, weighed, shares, pairs, output)
+        vector[:size] = own[:size]
         if sink >= 0:
             output[sink + self._cells] += (pairs * self._slice.matrix).reshape(width, width)[:size, :size]
         return status

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask, assign
-from pgmdsl.data.cells import cell_text, clean_text, missing_key, read_values
+from pgmdsl.data.cells import cell_text, clean_text, read_values
 from pgmdsl.data.dataset import Statement, Values, among
 from pgmdsl.data.tables import Column
 from pgmdsl.data.time_labels import UnclearTime, in_time_order
@@ -77,7 +77,7 @@ class Feed(NamedTuple):
         else:
             numbers, fresh = read_values(column, INT, self.skeleton), None
             if np.isnan(numbers).any():
-                raise missing_key(column, int(np.isnan(numbers).argmax()), TIME)
+                raise _timeless(column, int(np.isnan(numbers).argmax()))
             times = numbers.astype(np.int64)
         gaps = np.diff(times, prepend=start + context - 1 if self.is_placed else times[0] - 1)
         is_late = gaps < (not layout.has_keys)
@@ -93,7 +93,7 @@ class Feed(NamedTuple):
     def _labels(self, column: Column) -> tuple[pl.Series, Ints]:
         text = clean_text(column)
         if text.has_nulls():
-            raise missing_key(column, int(text.is_null().arg_true()[0]), TIME)
+            raise _timeless(column, int(text.is_null().arg_true()[0]))
         fresh, slices = text.rle().struct.field("value"), text.rle_id().to_numpy().astype(np.int64)
         known = pl.concat([pl.Series([self.last_label], dtype=pl.String).drop_nulls(), fresh])
         try:
@@ -145,6 +145,10 @@ def _streamable_lag(template: Template) -> int:
 
 def _is_whole(text: str) -> bool:
     return text.removeprefix("-").removesuffix(".0").isdecimal()
+
+
+def _timeless(column: Column, row: int) -> PgmError:
+    return error(column.locate(row), "this row has no time", "fill the cell, or leave the whole column out")
 
 
 def _late(column: Column, row: int) -> PgmError:

@@ -102,7 +102,10 @@ class Passes:
     def __init__(self, trellis: Trellis, cells: Floats) -> None:
         self._trellis, self._cells, self._steps = trellis, cells, 4 * trellis.cost
         self._vector = np.empty(int(trellis.kinds.forward.size.max(initial=1)))
-        self._is_logarithm, self._shifts = np.False_, _NO_STORE  # each table of logarithms is lowered to at most 0
+        self._is_logarithm, self._shifts = (
+            np.zeros(0, np.bool_),
+            _NO_STORE,
+        )  # each table of logarithms is lowered to at most 0
         starts, is_logarithm, _ = trellis.tables
         if is_logarithm.any():
             lengths, most = np.diff(starts, append=len(cells)), np.maximum.reduceat(cells, starts)

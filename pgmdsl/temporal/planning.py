@@ -133,7 +133,10 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     if found is None:
         raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
     memory = require_room(edge_counts(found), len(found.kind), budget)
-    if budget.seconds is not None and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND:
+    if (
+        budget.seconds is not None
+        and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND
+    ):
         raise Unsuited("its slices are too unlike")
     (kinds, kind), time = kinds_of(found, factors.cells), times[found.factor]
     if budget.seconds is not None:

@@ -112,7 +112,7 @@ class _Chains:
         factors, is_needed = self._step.factors, np.zeros(len(self.short.states), np.bool_)
         is_needed[target], count = True, 0
         while np.count_nonzero(is_needed) > count:
-            kept, count = factors.role != Role.DELETED, np.count_nonzero(is_needed)
+            kept, count = factors.role != Role.DELETED, int(np.count_nonzero(is_needed))
             relevance.drop_barren(factors, kept, is_needed)
             is_needed[relevance.scopes_of(factors, np.flatnonzero(kept))[0]] = True
             old = np.flatnonzero((is_needed & (self.short.states < 0))[: len(self.slices)] & (self.slices < self.last))

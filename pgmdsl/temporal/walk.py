@@ -71,10 +71,10 @@ def walk(factors: Factors, agenda: Agenda, states: Ints, is_maximised: Mask, pla
         slots,
     )
     pool = np.empty(min(_POOL, kinds * 5 * _MOST_JOINT + 2 * len(factors.scope)), np.int64)
-    stages = (np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64))
-    found = Walk(*stages, np.zeros(kinds + 1, np.int64), pool)
+    factor, kind, start = np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64)
+    found = Walk(factor, kind, start, np.zeros(kinds + 1, np.int64), pool)
     length, kinds = _walk.sized(2 * job_steps(factors))(factors, agenda, work, plain, float(widest), found)
-    return None if length < 0 else Walk(*(each[:length] for each in stages), found.bounds[: kinds + 1], pool)
+    return None if length < 0 else Walk(factor[:length], kind[:length], start[:length], found.bounds[: kinds + 1], pool)
 
 
 @helper
