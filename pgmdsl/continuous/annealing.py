@@ -21,20 +21,21 @@ from pgmdsl.infer.provenance import Provenance
 
 _ISLANDS, _BATCHES = 8, 8
 _POPULATION_CELLS = 2**18
-_HASTE = 4.0  # seconds that a round may take, once the chains have mixed
-_ENOUGH = 40_000  # effective samples
+_HASTE = 6.0  # seconds that a round may take, once the chains have mixed and given a few samples
+_ENOUGH, _FEW = 40_000, 2_000  # effective samples
 _MOST_HEATS = 400
-_MOST_MASS_ERROR = 0.25
+_GOOD_MASS_ERROR, _MOST_MASS_ERROR, _MASS_SECONDS = 0.01, 0.25, 15.0
 _NO_FIT = "no draw from the model fits the evidence: it is impossible, or too unlikely to sample"
 _NO_FIT_HINT = "check that each value can arise; a Real that is observed needs a draw in its own CPD"
 
 
 class Population:
-    def __init__(self, simulation: Simulation, rng: np.random.Generator, budget: Budget) -> None:
+    def __init__(self, simulation: Simulation, rng: np.random.Generator, budget: Budget, growth: int = 1) -> None:
+        """`growth` multiplies the usual number of particles."""
         self._simulation, self._rng = simulation, rng
         self._budget = budget
         self._cost = len(simulation.known) + np.count_nonzero(simulation.is_core[simulation.reads.first])
-        self._each = int(np.clip(_POPULATION_CELLS // self._cost // _ISLANDS // 2, 2, 256)) * 2
+        self._each = int(np.clip(_POPULATION_CELLS // self._cost // _ISLANDS // 2, 2, 256)) * 2 * growth
         self._rest = simulation.steps(np.flatnonzero(~simulation.is_core), in_order=True)
         self._moves, self._sweeps = Moves(simulation, rng), 0
         self._sweep_seconds = self._moves.seconds(_ISLANDS * self._each)
@@ -87,10 +88,21 @@ class Population:
         self._moves.sweep(self.states, heat, is_tuning)
         self._sweeps += 1
 
-    def mass(self) -> Estimate:
+    @property
+    def _mass_error(self) -> float:
         ratios = softmax(self._log_masses) * _ISLANDS
-        error = float(max(ratios.std(ddof=1), self._log_masses.std(ddof=1)) / np.sqrt(_ISLANDS))
-        if not error < _MOST_MASS_ERROR:
+        return float(max(ratios.std(ddof=1), self._log_masses.std(ddof=1)) / np.sqrt(_ISLANDS))
+
+    def mass(self) -> Estimate:
+        """From a second, larger population, if this one's estimate is rough and there is time."""
+        seconds = _MASS_SECONDS if self._mass_error < _MOST_MASS_ERROR else np.inf
+        growth = min(seconds, self._budget.nominal / 2.5) / (self._sweeps * self._sweep_seconds)
+        if (growth := np.nan_to_num(min(growth, (self._mass_error / _GOOD_MASS_ERROR) ** 2, 32))) >= 2:
+            return Population(self._simulation, self._rng, self._budget, int(growth))._mass()
+        return self._mass()
+
+    def _mass(self) -> Estimate:
+        if not (error := self._mass_error) < _MOST_MASS_ERROR:
             message = f"independent runs disagree on the log of the total mass: its standard error is {error:.3g}"
             raise NotConverged(message, "observe more of the Reals, or ask about a part of the data")
         diagnostics = {"samples": self.states.shape[1], "chains": _ISLANDS, "standard_error": error}
@@ -99,9 +111,9 @@ class Population:
 
     def estimate(self, statistics: Statistics) -> Estimate:
         """Rounds that double in length; all before the last are warm-up."""
-        length, found = 2, None
+        length, found, size = 2, None, 0
         while (seconds := (_BATCHES + 1) * length * self._sweep_seconds) < self._budget.nominal or length == 2:
-            if found and (seconds > _HASTE or found.provenance.diagnostics["effective_sample_size"] > _ENOUGH):
+            if found and size > (_ENOUGH if seconds < _HASTE else _FEW if seconds < 4 * _HASTE else 0):
                 break
             try:
                 last = self._estimate(statistics, length)
@@ -124,6 +136,9 @@ class Population:
         checked = np.r_[: statistics.plain, statistics.count : means.shape[2]]
         variances = (squares - means.mean(axis=(0, 1)) ** 2).clip(0)
         mixing = chain_diagnostics(means[:, :, checked], variances[checked])
+        if not np.isfinite(variances[checked]).all():
+            hint = "check that the model can be normalised, and that what is asked for has a mean"
+            raise NotConverged("the draws run off to infinity", hint)
         samples = length * _BATCHES * self.states.shape[1]
         r_hat, size = mixing.r_hat.max(initial=1), min(mixing.effective_size.min(initial=samples), samples)
         diagnostics = {

@@ -9,7 +9,7 @@ from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.continuous.simulation import Simulation, Step, scored
 from pgmdsl.continuous.weighting import CELL_SECONDS, STEP_SECONDS
 
-_MOST_JOINT = 200  # numbers that also move together, along their correlations
+_MOST_JOINT, _HUBS = 64, 16  # Numbers also move together, along their correlations: all, or if many just the hubs.
 _IMPOSSIBLE = -1e290  # in place of the log of zero, so that differences are defined
 
 
@@ -80,7 +80,8 @@ class Moves:
         self._touches = (self._reach + own).astype(np.float64)
         self._colours = [(each, self._block(each, np.arange(len(each)))) for each in _colours(self._touches, rng)]
         reals = np.flatnonzero((self._sizes == 0) & ~self._is_whole)
-        reals = reals[np.argsort(-np.diff(self._touches.indptr)[reals], kind="stable")[:_MOST_JOINT]]
+        reals = reals[np.argsort(-np.diff(self._touches.indptr)[reals], kind="stable")]
+        reals = reals if len(reals) <= _MOST_JOINT else reals[:_HUBS]
         self._joint = self._block(reals, np.zeros_like(reals)) if len(reals) > 1 else None
         self._scales, self._joint_scale = np.ones(count), 1.7 / np.sqrt(max(len(reals), 1))
         self._logs = np.empty((0, 0))

@@ -16,7 +16,7 @@ _BATCH_CELLS = 2**21
 _ENOUGH = 1_000_000  # effective samples
 _WORK = 1e8  # cells to evaluate, unless that gives too few samples
 _FEW = 4_000
-CELL_SECONDS, STEP_SECONDS = 3e-8, 1.5e-4  # a model of the work, so that a seed gives the same answer on any machine
+CELL_SECONDS, STEP_SECONDS = 2e-8, 1.5e-4  # a model of the work, so that a seed gives the same answer on any machine
 
 
 class Estimate(NamedTuple):

@@ -12,13 +12,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, owners, runs, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, owners, runs
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL
 from pgmdsl.network.graph import Pairs, distinct
 from pgmdsl.relational import evaluate as evaluator
 from pgmdsl.relational.densities import branches, log_density
-from pgmdsl.relational.draws import outcomes
+from pgmdsl.relational.draws import log_probability
 from pgmdsl.relational.evaluate import aggregated, evaluate, truth
 from pgmdsl.relational.families import covariances, sequential
 from pgmdsl.relational.frame import Frame
@@ -163,10 +163,7 @@ class Formula:
         own = read(self.children[rows], copies)
         if self.states is None:
             return log_chance(self.value, own, frame)
-        found = outcomes(self.value, frame)
-        is_it = found.values == self.states[own.astype(np.int64)][found.rows]
-        with np.errstate(divide="ignore"):
-            return np.log(sums_by(found.rows, found.weights * is_it, frame.size))
+        return log_probability(self.value, self.states[own.astype(np.int64)], frame)
 
 
 def results(expr: ex.Expr) -> list[ex.Expr]:

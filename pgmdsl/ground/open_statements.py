@@ -33,8 +33,14 @@ def add_open_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> N
     residual, frame = lowering.whole(value, Keep.LAST if block.is_real else Keep.FINITE), lowering.frame
     if isinstance(residual, ex.Fail):
         evaluate(residual, frame)
-    if not block.shape:
-        formulas = [Formula(residual, frame, children, None if block.is_real else np.arange(len(block.states)))]
+    if not block.is_real:
+        domain = builder.domain(cpd.attribute)
+        if residual.operands[0].type == domain:  # It needs no check of its range.
+            formulas = [Formula(residual.operands[0], frame, children, domain.values)]
+        else:
+            formulas = [Formula(residual, frame, children, np.arange(len(domain)))]
+    elif not block.shape:
+        formulas = [Formula(residual, frame, children)]
     else:
         columns = block.elements(children - block.first).T
         own = [Input(REAL, value.span, (), builder.new_slot(), None, 1, None) for _ in columns]

@@ -101,12 +101,34 @@ def _mixture(expr: ex.Cases, frame: Frame) -> Outcomes:
 
 def _draw(expr: ex.Draw, frame: Frame) -> Outcomes:
     _check_count(frame.size * len(expr.operands), expr.span)
-    arguments = [evaluate(operand, frame).astype(np.float64, copy=False) for operand in expr.operands]
     if expr.family == "Binomial":
-        return _binomial(expr, frame, *arguments)
+        return _binomial(expr, frame, *_arguments(expr, frame))
+    return _categorical(_chances(expr, frame), expr.outcomes)
+
+
+def _arguments(expr: ex.Draw, frame: Frame) -> list[Floats]:
+    return [evaluate(operand, frame).astype(np.float64, copy=False) for operand in expr.operands]
+
+
+def log_probability(expr: ex.Expr, values: Array, frame: Frame) -> Floats:
+    """That the expression takes these values."""
+    is_plain = isinstance(expr, ex.Draw) and expr.outcomes and not any(each.has_draws for each in expr.operands)
+    with np.errstate(divide="ignore"):
+        if not (is_plain and isinstance(expr, ex.Draw)):
+            found = outcomes(expr, frame)
+            return np.log(sums_by(found.rows, found.weights * (found.values == values[found.rows]), frame.size))
+        if expr.family == "Softmax" and expr.outcomes == (0, 1) and ex.is_literal(expr.operands[0], 0):
+            against = evaluate(expr.operands[1], frame) * (1 - 2.0 * values)
+            return -np.maximum(against, 0) - np.log1p(np.exp(-np.abs(against)))
+        return np.log(np.einsum("ij,ij->i", _chances(expr, frame), values[:, None] == np.array(expr.outcomes)))
+
+
+def _chances(expr: ex.Draw, frame: Frame) -> Floats:
+    """(row, outcome)."""
+    arguments = _arguments(expr, frame)
     if expr.family == "Bernoulli":
         chance = _probabilities(arguments[0], frame, expr.operands[0].span)
-        return _categorical(np.column_stack([1 - chance, chance]), (0, 1))
+        return np.column_stack([1 - chance, chance])
     weights = np.column_stack(arguments)
     if expr.family == "Table":
         weights = np.column_stack([_probabilities(a, frame, e.span) for a, e in zip(arguments, expr.operands)])
@@ -117,8 +139,7 @@ def _draw(expr: ex.Draw, frame: Frame) -> Outcomes:
             np.isfinite(top[:, 0]), frame, expr.span, "this Softmax has nothing to choose, or an infinite score", hint
         )
         weights = np.exp(weights - top)
-    totals = _totals(expr, weights, frame)
-    return _categorical(weights / totals[:, None], expr.outcomes)
+    return weights / _totals(expr, weights, frame)[:, None]
 
 
 def _totals(expr: ex.Draw, weights: Floats, frame: Frame) -> Floats:
