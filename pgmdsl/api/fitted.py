@@ -104,7 +104,7 @@ class Fitted:
         ]
         if self.criterion != "likelihood":
             lines[2] = (
-                f"approximate: pseudo-likelihood in place of the likelihood; each of its terms is {_how(provenance)}"
+                f"approximate: {self.criterion} in place of the likelihood; each of its terms is {_how(provenance)}"
             )
         if self.held_out:
             scores = ", ".join(f"{prior:g}: {score:.6g}" for prior, score in self.held_out.items())

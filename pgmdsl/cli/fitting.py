@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--fix", action="append", default=[], metavar="NAME", help="hold a param at its value")
     add("--restarts", type=int, metavar="N", help="how many starts (default: several if hidden states are symmetric)")
     add("--iterations", type=int, metavar="N", help="stop after so many, converged or not")
-    add("--objective", default="auto", help="auto (the default), likelihood or pseudo")
+    add("--objective", default="auto", help="auto (the default), likelihood, pseudo or piecewise")
     add("--method", default="auto", help="the inference: auto (the default), exact, bp, ...")
     add("--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
     add("--seed", type=int, default=0, metavar="N", help="for whatever is random (default: 0)")

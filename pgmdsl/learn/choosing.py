@@ -14,7 +14,7 @@ from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
 
 __all__ = ["OBJECTIVES", "Cases", "Untraceable", "source_of"]
-OBJECTIVES = ("auto", "likelihood", "pseudo")
+OBJECTIVES = ("auto", "likelihood", "pseudo", "piecewise")
 
 
 def source_of(

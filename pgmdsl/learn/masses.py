@@ -21,8 +21,8 @@ from pgmdsl.query.situation import Situation
 
 COUNTING = Provenance("counting")
 _TREE = Provenance("junction tree")
-_AFFORDABLE_CELLS = 1e8  # in a junction tree that is swept at every iteration,
-_CELLS_PER_FACTOR = 2_000  # and so many more for each factor, since a large network takes long whatever is done
+_AFFORDABLE_CELLS = 3e9  # swept in a whole fit,
+_CELLS_PER_VARIABLE = 2_000  # and in each sweep so many more, since a large network takes long whatever is done
 _MOST_BYTES = 1 << 29  # for a tree over hidden variables, past which `auto` approximates
 _NONE = np.empty(0, np.int32)
 
@@ -91,10 +91,10 @@ def fixed_counter(factors: Factors, states: Ints) -> Counter:
     return count
 
 
-def is_affordable(factors: Factors, states: Ints) -> bool:
-    """Whether a junction tree is cheap enough to sweep some hundreds of times."""
+def is_affordable(factors: Factors, states: Ints, sweeps: float) -> bool:
+    """Whether a junction tree is cheap enough to sweep so many times."""
     graph = reduce(factors, states, _NONE, Goal.MASS).graph
-    limit = _AFFORDABLE_CELLS + _CELLS_PER_FACTOR * len(graph.variables)
+    limit = _AFFORDABLE_CELLS / sweeps + _CELLS_PER_VARIABLE * len(graph.variables)
     plan = first_plan(graph, cell_limit=100 * limit)
     if plan.tree is not None and plan.cost.cells > limit:
         return bool(exact.measure(factors, states).cells <= limit)

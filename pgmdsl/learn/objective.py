@@ -11,11 +11,13 @@ from pgmdsl.infer.relevance import component_labels
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.known import UNSCORED_WHEN_GIVEN
 from pgmdsl.learn.masses import COUNTING, Counted, Counter, counter_of, fixed_counter, is_affordable, normalised_counter
+from pgmdsl.learn.piecewise import Piecewise
 from pgmdsl.learn.pseudo import pseudo_terms
 from pgmdsl.learn.sources import Traits
 from pgmdsl.learn.tracing import Trace
-from pgmdsl.network.factors import Factors, Role, without
+from pgmdsl.network.factors import Factors, Role, cpds_of, without
 from pgmdsl.query.pieces import Pieces, find_pieces
+from pgmdsl.query.relevance import needed_variables
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
@@ -36,6 +38,7 @@ class Objective:
     def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
         self._trace, self._settings, self._wanted, self._cases = trace, settings, wanted, cases
         self._copies = cases.count if cases else 1
+        self._sweeps = 10 + 2 * len(trace.values) ** 0.5  # about how many L-BFGS takes
         self.terms: Terms = []
         self._has_em, self._is_pseudo = True, False
         self._replaced: list[tuple[Factors, Ints, Ints]] = []  # networks whose mass a pseudo-likelihood stands for
@@ -69,7 +72,8 @@ class Objective:
         self.traits = self._traits(self._add_evidence(whole))
 
     def _traits(self, is_complete: bool) -> Traits:
-        name = "pseudo-likelihood" if self._is_pseudo else "likelihood"
+        substitute = "piecewise likelihood" if self._wanted == "piecewise" else "pseudo-likelihood"
+        name = substitute if self._is_pseudo else "likelihood"
         is_complete &= not self._trace.has_hidden_draws
         return Traits(self._has_em, is_complete, self._trace.rewritten.is_latent, name)
 
@@ -97,15 +101,17 @@ class Objective:
         self._has_em = False
         self.terms.append((sign, normalised_counter(situation, pieces, self._settings)))
 
-    def _subtract(self, factors: Factors, given: Ints, states: Ints, originals: Ints, slices: Situation | None) -> None:
+    def _subtract(
+        self, factors: Factors, given: Ints, states: Ints, originals: Ints, situation: Situation | None
+    ) -> None:
         """The normaliser of these factors, or else their pseudo-likelihood in place of their likelihood."""
         is_child = np.zeros(len(given), bool)
         is_child[factors.scope[factors.scope_start[1:][factors.role <= Role.FUNCTION] - 1]] = True
         if not _has_potentials(factors) and not (is_child & (given >= 0)).any():
             return self._add_constant(-self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum()))
         is_strict = self._wanted == "likelihood" or self._settings.method != "auto"
-        if self._wanted != "pseudo" and (is_strict or is_affordable(factors, given)):
-            counter = counter_of(factors, given, self._settings, slices)
+        if self._wanted in ("auto", "likelihood") and (is_strict or is_affordable(factors, given, self._sweeps)):
+            counter = counter_of(factors, given, self._settings, situation)
             first = counter(factors.cells)
             if not first.counts[self._trace.is_learned].any():
                 return self._add_constant(-self._copies * first.value)
@@ -113,7 +119,16 @@ class Objective:
         elif self._cases:
             raise Untraceable
         else:
-            self.terms += pseudo_terms(factors, given, states, self._settings)
+            if situation and (factors.role <= Role.FUNCTION).any():
+                # What only follows from these variables keeps its true likelihood.
+                is_barren = ~needed_variables(situation, _NONE)
+                factors = without(factors, cpds_of(factors, np.flatnonzero(is_barren)))
+                states = np.where(is_barren, given.clip(min=0), states).astype(np.int32)
+                given = np.where(is_barren, states, given).astype(np.int32)
+            if self._wanted == "piecewise":
+                self.terms.append((1, Piecewise(factors, given, states)))
+            else:
+                self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
             self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
             self._is_pseudo = True
         self._has_em = False

@@ -4,7 +4,7 @@ Where hidden variables meet only pairwise factors, they are summed out by a few 
 the gradient goes back through those rounds. Otherwise the observed variables are freed in blocks, each one exactly.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +22,25 @@ from pgmdsl.relational.keys import group_rows
 _BLOCK_COUNTS = (4, 8, 16, 32)
 
 
-def pseudo_terms(factors: Factors, given: Ints, states: Ints, settings: Settings) -> list[tuple[float, Counter]]:
+def pseudo_terms(
+    factors: Factors, given: Ints, states: Ints, settings: Settings, sweeps: float
+) -> list[tuple[float, Counter]]:
     """`given` has the states of the variables that are conditioned on, and `states` of the observed ones too."""
-    if (entries := _entries(factors, given, states)) is not None:
+    if _has_stars(entries := entries_of(factors, given, states), factors, states):
         return [(1, _Stars(factors, states, entries))]
     scored = np.flatnonzero((states >= 0) & (given < 0))
     order = np.random.default_rng(settings.seed).permutation(scored)
     for count in _BLOCK_COUNTS:
         freed = [np.where(np.isin(np.arange(len(states)), order[at::count]), -1, states) for at in range(count)]
-        if all(is_affordable(factors, each) for each in freed) or not is_affordable(factors, states):
+        if all(is_affordable(factors, each, count * sweeps) for each in freed) or not is_affordable(
+            factors, states, sweeps
+        ):
             break
     whole = counter_of(factors, states, settings)
     return [(len(freed), whole), *((-1, counter_of(factors, each.astype(np.int32), settings)) for each in freed)]
 
 
-class _Entries(NamedTuple):
+class Entries(NamedTuple):
     """The places in the factors' scopes that hold a variable that is not given."""
 
     factor: Ints
@@ -46,8 +50,7 @@ class _Entries(NamedTuple):
     hidden_others: Ints  # how many of its factor's other variables are hidden
 
 
-def _entries(factors: Factors, given: Ints, states: Ints) -> _Entries | None:
-    """None unless all the factors are potentials, and those with a hidden variable are pairwise, alike and positive."""
+def entries_of(factors: Factors, given: Ints, states: Ints) -> Entries:
     arities, scope = np.diff(factors.scope_start), factors.scope
     factor, strides = owners(arities), np.ones(len(scope), np.int64)
     for back in range(2, int(arities.max(initial=0)) + 1):
@@ -58,19 +61,33 @@ def _entries(factors: Factors, given: Ints, states: Ints) -> _Entries | None:
     own = np.flatnonzero((given[scope] < 0) & (factors.role[factor] != Role.DELETED))
     factor, variable, is_hidden = factor[own], scope[own], states[scope[own]] < 0
     hidden = np.bincount(factor[is_hidden], minlength=len(arities))[factor]
-    if (factors.role[factor] != Role.POTENTIAL).any():
-        return None
-    if is_hidden.any():
-        is_wide = (np.bincount(factor)[factor] > 2) & (hidden > 0)
-        if is_wide.any() or np.ptp(factors.sizes[variable]) or np.isneginf(factors.cells).any():
-            return None
-    return _Entries(factor, variable, strides[own], bases[factor] - shifts[own], hidden - is_hidden)
+    return Entries(factor, variable, strides[own], bases[factor] - shifts[own], hidden - is_hidden)
+
+
+def _has_stars(entries: Entries, factors: Factors, states: Ints) -> bool:
+    """Whether all the factors are potentials, and those with a hidden variable are pairwise, alike and positive."""
+    if (factors.role[entries.factor] != Role.POTENTIAL).any():
+        return False
+    is_wide = (np.bincount(entries.factor)[entries.factor] > 2) & (entries.hidden_others > 0)
+    is_regular = not (
+        is_wide.any()
+        or np.isneginf(factors.cells).any()
+        or len(set(factors.sizes[np.unique(entries.variable)].tolist())) > 1
+    )
+    return is_regular or not entries.hidden_others.any()
+
+
+def marked(columns: Sequence[Ints], owner: Ints, count: int) -> Ints:
+    """A number for each owner, equal for two if they own the same rows: the sum of a random mark for each row."""
+    kinds, marks = group_rows(columns, len(owner)), np.zeros(count, np.int64)
+    np.add.at(marks, owner, np.random.default_rng(0).integers(2**62, size=len(kinds.first))[kinds.of_row])
+    return marks
 
 
 class _Stars:
     """Scores are laid out by state and then by variable, and so are messages by edge."""
 
-    def __init__(self, factors: Factors, states: Ints, entries: _Entries) -> None:
+    def __init__(self, factors: Factors, states: Ints, entries: Entries) -> None:
         is_open = np.zeros(len(states), bool)
         is_open[entries.variable] = True
         self._variables, number = np.flatnonzero(is_open), np.cumsum(is_open) - 1
@@ -91,7 +108,7 @@ class _Stars:
     def _rows(self, which: Ints, count: int) -> Ints:
         return (np.arange(self._width)[:, None] * count + which).ravel()
 
-    def _fields(self, entries: _Entries, sizes: Ints) -> Linear:
+    def _fields(self, entries: Entries, sizes: Ints) -> Linear:
         """For each variable, the sum of the factors whose other variables are all observed."""
         own = np.flatnonzero(entries.hidden_others == 0)
         own = own[np.argsort(entries.variable[own], kind="stable")]
@@ -102,7 +119,7 @@ class _Stars:
         matrix = csr_array((np.ones(columns.size), columns.ravel().astype(np.int32), bounds.astype(np.int32)), shape)
         return Linear({self._cells: matrix}, np.where(state < sizes, 0, -np.inf).ravel())
 
-    def _with_messages(self, fields: Value, entries: _Entries) -> Value:
+    def _with_messages(self, fields: Value, entries: Entries) -> Value:
         senders, receivers, tables, table_of = self._edges(entries)
         is_inner, width, count = self._states[receivers] < 0, self._width, self._count
         inner, outer = np.flatnonzero(is_inner), np.flatnonzero(~is_inner)
@@ -126,18 +143,15 @@ class _Stars:
         messages = _Message(cavities, tables, table_of[outer], width)
         return graph.added(fields, graph.summed(messages, self._rows(receivers[outer], count), width * count))
 
-    def _edges(self, entries: _Entries) -> tuple[Ints, Ints, Value, Ints]:
+    def _edges(self, entries: Entries) -> tuple[Ints, Ints, Value, Ints]:
         """From each hidden variable to each neighbour, in order, with the sum of the factors that the two share."""
         receiving = np.flatnonzero(entries.hidden_others > 0)
         is_second = entries.factor[receiving - 1] == entries.factor[receiving]
         sending = np.where(is_second & (receiving > 0), receiving - 1, receiving + 1)
         senders, receivers = entries.variable[sending], entries.variable[receiving]
         shape = (entries.base[receiving], entries.stride[sending], entries.stride[receiving])
-        edges, kinds = group_rows([senders, receivers], len(senders)), group_rows(shape, len(senders))
-        # Edges whose factors are of the same kinds share a table: their random marks have the same sum.
-        marks = np.zeros(len(edges.first), np.int64)
-        np.add.at(marks, edges.of_row, np.random.default_rng(0).integers(2**62, size=len(kinds.first))[kinds.of_row])
-        _, examples, table_of = np.unique(marks, return_index=True, return_inverse=True)
+        edges = group_rows([senders, receivers], len(senders))
+        examples, table_of = group_rows([marked(shape, edges.of_row, len(edges.first))], len(edges.first))
         own, state = np.flatnonzero(np.isin(edges.of_row, examples)), np.arange(self._width)
         cells = shape[0][own] + shape[1][own] * state[:, None, None] + shape[2][own] * state[:, None]
         places = np.arange(self._width**2)[:, None] * len(examples) + table_of[edges.of_row[own]]
