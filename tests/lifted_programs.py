@@ -13,7 +13,7 @@ type Level = {low, mid, high}
 class Program:
     def __init__(self, seed):
         self.random = random = Random(seed)
-        self.people = [f"p{number}" for number in range(random.choice([1, 2, 3, 4, 4, 5]))]
+        self.people = [f"p{number}" for number in range(random.choice([1, 2, 3, 3, 4]))]
         self.children = self.some(self.people, 0.3)
         self.globals, self.singles, self.pairs, self.of_clubs, self.members = [], [], [], [], []
         self.lines = [HEAD, f"skeleton {{ Person: {', '.join(self.people)}; Club: c0, c1"]

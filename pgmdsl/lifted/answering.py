@@ -5,7 +5,7 @@ from math import prod
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, sums_by
 from pgmdsl.ground.variables import as_argument
 from pgmdsl.lifted.asking import Asking
 from pgmdsl.lifted.maximum import Best
@@ -79,10 +79,10 @@ def _of_each(asking: Asking, term: Term, frame: Frame, instances: Instances) -> 
 def _outcomes(asking: Asking, term: Term, frame: Frame) -> tuple[Ints, Ints, Floats, Floats, Floats]:
     """Each row's set of alike rows; the set, value and probability of each outcome; and all the possible values."""
     if asking.is_about_cells(term):
-        support, (kinds, *outcomes) = asking.support(term), asking.by_kind(term)
+        support, (kinds, sets, values, chances) = asking.support(term), asking.by_kind(term)
         (binder,) = term.binders
         positions = frame.world.skeleton.positions(root_of(binder.type), frame[binder.slot])
-        return kinds.of_object[positions], outcomes[0], outcomes[1], outcomes[2], support
+        return kinds.of_object[positions], sets, values, chances, support
 
     def ask(expr: ex.Expr) -> tuple[Floats, Floats, Floats]:
         support, ((values,), chances) = asking.support(Term((), (), expr)), asking.joint([expr])
@@ -116,8 +116,10 @@ def most_probable(asking: Asking, query: Query) -> Result:
         targets = [target for target in query.targets if isinstance(target, ex.Expr)]
         instances = [instances_of(target, query, Frame(world, 1)) for target in targets]
         found = joint(asking, list(map(_finite, targets)), [each.name for each in instances])
-        best = found.probabilities.argmax(keepdims=True)
-        return results.Assignment([(i, list(v.labels), v.positions[best]) for i, v in zip(instances, found.values)])
+        best = np.array([found.probabilities.argmax()])
+        return results.Assignment(
+            [(i, v.take(best).texts(), np.zeros(1, np.int64)) for i, v in zip(instances, found.values)]
+        )
     return _best_values(asking, whole or asking.whole.attributes, leaves_out_observed=not whole)
 
 
@@ -126,8 +128,11 @@ def _best_values(asking: Asking, asked: Sequence[Attribute], leaves_out_observed
     for read in (read for term in facts.conditions for read in reads(term.value) if len(read.operands) == 2):
         if leaves_out_observed:
             raise NotLiftable(read.span, "`map()` is not counted with evidence on pairs")
-    targets = list(map(each_instance, asked))
-    best = Best(Tables(asking.asked_part(targets)._replace(targets=())), asked, asking.budget)
+    asked = list(dict.fromkeys(asked))
+    part = asking.asked_part(list(map(each_instance, asked)))
+    best = Best(
+        Tables(part._replace(targets=[each for each in part.targets if not each.binders])), asked, asking.budget
+    )
     for attribute in asked:
         frame = plate_frame(attribute.plate, world)
         if leaves_out_observed and attribute in facts.states:
@@ -166,6 +171,7 @@ class _Scale:
 
     def __init__(self, expr: ex.Expr, support: Floats, is_full: bool) -> None:
         type_ = expr.type
+        self._values: Array
         if isinstance(type_, Finite):
             states = np.arange(len(type_)) if is_full or isinstance(expr, ex.Read) else type_.states(support)
             self._values, self.labels = type_.values[states], [type_.labels[state] for state in states.tolist()]

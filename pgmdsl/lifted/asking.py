@@ -7,12 +7,14 @@ from typing import TypeVar
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, sums_by
-from pgmdsl.lifted.counting import Budget, Counted, count, planned, possible_values
+from pgmdsl.lifted.counting import Budget, Counted, count, possible_values
 from pgmdsl.lifted.kinds import ORDERINGS, Kinds, compares_objects, ordered_pairs
-from pgmdsl.lifted.parts import Part, alone, split
+from pgmdsl.lifted.parts import Part, alone, named_totals, split, written_out
 from pgmdsl.lifted.populations import populations_of, roots
+from pgmdsl.lifted.scene import Scene
 from pgmdsl.lifted.tables import Tables
 from pgmdsl.lifted.terms import Hiding, NotLiftable, Term, aggregates, substituted, summands
+from pgmdsl.lifted.weighing import weighings
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import Type
 from pgmdsl.relational.evaluate import truth
@@ -47,8 +49,8 @@ class Asking:
         return part
 
     def _has_mass(self, tables: Tables) -> bool:
-        if not tables.readers and np.isfinite(tables.pair_weights()[1]).all():
-            return any(weighing.census.length for weighing in planned(tables, Budget(np.inf)))
+        if not tables.readers and np.isfinite((pairs := tables.pair_weights())[1]).all():
+            return any(weighing.census.length for weighing in weighings(tables, *pairs))
         return bool(count(tables, self.budget).log_mass > -np.inf)
 
     def _counted(self, tables: Tables) -> Counted:
@@ -63,15 +65,14 @@ class Asking:
 
     def support(self, term: Term) -> Floats:
         """The values that it can take, whatever the evidence. It is an error if it can have none."""
-        hidden = Hiding().of(term)
-        if not term.binders:
-            return np.unique(possible_values(Tables(alone(self.whole.world, [], [hidden])), self.budget))
+        totals = {} if term.binders else named_totals(self.whole.terms, self.whole.facts.is_set)
+        hidden = Hiding().of(written_out(term, totals))
         tables = Tables(alone(self.whole.world, [], [hidden]))
-        values = (
-            tables.population_of(term)
-            .scene(tables.part, tables.globals)
-            .values(hidden.value, {term.binders[0]: 0}, term.guard, np.nan)
-        )
+        if aggregates(hidden.value):
+            return np.unique(possible_values(tables, self.budget))
+        scene = Scene(self.whole.world, (), tables.globals.states)
+        scene = tables.population_of(term).scene(tables.part, tables.globals) if term.binders else scene
+        values = scene.values(hidden.value, dict.fromkeys(term.binders, 0), term.guard, np.nan)
         return np.unique(values[~np.isnan(values)])
 
     def is_about_cells(self, term: Term) -> bool:

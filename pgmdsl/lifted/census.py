@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Ints, offsets
-from pgmdsl.lifted.histograms import Axis, TwoWays, axes_for
-from pgmdsl.lifted.logs import Wide
+from pgmdsl.lifted.histograms import Axis, Multinomial, TwoWays, axes_for
+from pgmdsl.lifted.logs import starts_of
 from pgmdsl.lifted.tables import Tables
 from pgmdsl.relational.keys import group_rows
 
@@ -43,12 +43,14 @@ class Histograms(NamedTuple):
 class Census:
     """The cells lie in the order of their slots."""
 
+    log_volume = 0.0  # of the histograms that each stands for
+
     def __init__(self, sizes: Ints, cells: Cells, classes: Ints, merged: int | None = None) -> None:
         self.sizes, self.merged = sizes, merged
         slots = group_rows([cells.group, classes], len(classes))
         order = np.argsort(slots.of_row, kind="stable")
         self.cells, self.classes, self.slots = cells.take(order), classes[order], np.array(slots.of_row)[order]
-        self.slot_starts = offsets(np.bincount(self.slots))[:-1]
+        self.slot_starts = starts_of(self.slots)
         self.slot_groups, self.slot_classes = cells.group[slots.first], classes[slots.first]
         self.examples = self.cells.face[group_rows([self.classes], len(classes)).first]  # a face of each class
         self.choices = np.bincount(self.slot_groups, minlength=len(sizes))
@@ -80,20 +82,45 @@ class Census:
         varying = len(self.slots) * (3 + len(self.examples)) if reads_totals or self.merged is not None else 0
         return 4 + len(self.examples) ** 2 // 2 + 2 * len(self.axes) + 8 * tilted + varying
 
-    def histograms(self, reads_totals: bool) -> Iterator[Histograms]:
+    def chunks(self, reads_totals: bool) -> list[range]:
         step = max(_CHUNK // self.width(reads_totals), 1)
-        for start in range(0, self.length, step):
-            numbers = np.arange(start, min(start + step, self.length))
-            totals, counts = np.tile(self.fixed_totals, (len(numbers), 1)), []
-            for axis in self.axes:
-                numbers, own = np.divmod(numbers, axis.length)
-                counts.append(axis.histograms(own))
-                totals[:, axis.classes] += counts[-1]
-            yield Histograms(totals, counts)
+        return [range(start, min(start + step, self.length)) for start in range(0, self.length, step)]
+
+    def histograms(self, chunk: range) -> Histograms:
+        counts = list(self._counts_of(np.arange(chunk.start, chunk.stop)))
+        totals = np.tile(self.fixed_totals, (len(chunk), 1))
+        for axis, own in zip(self.axes, counts):
+            totals[:, axis.classes] += own
+        return Histograms(totals, counts)
+
+    def _counts_of(self, numbers: Ints) -> Iterator[Ints]:
+        for axis in self.axes:
+            numbers, own = np.divmod(numbers, axis.length)
+            yield axis.histograms(own)
 
 
-def census_of(tables: Tables, state: int, pairs: Array) -> Census:
-    """`pairs` is the log weight of each two faces."""
+class ListedCensus(Census):
+    """One that goes through only these counts (histogram, slot)."""
+
+    def __init__(self, census: Census, counts: Ints, log_volume: float) -> None:
+        super().__init__(census.sizes, census.cells, census.classes)
+        self._counts, self.log_volume = counts, log_volume
+
+    @cached_property
+    def axes(self) -> list[Axis]:
+        kinds = (np.flatnonzero(self.slot_groups == group) for group in np.flatnonzero(self.choices > 1))
+        return [Multinomial(int(self.sizes[self.slot_groups[s[0]]]), s, self.slot_classes[s]) for s in kinds]
+
+    @property
+    def length(self) -> int:
+        return len(self._counts)
+
+    def _counts_of(self, numbers: Ints) -> Iterator[Ints]:
+        return (self._counts[numbers[:, None], axis.slots].astype(np.int64) for axis in self.axes)
+
+
+def censuses_of(tables: Tables, state: int, pairs: Array) -> list[Census]:
+    """The first merges only the faces that are alike. `pairs` is the log weight of each two faces."""
     sizes, cells = _live_cells(tables, state)
     faces, places = np.unique(cells.face, return_inverse=True)
     added = [each.of_others[state] for reader in (*tables.readers, *tables.targets) for each in reader.elements]
@@ -104,12 +131,12 @@ def census_of(tables: Tables, state: int, pairs: Array) -> Census:
     for chosen in _independent(plain, pairs[plain.examples][:, plain.examples], seen_as[examples], tables.noise):
         labels = np.unique(np.where(chosen, -1, np.arange(len(chosen))), return_inverse=True)[1]
         options.append(Census(sizes, cells, labels[of_face[places]], merged=0))
-    return min(options, key=lambda census: census.length * census.width(bool(tables.readers)))
+    return options
 
 
 def _live_cells(tables: Tables, state: int) -> tuple[Ints, Cells]:
     none = np.empty(0, np.int64)
-    parts, sizes = [Cells(none, none, none, none, none, np.empty(0, Wide))], none
+    parts, sizes = [Cells(none, none, none, none, none, np.empty(0))], none
     for number, (population, logs) in enumerate(zip(tables.populations, tables.cells)):
         kinds, states = np.nonzero(logs[state] > -np.inf)
         faces, own = population.faces[kinds, states], logs[state, kinds, states]

@@ -20,6 +20,8 @@ from pgmdsl.relational.keys import group_rows
 _NEGLIGIBLE = 800  # A histogram whose log weight is so far below another's has a share too small for a float to hold.
 _STEP_SECONDS = 1.5e-8
 _STATE_SECONDS = 2e-3
+_BOX_SECONDS = 4e-6
+_MOST_BOXES = 6_000_000
 
 
 class Planned(Exception):
@@ -40,14 +42,17 @@ class Budget:
     classes: int = 0
 
     def charge(self, tables: Tables, each: Sequence[Weighing], is_answer: bool = True) -> None:
-        self.histograms, self.global_states = sum(weighing.census.length for weighing in each), tables.count
+        self.histograms, self.classes, self.global_states = 0, 0, tables.count
+        self.expect(len(each) * _STATE_SECONDS, f"{len(each):,} global states")
         self.objects = sum(len(population.objects) for population in tables.populations)
         self.kinds = sum(len(population.kinds.sizes) for population in tables.populations)
-        self.classes = max((len(weighing.census.examples) for weighing in each), default=0)
-        steps = min(sum(weighing.steps for weighing in each), 10**30) + 2 * self.objects
-        count = f"{self.histograms:,}" if self.histograms < 10**15 else f"over 1e{int(log10(self.histograms))}"
-        self.expect(seconds := steps * _STEP_SECONDS + (len(each) + 2) * _STATE_SECONDS, f"{count} histograms to sum")
-        self.spent += seconds
+        self.spent += 2 * (self.objects * _STEP_SECONDS + _STATE_SECONDS)
+        for weighing in each:
+            self.histograms += weighing.census.length
+            self.classes = max(self.classes, len(weighing.census.examples))
+            self.spent += min(weighing.steps, 10**30) * _STEP_SECONDS + _STATE_SECONDS
+            count = f"{self.histograms:,}" if self.histograms < 10**15 else f"1e{int(log10(self.histograms))}"
+            self.expect(0, f"{count} or more histograms to sum")
         if self.only_plans and is_answer and tables.part.attributes:
             raise Planned
 
@@ -73,7 +78,8 @@ class _Piece(NamedTuple):
 
 
 def planned(tables: Tables, budget: Budget) -> list[Weighing]:
-    found = weighings(tables, *tables.pair_weights())
+    most_boxes = min((budget.allowed - budget.spent) / _BOX_SECONDS / max(tables.count, 1), _MOST_BOXES)
+    found = weighings(tables, *tables.pair_weights(), int(most_boxes))
     budget.charge(tables, found)
     return found
 
@@ -105,7 +111,7 @@ def possible_values(tables: Tables, budget: Budget) -> list[Floats]:
     plan, found = weighings(tables, np.zeros(tables.count, Wide), pairs), []
     budget.charge(tables, plan, is_answer=False)
     for weighing in plan:
-        for totals, _ in weighing.histograms():
+        for totals, _ in map(weighing.census.histograms, weighing.chunks):
             weighing.of_histograms(totals)
             weighing.of_cells(totals)
             found.append(_merged(tables, weighing.targets(totals), np.ones(len(totals)))[0])
@@ -118,19 +124,35 @@ def _merged(tables: Tables, values: list[Floats], weights: Floats) -> tuple[list
     return [each[first] for each in values], sums_by(of_row, weights, len(first))
 
 
+def _heaviest_first(weighing: Weighing) -> list[tuple[Array | float, range]]:
+    """The chunks of histograms, each with a bound on the log weights in it."""
+    census, chunks = weighing.census, weighing.chunks
+    if len(chunks) < 3 or (slot_logs := weighing.ceilings()) is None:
+        return [(np.inf, chunk) for chunk in chunks]
+    fixed = times(census.fixed_sizes, slot_logs[:, census.fixed_slots]).sum()
+
+    def ceiling(totals: Ints, counts: list[Ints]) -> Array:
+        bounds = (axis.bounds(own, slot_logs) for axis, own in zip(census.axes, counts))
+        return fixed + sum(bounds, weighing.of_histograms(totals)).max()
+
+    return sorted(((ceiling(*census.histograms(chunk)), chunk) for chunk in chunks), key=lambda each: -each[0])
+
+
 def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
-    census, best, done = weighing.census, np.array(-np.inf, Wide), 0
-    for totals, counts in weighing.histograms():
+    census, best, chunks = weighing.census, np.array(-np.inf, Wide), _heaviest_first(weighing)
+    for done, (ceiling, chunk) in enumerate(chunks):
+        if ceiling < best - _NEGLIGIBLE:
+            return
         if done:
-            progress.report(f"counting objects: {done / census.length:.0%}")
-        done += len(totals)
+            progress.report(f"counting objects: {done / len(chunks):.0%}")
+        totals, counts = census.histograms(chunk)
         cell_logs = weighing.of_cells(totals)
         slot_logs = log_sums(cell_logs, census.slot_starts)
         logs = weighing.of_histograms(totals) + times(census.fixed_sizes, slot_logs[:, census.fixed_slots]).sum(axis=1)
         axes = list(zip(census.axes, counts))
         direct = [(axis, own) for axis, own in axes if isinstance(axis, Multinomial)]
         tilted = [(axis, axis.tilted(own, slot_logs)) for axis, own in axes if isinstance(axis, TwoWays)]
-        logs = sum((axis.log_weights(own, slot_logs) for axis, own in direct), logs)
+        logs = sum((axis.bounds(own, slot_logs) for axis, own in direct), logs)
         logs = sum((each.bounds for _, each in tilted), logs)
         best = np.maximum(best, logs.max())
         if not len(rows := np.flatnonzero(logs > best - _NEGLIGIBLE)):
@@ -140,7 +162,8 @@ def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
         weights = np.exp((logs - logs.max()).astype(np.float64))
         cells = None
         if wants_cells:
-            members = [(census.fixed_slots, census.fixed_sizes[None]), *((a.slots, own[rows]) for a, own in direct)]
+            members: list[tuple[Ints, Array]] = [(census.fixed_slots, census.fixed_sizes[None])]
+            members += [(axis.slots, own[rows]) for axis, own in direct]
             members += [(axis.slots.ravel(), own.reshape(len(rows), -1)) for axis, _, own in refined]
             varying = rows if len(cell_logs) > 1 else np.zeros(1, np.int64)
             shares = relative(cell_logs[varying], slot_logs[varying][:, census.slots]).astype(np.float64)

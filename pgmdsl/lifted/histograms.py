@@ -17,7 +17,11 @@ _POINTS = 64  # on half of the circle; beyond them the characteristic function i
 _CHUNK = 2**18
 
 
-@lru_cache(maxsize=2)
+def log_factorials(most: int) -> Array:
+    return _log_factorials(most.bit_length())
+
+
+@lru_cache(maxsize=24)
 def _log_factorials(bits: int) -> Array:
     return np.cumsum(np.log(np.arange(2**bits, dtype=Wide).clip(min=1)))
 
@@ -50,8 +54,9 @@ class Multinomial:
             numbers, left = numbers - ranks[rest], rest  # type: ignore[assignment]
         return np.column_stack([*columns, left - numbers, numbers])
 
-    def log_weights(self, counts: Ints, logs: Array) -> Array:
-        factorials = _log_factorials(self.size.bit_length())
+    def bounds(self, counts: Ints, logs: Array) -> Array:
+        """On the histograms' log weights; here they are exact."""
+        factorials = log_factorials(self.size)
         terms = (times(counts[:, at], logs[:, slot]) - factorials[counts[:, at]] for at, slot in enumerate(self.slots))
         return sum(terms, factorials[self.size])
 
@@ -86,6 +91,12 @@ class TwoWays:
         second = (counts[:, [1]] - before).clip(0, self.sizes)
         return np.stack([self.sizes - second, second], axis=2).reshape(len(counts), -1)
 
+    def bounds(self, counts: Ints, logs: Array) -> Array:
+        """For one row of finite `logs`. Any tilt gives a bound, so a few serve for all the histograms."""
+        probes = self.histograms(np.linspace(counts[:, 1].min(), counts[:, 1].max(), 3).astype(np.int64))
+        found = self.tilted(probes, logs)
+        return np.min(found.bounds[:, None] - found.tilts[:, None] * (counts[:, 1] - probes[:, [1]]), axis=0)
+
     def tilted(self, counts: Ints, logs: Array) -> "Tilted":
         first, second = logs[:, self.slots[:, 0]], logs[:, self.slots[:, 1]]
         is_free = np.isfinite(first) & np.isfinite(second)
@@ -94,13 +105,16 @@ class TwoWays:
         odds = (np.where(is_free, second, 0) - np.where(is_free, first, 0)).astype(np.float64)
         common = times(self.sizes, np.where(np.isneginf(first), second, first)).sum(axis=1)
         is_reachable = (wanted >= 0) & (wanted <= free.sum(axis=1))
+        shape = (len(wanted), len(self.sizes))
         free, odds, bound_to_second = (
-            np.broadcast_to(e, (len(wanted), len(self.sizes))) for e in (free, odds, bound_to_second)
+            np.broadcast_to(free, shape),
+            np.broadcast_to(odds, shape),
+            np.broadcast_to(bound_to_second, shape),
         )
         tilts = _tilts(free, odds, np.where(is_reachable, wanted, 0))
         odds = odds + tilts[:, None]
         bounds = common + ((free * np.logaddexp(0, odds)).sum(axis=1) - tilts * wanted)
-        return Tilted(np.where(is_reachable, bounds, -np.inf), free, odds, wanted, bound_to_second, self.sizes)
+        return Tilted(np.where(is_reachable, bounds, -np.inf), tilts, free, odds, wanted, bound_to_second, self.sizes)
 
 
 def _sigmoid(odds: Floats) -> Floats:
@@ -136,6 +150,7 @@ def _tilts(free: Ints, odds: Floats, wanted: Ints) -> Floats:
 @dataclass(frozen=True)
 class Tilted:
     bounds: Array  # (histogram,): no less than its log weight, and no more than some tens above it
+    tilts: Floats
     free: Ints  # (histogram, kind): the objects that can be in either class
     odds: Floats
     wanted: Ints  # (histogram,): how many of them are in the second

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Ints
+from pgmdsl.arrays import Array, Ints, offsets
 
 # A pair's log weight is multiplied by as much as 10**12, so it is held in the widest float that the machine has.
 Wide = np.longdouble
@@ -25,6 +25,11 @@ def log_sum(logs: Array, axes: tuple[int, ...]) -> Array:
     top = logs.max(axis=axes, keepdims=True)
     with np.errstate(divide="ignore"):
         return top + np.log(relative(logs, top).sum(axis=axes, keepdims=True))
+
+
+def starts_of(groups: Ints) -> Ints:
+    """Where each group's run would start, if the rows were sorted by group."""
+    return offsets(np.bincount(groups))[:-1]
 
 
 def log_sums(logs: Array, starts: Ints) -> Array:

@@ -17,7 +17,7 @@ from pgmdsl.model.declarations import Attribute
 from pgmdsl.query.assignments import as_values
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.mentions import exists
-from pgmdsl.query.results import Posteriors
+from pgmdsl.query.results import Posteriors, Summaries, VectorSummaries
 from pgmdsl.query.settings import Provenance
 
 
@@ -30,7 +30,7 @@ class LiftedMarginals(Marginals):
         self._world, self._ask = singles.world, ask
         self._of_pairs = cache(lambda name: ask(partial(answering.posteriors, attribute=self._pairs[name])))
 
-    def _posteriors(self, attribute: str) -> Posteriors:
+    def _posteriors(self, attribute: str) -> Posteriors | Summaries | VectorSummaries:
         return self._of_pairs(attribute) if attribute in self._pairs else super()._posteriors(attribute)
 
     def __getitem__(self, name: str) -> dict[str, float]:
@@ -53,7 +53,7 @@ class LiftedMarginals(Marginals):
     def __iter__(self) -> Iterator[str]:
         yield from super().__iter__()
         for name in self._pairs:
-            yield from self._posteriors(name).instances.names()
+            yield from self._of_pairs(name).instances.names()
 
     def __len__(self) -> int:
         return super().__len__() + sum(self._ask(partial(_instance_count, attribute=a)) for a in self._pairs.values())

@@ -1,14 +1,15 @@
 """The most probable values of whole attributes, by maximising over histograms."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Ints, offsets
+from pgmdsl.arrays import Array, Ints
 from pgmdsl.lifted.asking import Impossible
 from pgmdsl.lifted.counting import Budget
-from pgmdsl.lifted.logs import log_sums, times
+from pgmdsl.lifted.logs import log_sums, starts_of, times
 from pgmdsl.lifted.pairs import Meeting
 from pgmdsl.lifted.populations import Population, roots
 from pgmdsl.lifted.scene import Atom
@@ -24,14 +25,18 @@ _TIES_OBJECTS = "`map` leaves out a variable that ties the objects together"
 class _Candidate(NamedTuple):
     score: Array
     weighing: Weighing
+    totals: Ints  # (1, class)
     counts: Ints  # (slot,)
     cells: Ints  # (slot,): a cell that has its best values
 
 
 class Best:
-    """The attributes that are not asked for are summed out, which is possible while that leaves the objects apart."""
+    """The attributes that are not asked for are summed out, which is possible while that leaves the objects apart.
 
-    def __init__(self, tables: Tables, asked: Collection[Attribute], budget: Budget) -> None:
+    The tables' targets are the asked attributes that have no arguments.
+    """
+
+    def __init__(self, tables: Tables, asked: Sequence[Attribute], budget: Budget) -> None:
         self._tables, self._asked = tables, asked
         own = [states for atom, states in tables.globals.states.items() if atom.attribute in asked]
         noisy = [read for term in tables.part.terms if term.is_noisy for read in reads(term.value)]
@@ -47,23 +52,19 @@ class Best:
         if best is None or best.score == -np.inf:
             raise Impossible
         self._state = best.weighing.state
+        self._values = dict(zip((each for each in asked if not each.arguments), best.weighing.targets(best.totals)))
         self._cells = {population.type: _cells_of(population, best) for population in tables.populations}
 
     def _candidates(self, weighing: Weighing) -> Iterator[_Candidate]:
         census, cells = weighing.census, weighing.census.cells
-        shown = [
-            np.where(cells.population == number, states[cells.state % len(states)], 0)
-            for number, population in enumerate(self._tables.populations)
-            for atom, states in population.states.items()
-            if atom.attribute in self._asked
-        ]
+        shown = weighing.columns(self._asked)
         choices = group_rows([census.slots, *shown, cells.face], len(cells.face))
         if len(choices.first) > len(group_rows([cells.group, *shown], len(cells.face)).first):
             raise NotLiftable(None, _TIES_OBJECTS)
-        order, starts = np.argsort(choices.of_row, kind="stable"), offsets(np.bincount(choices.of_row))[:-1]
+        order, starts = np.argsort(choices.of_row, kind="stable"), starts_of(choices.of_row)
         slot_of = census.slots[choices.first]
-        slot_starts = offsets(np.bincount(slot_of))[:-1]
-        for totals, counts in weighing.histograms():
+        slot_starts = starts_of(slot_of)
+        for totals, counts in map(census.histograms, weighing.chunks):
             logs = log_sums(weighing.of_cells(totals)[:, order], starts)
             slot_logs = np.maximum.reduceat(logs, slot_starts, axis=1)
             members = np.zeros((len(totals), len(slot_starts)), np.int64)
@@ -73,12 +74,12 @@ class Best:
             scores = weighing.of_histograms(totals) + times(members, slot_logs).sum(axis=1)
             row = int(scores.argmax())
             ranked = np.lexsort((-logs[min(row, len(logs) - 1)], slot_of))
-            yield _Candidate(scores[row], weighing, members[row], choices.first[ranked[slot_starts]])
+            yield _Candidate(scores[row], weighing, totals[[row]], members[row], choices.first[ranked[slot_starts]])
 
     def states(self, attribute: Attribute, positions: Sequence[Ints]) -> Ints:
         """Of the instances with these arguments."""
         if not positions:
-            return self._tables.globals.states[Atom(attribute, (), True)][[self._state]]
+            return self._tables.part.world.skeleton.finite(attribute.type).states(self._values[attribute])
         types, states = roots(attribute.arguments), np.zeros(len(positions[0]), np.int64)
         if len(set(types)) == 1:
             population = next(each for each in self._tables.populations if each.type == types[0])
@@ -93,7 +94,9 @@ class Best:
 
     def _of_pairs(self, meeting: Meeting, axis: int, objects: Sequence[Ints]) -> Ints:
         logs = meeting.summed(self._asked)[self._state]
-        best = np.unravel_index(logs.reshape(*logs.shape[:3], -1).argmax(axis=3), logs.shape[3:])[axis]
+        best = np.unravel_index(logs.reshape(*logs.shape[:3], prod(logs.shape[3:])).argmax(axis=3), logs.shape[3:])[
+            axis
+        ]
         table = np.zeros((self._tables.face_count,) * 2, np.int64)
         table[meeting.faces] = best
         faces = [side.faces[side.kinds.of_object, self._cells[side.type]] for side in meeting.sides]

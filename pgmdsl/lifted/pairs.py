@@ -163,5 +163,5 @@ class FaceTable:
         table, again = meeting.by_faces(table), self._is_filled[own, other]
         if not np.isclose(self.values[:, own[again], other[again]], table[:, again], rtol, noise, True).all():
             reason = "the weight of two objects depends on which is listed first"
-            raise NotLiftable(near and near.span, reason)
+            raise NotLiftable(near.span if near else None, reason)
         self.values[:, own, other], self._is_filled[own, other] = table, True

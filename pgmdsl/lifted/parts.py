@@ -1,6 +1,6 @@
 """The terms that matter to a question, in parts that share no attribute."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from pgmdsl.ground.grounding import log_indicator
@@ -26,9 +26,9 @@ class Part(NamedTuple):
 def split(whole: Part) -> list[Part]:
     """The first part has all the targets, or is empty."""
     hiding, facts = Hiding(), whole.facts
-    totals = _totals(whole)
-    terms = [hiding.of(_written_out(term, totals)) for term in (*whole.terms, *facts.conditions)]
-    targets = [hiding.of(_written_out(term, totals)) for term in whole.targets]
+    totals = named_totals(whole.terms, {*facts.states, *facts.likelihoods})
+    terms = [hiding.of(written_out(term, totals)) for term in (*whole.terms, *facts.conditions)]
+    targets = [hiding.of(written_out(term, totals)) for term in whole.targets]
     asked = [attribute for term in targets for attribute in term.attributes]
     attributes = [*whole.attributes, *(term.child for term in hiding.terms if term.child)]
     terms, attributes = _without_barren(
@@ -58,17 +58,17 @@ def joined(sets: Iterable[Iterable[_T]]) -> list[set[_T]]:
     return groups
 
 
-def _totals(whole: Part) -> dict[Attribute, ex.Expr]:
+def named_totals(terms: Sequence[Term], left_out: Collection[Attribute]) -> dict[Attribute, ex.Expr]:
     """The attributes that only give a name to a total. As variables, each of their values would be counted apart."""
     return {
         term.child: term.value.operands[0]
-        for term in whole.terms
+        for term in terms
         if term.child and not term.binders and not term.value.has_draws and aggregates(term.value)
-        if not any(True for _ in whole.facts.columns(term.child))
+        if term.child not in left_out
     }
 
 
-def _written_out(term: Term, totals: dict[Attribute, ex.Expr]) -> Term:
+def written_out(term: Term, totals: dict[Attribute, ex.Expr]) -> Term:
     def rule(part: ex.Expr) -> ex.Expr | None:
         if isinstance(part, ex.Read) and part.attribute in totals:
             return rewritten(totals[part.attribute], rule)

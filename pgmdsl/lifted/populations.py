@@ -21,7 +21,6 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.types import Type, root_of
 
-_MOST_GLOBAL_STATES = 2**12
 _MOST_CELLS = 2**23
 _MOST_AXES = 24
 
@@ -72,8 +71,6 @@ def globals_of(part: Part) -> Globals:
             logs = logs + Scene(part.world, (), states).log_weights(term, {})
         is_live = logs > -np.inf
         states, logs = {each: column[is_live] for each, column in states.items()}, logs[is_live]
-    if len(logs) > _MOST_GLOBAL_STATES:
-        raise NotLiftable(None, f"the global and named variables have {len(logs):,} joint states")
     return Globals(states, logs)
 
 
@@ -162,7 +159,8 @@ def populations_of(part: Part, global_count: int) -> list[Population]:
     traits = [trait for term in terms for trait in traits_of_term(term)]
     traits += [trait for attribute in part.attributes for trait in traits_of_attribute(attribute)]
     seen_traits, seen_attributes = _seen(part)
-    binders = [b for term in terms for holder in (term, *aggregates(term.value)) for b in holder.binders]
+    binders = [binder for term in terms for binder in term.binders]
+    binders += [binder for term in terms for each in aggregates(term.value) for binder in each.binders]
     populations, first_face = [], 0
     for type_ in dict.fromkeys(roots([*binders, *(b for each in part.attributes for b in each.arguments)])):
         own = [each for each in part.attributes if set(roots(each.arguments)) == {type_}]

@@ -1,6 +1,6 @@
 """When counting answers a query, and what is said when it cannot."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -8,11 +8,12 @@ from typing import TypeVar
 
 from pgmdsl import progress
 from pgmdsl.arrays import Array
-from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.diagnostics import PgmError, Span, error, listing
+from pgmdsl.data.dataset import Statement
+from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking, Impossible
+from pgmdsl.lifted.conflicts import conflict, keyword_of
 from pgmdsl.lifted.counting import Budget, Planned
 from pgmdsl.lifted.facts import facts_of
 from pgmdsl.lifted.marginals import LiftedMarginals
@@ -31,7 +32,6 @@ _T = TypeVar("_T")
 _MANY_PAIRS = 500
 _MANY_OBJECTS = 20_000
 _LONG_AGGREGATE = 1_000
-_MOST_SUSPECTS = 24
 _SECONDS_BESIDE_A_TREE, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
 
 
@@ -140,7 +140,7 @@ def _answer(instance: Instance, query: Query, budget: Budget) -> Result:
     stated = None if instance.stated is None else [*instance.stated, *map(Statement, query.conditions)]
 
     def log_mass(*keywords: str) -> Array:
-        kept = stated and [item for item in stated if _keyword(item) in keywords]
+        kept = stated and [item for item in stated if keyword_of(item) in keywords]
         return _asked(instance, kept, budget, query.span, Asking.log_mass)
 
     if query.kind == "logZ":
@@ -167,40 +167,14 @@ def _asked(
     return found
 
 
-def _keyword(item: Values | Statement) -> str:
-    return item.target.keyword if isinstance(item, Values) else item.observation.keyword
-
-
 def _conflict(instance: Instance, stated: Stated, span: Span | None) -> PgmError:
-    """Drops each piece of evidence without which the rest is still impossible."""
-    progress.report("looking for the evidence that conflicts")
-    interventions, budget = [item for item in stated if _keyword(item) == "do"], Budget(_SECONDS_BESIDE_A_TREE)
+    budget = Budget(_SECONDS_BESIDE_A_TREE)
 
     def can_hold(items: Stated) -> bool:
         try:
-            Asking(_whole(instance, [*interventions, *items], budget), budget).log_mass()
+            Asking(_whole(instance, items, budget), budget).log_mass()
         except (Impossible, NotLiftable) as failure:
             return isinstance(failure, NotLiftable)
         return True
 
-    if not can_hold([]):
-        message = "the model is impossible: its constraints and factors give every assignment weight zero"
-        after = ", after the interventions" if interventions else ""
-        return error(span, message + after, "loosen a constraint, or state it as a `feature`")
-    pieces = [item for item in stated if _keyword(item) != "do"]
-    for piece in pieces[:_MOST_SUSPECTS]:
-        rest = [other for other in pieces if other is not piece]
-        pieces = pieces if can_hold(rest) else rest
-    texts, places = zip(*_described(pieces))
-    message = f"the evidence is impossible: {listing(texts)} cannot {'hold' if len(texts) == 1 else 'all hold'}"
-    hint = "its probability is zero under the model; correct a piece of it, or allow for errors with some noise"
-    return error(places[-1], message, hint)
-
-
-def _described(pieces: Sequence[Values | Statement]) -> Iterator[tuple[str, Span]]:
-    for piece in pieces:
-        if isinstance(piece, Values):
-            yield f"the values given for `{piece.target.attribute.name}`", piece.locate(0)
-        else:
-            span = piece.observation.span
-            yield f"`{' '.join(span.text.split()).removeprefix('observe ')}`", span
+    return conflict(stated, can_hold, instance.skeleton, span)

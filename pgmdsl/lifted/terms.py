@@ -116,6 +116,8 @@ def terms_of(template: Template) -> list[Term]:
         if not isinstance(attribute.type, Finite):
             raise NotLiftable(attribute.span, f"the type of `{attribute.name}` is not a listed, finite one")
         require_countable(attribute.arguments, attribute.span)
+    if template.has_reals:
+        raise NotLiftable(None, "the model has draws that are not of a finite type")
     for attribute in sorted(possibly_cyclic(template), key=template.attributes.index):
         raise NotLiftable(attribute.span, f"`{attribute.name}` depends on its own instances")
     terms = [Term(child.plate.binders, child.plate.guards, plain(value), child) for child, value in template.cpds]

@@ -1,20 +1,29 @@
 """The weights and the aggregates that depend on how many objects each class has."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
-from pgmdsl.lifted.census import Census, census_of
-from pgmdsl.lifted.logs import Wide, times
+from pgmdsl.lifted.census import Census, ListedCensus, censuses_of
+from pgmdsl.lifted.histograms import TwoWays
+from pgmdsl.lifted.lattice import MOST_COORDINATES, lattice_of
+from pgmdsl.lifted.logs import Wide, log_sums, starts_of, times
 from pgmdsl.lifted.populations import unless_set
 from pgmdsl.lifted.scene import Scene, Total, atom_of
 from pgmdsl.lifted.tables import Elements, Reader, Tables
-from pgmdsl.lifted.terms import own_read
+from pgmdsl.lifted.terms import NotLiftable, own_read
 from pgmdsl.model import expressions as ex
+from pgmdsl.model.declarations import Attribute
+from pgmdsl.relational.keys import group_rows
 
+_MANY_STEPS = 2 * 10**7
+_BOX_STEPS = 200
+_MOST_KINDS = 100
+_MOST_GLOBAL_STATES = 2**16
 _FOLDS: dict[str, tuple[np.ufunc, float]] = {
     **dict.fromkeys(("count", "sum", "mean"), (np.add, 0.0)),
     **dict.fromkeys(("any", "max"), (np.maximum, -np.inf)),
@@ -31,10 +40,25 @@ class Weighing:
     state: int
     common: Array  # the log weight that no histogram changes
     pairs: Array  # (face, face)
+    most_boxes: int  # for the search for a lattice
 
     @cached_property
     def census(self) -> Census:
-        return census_of(self.tables, self.state, self.pairs)
+        options, reads_totals = censuses_of(self.tables, self.state, self.pairs), bool(self._own_readers)
+        steps, best = min(((each.length * each.width(reads_totals), each) for each in options), key=itemgetter(0))
+        return (steps > _MANY_STEPS and self._listed(options[0], min(steps // _BOX_STEPS, self.most_boxes))) or best
+
+    def _listed(self, census: Census, most_boxes: int) -> Census | None:
+        pairs = self.pairs[census.examples][:, census.examples].astype(np.float64)
+        is_small = (
+            0 < len(census.slot_starts) - len(census.sizes) <= MOST_COORDINATES and len(census.sizes) <= _MOST_KINDS
+        )
+        if self.tables.readers or not (most_boxes and is_small and np.isfinite(pairs).all()):
+            return None
+        slot_logs = log_sums(census.cells.log_weight[None], census.slot_starts)[0]
+        is_smooth = not any(reader.elements for reader in self.tables.targets)
+        lattice = lattice_of(census, slot_logs, pairs, is_smooth, most_boxes)
+        return lattice and ListedCensus(census, *lattice)
 
     @cached_property
     def _own_readers(self) -> list[Reader]:
@@ -44,12 +68,42 @@ class Weighing:
     def steps(self) -> int:
         return self.census.length * self.census.width(bool(self._own_readers))
 
-    def histograms(self) -> Iterator[tuple[Ints, list[Ints]]]:
-        return self.census.histograms(bool(self._own_readers))
+    @property
+    def chunks(self) -> list[range]:
+        return self.census.chunks(bool(self._own_readers))
+
+    def ceilings(self) -> Array | None:
+        """(1, slot): log weights that no histogram exceeds, if they are known and can spare any work.
+
+        A CPD that reads an aggregate averages over its child's states, so the child's best state bounds it.
+        """
+        census, cells, terms = self.census, self.census.cells, [reader.term for reader in self._own_readers]
+        is_slow = terms or any(isinstance(axis, TwoWays) for axis in census.axes)
+        if not is_slow or census.merged is not None or not all(term.child for term in terms):
+            return None
+        seen = {atom.attribute for population in self.tables.populations for atom in population.seen}
+        children = {term.child for term in terms if term.child} - seen
+        parents = {attribute for term in terms for attribute in term.attributes if attribute not in children} | seen
+        given = [census.slots, cells.face, *self.columns(parents)]
+        by_child = group_rows([*given, *self.columns(children)], len(cells.face))
+        by_parents = group_rows([each[by_child.first] for each in given], len(by_child.first))
+        logs = cells.log_weight[None, np.argsort(by_child.of_row, kind="stable")]
+        logs = np.maximum.reduceat(log_sums(logs, starts_of(by_child.of_row)), by_parents.first, axis=1)
+        return log_sums(logs, starts_of(census.slots[by_child.first[by_parents.first]]))
+
+    def columns(self, attributes: Collection[Attribute]) -> list[Ints]:
+        """Each cell's state of each of these attributes, or 0 where its population has no such variable."""
+        cells = self.census.cells
+        return [
+            np.where(cells.population == number, states[cells.state % len(states)], 0)
+            for number, population in enumerate(self.tables.populations)
+            for atom, states in population.states.items()
+            if atom.attribute in attributes
+        ]
 
     def of_histograms(self, totals: Ints) -> Array:
         """The log weights that belong to no single object."""
-        census, logs = self.census, np.full(len(totals), self.common, Wide)
+        census, logs = self.census, np.full(len(totals), self.common + self.census.log_volume, Wide)
         pairs = self.pairs[census.examples][:, census.examples]
         for first, second in zip(*np.nonzero(np.triu(pairs))):
             if census.merged not in (first, second):
@@ -67,7 +121,7 @@ class Weighing:
         census, cells = self.census, self.census.cells
         if census.merged is None and not self._own_readers:
             return cells.log_weight[None]
-        logs = np.tile(cells.log_weight, (len(totals), 1))
+        logs = np.tile(cells.log_weight if census.merged is None else cells.log_weight.astype(Wide), (len(totals), 1))
         for number, face in enumerate(census.examples if census.merged is not None else ()):
             is_own, inside = number == census.merged, np.flatnonzero(census.classes == census.merged)
             faces = cells.face[inside]
@@ -118,9 +172,11 @@ class Weighing:
             yield totals[:, [number]] - (classes == number), elements.of_others[self.state, cells.face, face]
 
 
-def weighings(tables: Tables, common: Array, pairs: Array) -> list[Weighing]:
+def weighings(tables: Tables, common: Array, pairs: Array, most_boxes: int = 0) -> list[Weighing]:
+    if tables.count > _MOST_GLOBAL_STATES:
+        raise NotLiftable(None, f"the global and named variables have {tables.count:,} joint states")
     logs = common + tables.globals.log_weights
-    return [Weighing(tables, state, logs[state], pairs[state]) for state in range(tables.count)]
+    return [Weighing(tables, state, logs[state], pairs[state], most_boxes) for state in range(tables.count)]
 
 
 def _total(reader: Reader, elements: Elements, parts: Iterator[tuple[Array, Array]]) -> Total:
