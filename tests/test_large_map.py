@@ -1,6 +1,5 @@
 """The maximisers for wide networks, against enumeration and the junction tree."""
 
-import time
 from itertools import combinations, product
 
 import numpy as np
@@ -9,7 +8,7 @@ from pytest import approx
 
 import pgmdsl
 from pgmdsl import kernels
-from pgmdsl.infer import exact, large_map
+from pgmdsl.infer import exact, large_map, neighbourhoods
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
 from pgmdsl.network.factors import FactorGroup, Role, flatten
 
@@ -17,7 +16,9 @@ ONE = np.zeros(1, np.int64)
 
 
 @pytest.fixture(autouse=True)
-def interpreted():
+def interpreted_and_brief(monkeypatch):
+    monkeypatch.setattr(neighbourhoods, "_RESTARTS", 1)
+    monkeypatch.setattr(neighbourhoods, "_PATIENCE", 8)
     with kernels.forced(compiled=False):
         yield
 
@@ -116,7 +117,7 @@ def test_constraints_that_cannot_hold_are_proved_so_or_reported_at_the_deadline(
         large_map.most_probable(colouring(4, 3, combinations(range(4), 2)), np.full(4, -1, np.int32), np.arange(4))
     pigeons = colouring(12, 11, combinations(range(12), 2))
     with pytest.raises(NotConverged, match="no state that satisfies"):
-        large_map.most_probable(pigeons, np.full(12, -1, np.int32), np.arange(12), deadline=time.monotonic())
+        large_map.most_probable(pigeons, np.full(12, -1, np.int32), np.arange(12), deadline=kernels.clock())
 
 
 def test_a_grid_of_three_labels_matches_the_junction_tree_for_any_seed():

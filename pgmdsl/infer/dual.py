@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from pgmdsl.arrays import Ints, Mask, runs, sums_by
 from pgmdsl.infer.scores import Dual, Scores, maximise_onto
 from pgmdsl.kernels import Kernel, helper
 
@@ -58,3 +61,19 @@ def sweep(scores: Scores, dual: Dual, direction: int) -> float:
         if bound == -math.inf:
             break
     return bound
+
+
+def doubts(scores: Scores, dual: Dual, states: Ints) -> Mask:
+    """The variables of the terms in which most of the gap between these states and the last pass's bound lies."""
+    sizes = scores.sizes
+    left = scores.unary - sums_by(
+        runs(scores.first_state[scores.variable], sizes[scores.variable]), dual.shifts, len(scores.unary)
+    )
+    left[~dual.is_open] = -math.inf
+    own = np.maximum.reduceat(left, scores.first_state[:-1]) - left[scores.first_state[:-1] + states]
+    shifts = sums_by(dual.factor, dual.shifts[dual.first_shift[:-1] + states[scores.variable]], len(scores.start))
+    shared = -scores.by_table(states) - shifts
+    least = 0.01 * max(own.max(), shared.max(initial=0))
+    is_doubtful = own > least
+    is_doubtful[scores.variable[(shared > least)[dual.factor]]] = True
+    return is_doubtful

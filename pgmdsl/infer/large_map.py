@@ -4,24 +4,26 @@ The answer always has a weight above zero. Its score is the logarithm of the pro
 """
 
 import math
-import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Ints
+from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer import decoding, dual
 from pgmdsl.infer.errors import NotConverged
-from pgmdsl.infer.neighbourhoods import Neighbourhoods
+from pgmdsl.infer.neighbourhoods import Guide, Neighbourhoods
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.scores import Scores, dual_of, scores_of, steps_per_pass
+from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Factors
 
 _MANY_VARIABLES = 5_000
 _SECONDS = 8.0  # for each stage, by an estimate from sizes
 _STEP_SECONDS = 1.5e-9
+_CUT_SECONDS = 8e-9
 _MOST_PASSES = 2_000
 _TOLERANCE = 1e-10
 
@@ -59,24 +61,24 @@ def most_probable(
     deadline: float | None = None,
     seed: int = 0,
 ) -> Best:
-    """`deadline` is a value of `time.monotonic()`."""
+    """`deadline` is a value of `kernels.clock()`."""
     problem, end = _reduced(factors, evidence, targets), deadline or math.inf
-    scores, seconds = scores_of(problem), _SECONDS if deadline is None else (deadline - time.monotonic()) / 2
-    method, notes = "min-cut", dict[str, Any]()
+    scores, seconds = scores_of(problem), _SECONDS if deadline is None else (deadline - clock()) / 2
+    method, notes, doubts, another = "min-cut", dict[str, Any](), None, None
     if (found := _cut(scores, end)) is None:
         descent = _Descent(problem, scores, seed, end)
         method, found = "dual decomposition", descent.run(seconds)
-        notes["iterations"] = descent.passes
+        notes["iterations"], doubts, another = descent.passes, descent.doubts, descent.another
     if not _sums(problem) and (found.is_optimal or method == "min-cut"):
         return _best(problem, found, method, notes)
-    search = Neighbourhoods(problem, scores, memory, seed)
+    search = Neighbourhoods(problem, scores, memory, seed, seconds, end)
     if _sums(problem):
         if (summed := search.scored(found.states)) is None:
             notes["other_variables"] = "maximised too, as summing them out is too wide"
             return _best(problem, found._replace(bound=None), method, notes)
-        found = _Found(*summed, None)
-    bound = found.bound
-    found = _Found(*search.improved(*found[:2], lambda score: _meets(score, bound), seconds, end), bound)
+        found, doubts = _Found(*summed, None), None
+    guide = Guide(partial(_meets, bound=found.bound), doubts, another)
+    found = _Found(*search.improved(found.states, found.score, guide), found.bound)
     return _best(problem, found, f"{method}, local search", {**notes, "moves": search.moves})
 
 
@@ -115,7 +117,9 @@ def _best(problem: Problem, found: _Found, method: str, notes: Mapping[str, Any]
 
 
 def _cut(scores: Scores, deadline: float) -> _Found | None:
-    if not len(scores.sizes) or (scores.sizes != 2).any():
+    """The library cannot be stopped, so it is not started if a hard case of this size would pass the deadline."""
+    is_in_time = clock() + _CUT_SECONDS * len(scores.start) ** 1.5 < deadline
+    if not (len(scores.sizes) and is_in_time) or (scores.sizes != 2).any():
         return None
     from pgmdsl.infer.min_cut import best_cut  # scipy is slow to import
 
@@ -139,7 +143,7 @@ class _Descent:
         earlier = math.inf
         while True:
             bound = self._pass()
-            is_last = self.passes >= most or time.monotonic() > self._deadline
+            is_last = self.passes >= most or clock() > self._deadline
             if is_last or self.passes >= due:
                 self._decode(most_failures=100)
                 gap = bound - self._found.score if self._found.score > -math.inf else 1.0
@@ -148,6 +152,14 @@ class _Descent:
                 due, earlier = due + 1 + 2 * (due // 4), bound
         self._insist(4 * seconds)
         return self._found
+
+    def doubts(self, states: Ints) -> Mask:
+        return dual.doubts(self._scores, self._dual, states)
+
+    def another(self) -> Ints | None:
+        noise = self._random.gumbel(size=len(self._scores.unary))
+        is_found = self._search_in(self._random.permutation(len(self._search.order)), 1000, noise)
+        return self._search.states.copy() if is_found else None
 
     def _pass(self) -> float:
         self.passes += 1
@@ -161,20 +173,27 @@ class _Descent:
 
     def _decode(self, most_failures: int, order: Ints | None = None) -> None:
         """By default it goes against the last pass, which left at each variable what those before it prefer."""
-        scores, search = self._scores, self._search
-        search.order[:] = np.arange(len(search.order))[:: -1 if self.passes % 2 else 1] if order is None else order
+        order = np.arange(len(self._search.order))[:: -1 if self.passes % 2 else 1] if order is None else order
+        if (
+            self._search_in(order, most_failures)
+            and (score := self._scores.of(self._search.states)) > self._found.score
+        ):
+            self._found = self._found._replace(states=self._search.states.copy(), score=score)
+
+    def _search_in(self, order: Ints, most_failures: int, noise: Floats | float = 0.0) -> bool:
+        scores, search = self._scores._replace(unary=self._scores.unary + noise), self._search
+        search.order[:] = order
         trial = self._dual._replace(is_open=self._dual.is_open.copy())
         outcome = decoding.decode.sized(20 * self._steps)(scores, trial, search, most_failures)
         if outcome == decoding.NONE_EXISTS:
             raise self._problem.impossible(self._problem.graph.variables[search.failures > 0])
-        if outcome == decoding.FOUND and (score := scores.of(search.states)) > self._found.score:
-            self._found = self._found._replace(states=search.states.copy(), score=score)
+        return outcome == decoding.FOUND
 
     def _insist(self, seconds: float) -> None:
         """Restart with the variables first that failed most, until some state has weight."""
-        failures, most_failures, end = self._search.failures, 100, min(self._deadline, time.monotonic() + seconds)
+        failures, most_failures, end = self._search.failures, 100, min(self._deadline, clock() + seconds)
         while self._found.score == -math.inf:
-            if time.monotonic() > end:
+            if clock() > end:
                 message = (
                     "no state that satisfies all the constraints and the evidence was found, nor shown not to exist"
                 )

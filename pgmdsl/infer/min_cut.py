@@ -1,6 +1,5 @@
 """The best state of a binary model whose pairs attract, as a minimum cut."""
 
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.sparse import coo_array, csgraph, csr_array
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, Mask, sums_by
 from pgmdsl.infer.scores import TABLE, Scores
+from pgmdsl.kernels import clock
 
 _LARGEST_CAPACITY = 2**30 - 1  # scipy's are 32-bit integers, and an edge's residual is the sum of two
 _MOST_ROUNDS = 8
@@ -76,7 +76,7 @@ def _cut(residual: csr_array, deadline: float) -> tuple[Mask, float]:
     gap, sent = float(residual[[source]].sum()), 0.0
     is_source_side = np.arange(sink + 1) == source
     for _ in range(_MOST_ROUNDS):
-        if gap <= _ROUNDING * (1 + sent) or (sent and time.monotonic() > deadline):
+        if gap <= _ROUNDING * (1 + sent) or (sent and clock() > deadline):
             break
         capped = residual.data.clip(0, 2 * gap)  # No more than the gap can flow, so this saturates no edge.
         scale = _LARGEST_CAPACITY / capped.max()

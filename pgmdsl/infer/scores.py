@@ -43,12 +43,14 @@ class Scores(NamedTuple):
         zeros = offsets(np.isneginf(self.cells).view(np.int8))
         return (self.form != TABLE) | (zeros[last + 1] > zeros[self.start])
 
-    def of(self, states: Ints) -> float:
-        """The log weight of a state for every variable."""
+    def by_table(self, states: Ints) -> Floats:
+        """Each factor's log weight, given a state for every variable."""
         cells = self.cells[self.start + self.by_factor(states[self.variable] * self.stride)]
         wanted = np.where(self.form == FREE_CHILD, states[self.variable[self.bounds[1:] - 1]], self.form)
-        logs = np.where(self.form == TABLE, cells, np.where(cells == wanted, 0, -np.inf))
-        return self.constant + float(logs.sum() + self.unary[self.first_state[:-1] + states].sum())
+        return np.where(self.form == TABLE, cells, np.where(cells == wanted, 0, -np.inf))
+
+    def of(self, states: Ints) -> float:
+        return self.constant + float(self.by_table(states).sum() + self.unary[self.first_state[:-1] + states].sum())
 
 
 def scores_of(problem: Problem) -> Scores:
