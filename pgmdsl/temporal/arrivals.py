@@ -15,12 +15,13 @@ from pgmdsl.data.tables import Column
 from pgmdsl.diagnostics import Span, closest, counted, error, listing, suggest
 from pgmdsl.model.declarations import Attribute, Binder, Field
 from pgmdsl.model.template import Observed, Template
-from pgmdsl.model.types import TIME, Tensor, base_of, element_type, shape_of
+from pgmdsl.model.types import TIME, Finite, Tensor, Type, base_of, element_type, shape_of
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.temporal.slices import times_of
 
 _HEADER = re.compile(r"(?P<name>[^(\[]+?)\s*(?:\((?P<arguments>.*)\))?(?:\[(?P<element>[\d, ]+)\])?", re.DOTALL)
 _TIME_NAMES = ("id", "time", "timestamp", "step", "date", "day", "week", "month", "quarter", "year")
+_MOST_SPELLINGS = 10_000
 _WHOLE = -1  # in place of an element, for a column of whole vectors
 
 
@@ -56,6 +57,7 @@ class Layout(NamedTuple):
     observed: Sequence[_Observed]
     fields: dict[Field, int]
     unused: Sequence[int]
+    spellings: dict[tuple[int, str], Floats]  # of finite values, since to read a lone cell is slow
 
     @property
     def has_keys(self) -> bool:
@@ -75,9 +77,16 @@ class Layout(NamedTuple):
             type_ = target.attribute.type
             is_whole = isinstance(type_, Tensor) and target.element == _WHOLE
             for at, each in enumerate(vector_cells(column, type_)) if is_whole else [(target.element, column)]:  # type: ignore[arg-type]
-                values = read_values(each, element_type(type_), skeleton)
+                values = self._read(place, each, element_type(type_), skeleton)
                 found.append(Values(target._replace(element=at), keys, values, column.locate))
         return found
+
+    def _read(self, place: int, column: Column, type_: Type, skeleton: Skeleton) -> Floats:
+        if len(column.cells) > 1 or not isinstance(type_, Finite) or len(self.spellings) > _MOST_SPELLINGS:
+            return read_values(column, type_, skeleton)
+        if (key := (place, repr(column.cells[0]))) not in self.spellings:
+            self.spellings[key] = read_values(column, type_, skeleton)
+        return self.spellings[key]
 
     def field_values(self, field: Field, table: Arrival, skeleton: Skeleton) -> Floats:
         if field not in self.fields:
@@ -108,7 +117,7 @@ def layout_of(table: Arrival, template: Template, skeleton: Skeleton) -> Layout:
     time = next((place for name in names for place in rest if table.headers[place].casefold() == name), None)
     if time is None and rest[:1] == [0] and not closest(table.headers[0], [*attributes, *fields]):
         time = 0  # as in a table named Time
-    return Layout(time, observed, field_places, [place for place in rest if place != time])
+    return Layout(time, observed, field_places, [place for place in rest if place != time], {})
 
 
 def unused_column(table: Arrival, place: int, template: Template) -> tuple[Span, str, str]:
