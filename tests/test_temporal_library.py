@@ -89,6 +89,14 @@ def test_hierarchical_hmm():
     assert ask(text, "loglik()") == pytest.approx(log(expected))
 
 
+def test_trend_and_constant_velocity_spread_as_they_should():
+    trend = "import std.temporal\nuse LocalTrend(L, S, Y, Normal(10, sd: 1), Normal(2, sd: 1), 2, 3, 4)"
+    assert ask(trend, "P(Y(2))", steps=3) == pytest.approx({"mean": 14, "sd": (1 + 4 + 9 + 2 * 4 + 16) ** 0.5})
+    found = ask("import std.temporal\nuse ConstantVelocity(S, Fix, [0, 0, 1, -1], 1, 2, 3, 0.5)", "P(Fix(1))", steps=2)
+    assert found["mean"] == pytest.approx([2, -2])
+    assert np.array(found["cov"]) == pytest.approx((1 + 4 + 9 * 8 / 3 + 0.25) * np.eye(2))
+
+
 def test_the_vehicles_sensor_is_seen_to_fail():
     net = pgmdsl.load(ROOT / "examples/vehicle/vehicle.pgm").ground()
     filtered, smoothed = (net.query(query).to_frame()["true"] for query in ("filter(Failed)", "P(Failed)"))
