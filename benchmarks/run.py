@@ -17,6 +17,7 @@ JOBS = (
     "uai",
     "posteriors",
     "smokers",
+    "lifted",
     "chains",
     "gaussian",
 )

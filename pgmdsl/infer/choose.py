@@ -92,11 +92,11 @@ class Chooser:
     def most_probable(self, factors: Factors, states: Ints, targets: Ints) -> Ints:
         if self.method in ("gibbs", "importance"):
             raise NotConverged(f"the method `{self.method}` does not answer `map`", "use `auto`, `exact` or `bp`")
-        best = None
+        best, deadline = None, None if self.time_limit is None else self.deadline
         if self.method != "bp" and len(factors.role) > _MANY_FACTORS:
             from pgmdsl.infer.large_map import by_min_cut, is_worth_trying_first
 
-            best = by_min_cut(factors, states, targets) if is_worth_trying_first(factors) else None
+            best = by_min_cut(factors, states, targets, deadline) if is_worth_trying_first(factors) else None
         if best is None or not best.is_optimal:
             if self.method != "bp":
                 found = self._exactly(lambda: exact.most_probable(factors, states, targets, self.tree_memory))
@@ -106,7 +106,6 @@ class Chooser:
                 return self._peak_of_joint(factors, states, targets)
             from pgmdsl.infer.large_map import most_probable
 
-            deadline = None if self.time_limit is None else self.deadline
             best = most_probable(factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed)
         self.record(Provenance(best.method, best.is_optimal, best.diagnostics))
         return best.states
