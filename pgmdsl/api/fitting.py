@@ -37,6 +37,7 @@ class Data(NamedTuple):
     warnings: Sequence[Diagnostic]
     instances: Callable[[], Sequence[Instance]]  # the same data, for cross-validation
     result: type[Fitted] = Fitted
+    source_of: Callable[[Instance], Source] | None = None  # for those instances, if not the usual one
 
 
 def fit(
@@ -75,7 +76,7 @@ def fit(
     with reading as data, _impossibility_explained():
         scores = {}
         if candidates is None or len(candidates) > 1:
-            make = partial(source_of, params=data.params, settings=settings, objective=objective)
+            make = data.source_of or partial(source_of, params=data.params, settings=settings, objective=objective)
             scores = held_out_scores(data.instances(), data.params, make, candidates, options)
         options = options._replace(prior=max(scores, key=scores.__getitem__) if scores else (candidates or ())[0])
         learned = learn(data.source, data.params, options)

@@ -78,6 +78,9 @@ def _subjects(template: Template, params: Params) -> set[Attribute]:
 
     bearing |= {each.attribute for each in template.cpds if not each.value.has_draws and has_prior(each.value)}
     subjects = {each.attribute for each in template.cpds if each.value.has_draws and has_prior(each.value)}
+    nodes = {node.name for node in template.imported.nodes}
+    has_tables = any(name in nodes or name.startswith("factor(") for name in names)
+    subjects |= {each for each in template.attributes if has_tables and each.name in nodes}
     for factor in (each for each in template.factors if has_prior(each.value)):
         reads = (part.attribute for part in factor.value.walk() if isinstance(part, ex.Read))
         subjects |= {each for each in reads if not factor.component or each.component is factor.component}
