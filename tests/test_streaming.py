@@ -97,6 +97,26 @@ def test_a_row_that_is_refused_changes_nothing(row, message):
     assert stream.update().result == twin.update().result
 
 
+def test_an_interface_that_grows_too_wide_goes_to_particles():
+    text = """plate t: Time, m: 0..29 {
+      attribute On(m, t): Bool
+        ~ Bernoulli(if first(t) then 0.2 else 0.1 + 0.5 * On(m, t - 1) + 0.3 * On((m + 1) % 30, t - 1))
+    }"""
+    stream = pgmdsl.loads(text).stream()
+    first, second = stream.update({"On(1)": True})["On"], stream.update()["On"]
+    assert (first.exact, second.exact) == (True, False)
+    assert second.result["On(0, 1)"]["true"] == pytest.approx(0.5, abs=0.03)
+
+
+def test_a_forecast_of_an_observed_count_is_exact():
+    rows = {"t": range(3), "price": [1, 1, 1], "Growth": [0, 1, 2], "Sales": [3, None, 7]}
+    model = pgmdsl.loads(SWITCHING)
+    found, short = model.ground(Time=rows).query("filter(Sales)"), model.ground(Time=pl.DataFrame(rows)[:2])
+    assert found.exact
+    assert found.result["Sales(1)"]["mean"] == pytest.approx(1 + 4 * short.query("P(Boom(1))").result["true"])
+    assert found.result["Sales(2)"] == {"mean": 7, "sd": 0}
+
+
 def test_a_model_that_reads_all_its_past_is_refused():
     with pytest.raises(pgmdsl.PgmError, match="may read any of them"):
         pgmdsl.loads(UMBRELLA + "attribute Wet: Bool = any(Rain(t) for t: Time)").stream()

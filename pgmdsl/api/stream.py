@@ -23,6 +23,7 @@ from pgmdsl.temporal.slices import is_dynamic, lags_read, times_of
 from pgmdsl.temporal.stepping import Rows, Stepper
 
 _FINITE_METHODS = ("auto", "exact", "interface")
+_MOST_EARLY, _LONG = 32, 1000  # calls, and slices in one
 _OTHER_METHODS = ("kalman", "ekf", "switching", "particle")
 
 
@@ -67,6 +68,7 @@ class Stream:
         self._history, self._feed = feed.begin(instance.template, instance.skeleton, stated)
         self._targets = [self._attribute(name) for name in dict.fromkeys(attributes)]
         self._stepper: Stepper | None = None
+        self._early: list[Rows] | None = []  # all the rows so far, while they are few
         self._layout: tuple[Sequence[str], Layout] | None = None
 
     def _attribute(self, name: str) -> Attribute:
@@ -116,7 +118,7 @@ class Stream:
         return Step(rows.skeleton.labels(TIME)[-1], named, log_likelihood)
 
     def _advance(self, rows: Rows, targets: list[Attribute]) -> tuple[list[Answered], float]:
-        """The first rows decide which filter it is."""
+        """The first rows decide which filter it is. An interface may take some slices to grow too wide."""
         stepper, method = self._stepper, self._settings.method
         if stepper is None and method not in _FINITE_METHODS:
             stepper = _for_numbers(self._template, targets, self._settings)
@@ -124,11 +126,15 @@ class Stream:
             stepper = stepper or FiniteStepper(self._template, targets, self._settings)
             answers = stepper.advance(rows)
         except Unsuited as reason:
-            if self._stepper is not None or method == "interface" or self._template.components:
+            if self._early is None or method == "interface" or self._template.components:
                 hint = "use `pgm query` on a table, or stream it from the start by the method `particle`"
                 raise error(None, f"the exact filter cannot stream this: {reason}", hint) from None
             stepper = _for_numbers(self._template, targets, self._settings)
+            for earlier in self._early:
+                stepper.advance(earlier)
             answers = stepper.advance(rows)
+        may_change = self._early is not None and isinstance(stepper, FiniteStepper) and len(self._early) < _MOST_EARLY
+        self._early = [*(self._early or ()), rows] if may_change and rows.skeleton.timeline.length < _LONG else None
         self._stepper, self._targets = stepper, targets
         return answers, stepper.log_likelihood
 

@@ -11,9 +11,7 @@ import numpy as np
 from pgmdsl.diagnostics import Span, error
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
-from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import is_unbounded
 from pgmdsl.query import answering
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
@@ -55,9 +53,9 @@ def answer(instance: Instance, query: Query, settings: Settings, is_regular: boo
     with _declining(settings, query.span):
         if query.kind not in _KINDS:
             raise Unsuited(f"it does not take `{query.kind}` queries")
-        if any(is_unbounded(each.type) if isinstance(each, Attribute) else each.is_hybrid for each in query.targets):
-            raise Unsuited("it is about a Real or an Int")
         with _declining(settings, query.span):
+            if cuts.is_about_numbers(query):
+                raise Unsuited("it is about a Real or an Int")
             return _run(instance, job, settings, is_filtering, is_regular)
         if is_filtering:
             return cuts.exact_answer(instance, query, settings)

@@ -8,7 +8,9 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, offsets, runs
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
+from pgmdsl.model.types import is_unbounded
 from pgmdsl.network.factors import Role, without
 from pgmdsl.query import answering
 from pgmdsl.query.engines import Engine, completed
@@ -35,7 +37,15 @@ def answer(instance: Instance, query: Query, settings: Settings) -> Answered:
 
 def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answered:
     """It raises `Unsuited` unless the junction trees of all the cuts fit, in memory and in time."""
+    if is_about_numbers(query):
+        from pgmdsl.temporal import hybrid_cuts
+
+        return hybrid_cuts.exact_answer(instance, query._replace(kind="P"), settings)
     return _answered(instance, query, _CuttingExactly(settings._replace(method="exact")))
+
+
+def is_about_numbers(query: Query) -> bool:
+    return any(is_unbounded(each.type) if isinstance(each, Attribute) else each.is_hybrid for each in query.targets)
 
 
 def _answered(instance: Instance, query: Query, engine: Engine) -> Answered:
@@ -53,6 +63,10 @@ def cuts(situation: Situation, asked: Sequence[Ints], chooser: Chooser) -> Itera
         probed = with_probes(probed, owner[variables])
     times = factor_slices(probed, probed.role != Role.DELETED, slices)
     times, wanted = times[: len(factors.role)], np.where(times == STATIC, NEVER, times)[len(factors.role) :]
+    is_known = situation.states >= 0
+    if situation.values is not None:
+        is_known[np.flatnonzero(np.isnan(situation.values) & (factors.sizes[: len(situation.values)] == 1))] = False
+    wanted[np.concatenate([is_known[variables].all(axis=1) for variables in asked])] = NEVER  # so they share one cut
     slices[situation.evidence.forced] = STATIC
     slices, distinct = np.append(slices, np.full(len(owner) - len(slices), STATIC))[owner], np.unique(wanted).tolist()
     parts = np.split(wanted, np.cumsum([len(variables) for variables in asked])[:-1])

@@ -5,17 +5,31 @@ import numpy as np
 from pgmdsl.arrays import offsets, runs
 from pgmdsl.continuous import answering
 from pgmdsl.continuous.engine import HybridEngine
+from pgmdsl.continuous.polynomials import NotExact
 from pgmdsl.continuous.questions import Findings, Question
 from pgmdsl.model.template import Query
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Settings
 from pgmdsl.query.situation import Situation
 from pgmdsl.temporal.cuts import cuts
+from pgmdsl.temporal.planning import Unsuited
+
+_MOST_FACTORS = 5e6  # in all the cuts of an exact answer
 
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered:
     engine = _Cutting(settings)
     return Answered(answering.answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
+
+
+def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answered:
+    """For a few numbers that were not observed, such as forecasts. Otherwise it raises `Unsuited`."""
+    engine = _CuttingExactly(settings)
+    engine.may_sample = False
+    try:
+        return Answered(answering.answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
+    except NotExact as failure:
+        raise Unsuited(failure.reason) from None
 
 
 class _Cutting(HybridEngine):
@@ -31,3 +45,10 @@ class _Cutting(HybridEngine):
             for (means, covariances), each, own_moments in zip(moments, rows, found.moments):
                 means[each], covariances[each] = own_moments
         return whole
+
+
+class _CuttingExactly(_Cutting):
+    def findings(self, situation: Situation, question: Question) -> Findings:
+        if np.count_nonzero(situation.states[question.variables] < 0) * len(situation.factors.role) > _MOST_FACTORS:
+            raise Unsuited("its cuts are too many")
+        return super().findings(situation, question)
