@@ -85,7 +85,10 @@ def _by_slices(instance: Instance, query: Query, settings: Settings) -> Answered
     from pgmdsl.statespace import route as statespace
 
     if instance.template.has_reals and (settings.method == "interface" or not statespace.is_state_space(instance)):
-        return temporal.answer(instance, query, settings) or statespace.answer(instance, query, settings)
+        found = temporal.answer(instance, query, settings)
+        if found or (query.kind != "filter" and settings.method in GROUND_METHODS):
+            return found
+        return statespace.answer(instance, query, settings)
     return statespace.answer(instance, query, settings) or (
         temporal.answer(instance, query, settings) if instance.template.has_reals else None
     )
