@@ -9,7 +9,7 @@ import pytest
 from support import UNIVERSITY
 
 import pgmdsl
-from pgmdsl.api import routes
+from pgmdsl.api import finite_routes
 from pgmdsl.cli.main import main
 from pgmdsl.infer.approximate import parts
 
@@ -126,7 +126,7 @@ def students(count):
 
 def test_children_of_grades_that_share_a_student_see_them_correlated(monkeypatch):
     network = students(1000)
-    monkeypatch.setattr(routes, "_SHARED_VARIABLES", 0)
+    monkeypatch.setattr(finite_routes, "_SHARED_VARIABLES", 0)
     _, honors = network.query_all(["P(Smart)", "P(Honors)"])
     assert honors.method.endswith("bp")
     sampled = network.query("P(Honors)", method="gibbs")

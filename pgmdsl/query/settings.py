@@ -9,7 +9,8 @@ from pgmdsl.infer.provenance import Provenance as Provenance
 from pgmdsl.query.results import Result
 
 GROUND_METHODS = ("auto", "exact", "bp", "gibbs", "importance")
-METHODS = (*GROUND_METHODS, "lifted", "interface", "kalman", "ekf", "particle", "switching")
+TIME_METHODS = ("interface", "kalman", "ekf", "particle", "switching")
+METHODS = (*GROUND_METHODS, "lifted", *TIME_METHODS)
 
 
 class Settings(NamedTuple):
