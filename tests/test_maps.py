@@ -65,7 +65,7 @@ def test_an_independence_that_the_procedure_never_meets_is_found():
     attribute B: 0..3 ~ if A then [0.4, 0.4, 0.1, 0.1] else [0.1, 0.1, 0.4, 0.4]
     attribute C: Bool ~ Bernoulli(if B % 2 == 0 then 0.9 else 0.2)
     """
-    assert "A; C | B holds" in analysis_of(text).perfect_map().result["reason"]
+    assert "A; C holds" in analysis_of(text).perfect_map().result["reason"]
 
 
 def test_the_distribution_can_have_what_the_graph_does_not_show():

@@ -17,6 +17,7 @@ SIGNIFICANCE = 0.01
 _AMPLE_CASES_PER_CELL = 50  # With so many, a test on all the variables at once still has power.
 _MOST_TESTS = 10_000_000  # with witnesses of one size
 _MOST_TESTED_CASES = 100_000_000_000  # tests times distinct cases, likewise
+_MOST_SUBSETS = 500  # of one size, among the neighbours of one end of an edge
 _LARGEST_BATCH = 200_000
 
 
@@ -31,6 +32,7 @@ class CaseOracle(Oracle):
             raise error(None, f"the significance cannot be {significance!r}", "give a number between 0 and 1")
         self._sample, self.significance, self._cases = sample, significance, int(sample.counts.sum())
         self._tests = self._untested = 0
+        self._narrowed: set[tuple[int, int]] = set()  # edges with too many neighbours to try every witness
         for name, size in zip(names, sample.sizes.tolist()):
             if CASES_PER_DEGREE * max(size - 1, 1) > self._cases:
                 message = f"`{name}` has {counted(size, 'value')} in {counted(self._cases, 'case')}, too few to test it"
@@ -39,7 +41,8 @@ class CaseOracle(Oracle):
     @property
     def provenance(self) -> Provenance:
         counts = {"cases": self._cases, "significance": self.significance, "tests": self._tests}
-        return Provenance("G-test", False, counts | ({"untested": self._untested} if self._untested else {}))
+        gaps = {"tests_with_too_few_cases": self._untested, "edges_searched_in_part": len(self._narrowed)}
+        return Provenance("G-test", False, counts | {name: each for name, each in gaps.items() if each})
 
     def _counted(self, tested: Tested) -> Tested:
         untested = int(np.isnan(tested.p_value).sum())
@@ -102,9 +105,10 @@ class CaseOracle(Oracle):
     def _thin(self, found: Skeleton, size: int, strength: Floats) -> bool:
         """Remove the edges that have a witness of this size. Returns whether there was anything to test."""
         near = [set(each) for each in found.adjacent]
-        self._require_few(sum(len(each) * comb(max(len(each) - 1, 0), size) for each in near), size)
+        widest = len(near) if size == 1 else next(n for n in count(size) if comb(n + 1, size) > _MOST_SUBSETS)
+        self._require_few(sum(len(each) * comb(min(len(each) - 1, widest), size) for each in near if each), size)
         edges = [(x, y) for x, each in enumerate(near) for y in sorted(each) if x < y]
-        searches = {(x, y): _witnesses(x, y, near, size, strength) for x, y in edges}
+        searches = {(x, y): _witnesses(x, y, near, size, widest, strength) for x, y in edges}
         before, batch = self._tests, 1
         while tests := [test for search in searches.values() for test in islice(search, batch)]:
             progress.report(f"testing {counted(len(searches), 'edge')} given {counted(size, 'variable')}")
@@ -116,6 +120,9 @@ class CaseOracle(Oracle):
                     found.adjacent[x].remove(y)
                     found.adjacent[y].remove(x)
             batch = min(2 * batch, 1 + _LARGEST_BATCH // (1 + len(searches)))
+        if self._tests > before:
+            self._narrowed |= {(x, y) for x, y in searches if max(len(near[x]), len(near[y])) - 1 > widest}
+        self._narrowed -= found.witnesses.keys()
         return self._tests > before
 
     def _require_few(self, tests: int, size: int) -> None:
@@ -129,12 +136,12 @@ def _strength(tested: Tested) -> Floats:
     return tested.statistic - tested.degrees
 
 
-def _witnesses(x: int, y: int, near: list[set[int]], size: int, strength: Floats) -> Iterator[tuple[int, ...]]:
-    """The tests of one edge. Variables that tell much of both its ends are likeliest to separate them."""
-    promise = np.minimum(strength[x], strength[y]).tolist()
-    if size == 1:
-        yield from ((x, y, z) for z in sorted((near[x] | near[y]) - {x, y}, key=lambda z: (-promise[z], z)))
-        return
-    for end, tried in ((x, set[int]()), (y, near[x])):
-        pool = sorted(near[end] - {x, y}, key=lambda z: (-promise[z], z))
+def _witnesses(
+    x: int, y: int, near: list[set[int]], size: int, widest: int, strength: Floats
+) -> Iterator[tuple[int, ...]]:
+    """The tests of one edge. The variables that tell most of both its ends are the likeliest to separate them."""
+    promise, tried = np.minimum(strength[x], strength[y]).tolist(), set[int]()
+    for neighbours in [near[x] | near[y]] if size == 1 else [near[x], near[y]]:
+        pool = sorted(neighbours - {x, y}, key=lambda z: (-promise[z], z))[:widest]
         yield from ((x, y, *each) for each in combinations(pool, size) if not tried.issuperset(each))
+        tried = set(pool)

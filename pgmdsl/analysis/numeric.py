@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from math import comb, prod
 from typing import NamedTuple
 
@@ -11,9 +12,10 @@ from pgmdsl.analysis.oracles import GraphOracle, Nodes, Oracle, subsets
 from pgmdsl.analysis.separation import Separator, ids
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing
+from pgmdsl.infer.sampling import sample
 from pgmdsl.network.factors import append, numbering
 from pgmdsl.query.answering import require_values
-from pgmdsl.query.engines import Engine
+from pgmdsl.query.engines import Engine, completed
 from pgmdsl.query.failures import explained
 from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
@@ -22,6 +24,7 @@ MOST_CELLS = 2**23  # in the joint of the variables that one test is about
 TOLERANCE = 1e-10  # relative, so that a dependence among rare events counts
 _MOST_SHARED_CELLS = 2**16  # in a joint that is made for many tests to sum over
 _MOST_AXES = 32
+_PROBES = 200
 _MOST_WITNESSES = 2**16  # that are tried for one pair
 _ROUNDING = 1e-13  # of a correlation
 _ASK_THE_GRAPH = "ask the graph, with `independent` or `--structural`"
@@ -81,49 +84,76 @@ class TableOracle(NumericOracle):
 
     @property
     def is_small(self) -> bool:
-        return super().is_small and self._cells(range(len(self.names))) <= _MOST_SHARED_CELLS
+        return super().is_small and self._fits(range(len(self.names)), _MOST_SHARED_CELLS)
 
     def has_zeros(self, node: int) -> bool:
-        joint = self._joint([node, *self.blankets[node]])
+        if not self._fits(family := [node, *self.blankets[node]], _MOST_SHARED_CELLS):
+            return True
+        joint = self._joint(family)
         return bool(((joint == 0) & joint.any(axis=0)).any())
 
     def departure(self, left: Nodes, right: Nodes, given: Nodes) -> Departure:
-        joint = self._joint([*given, *left, *right]).reshape([self._cells(each) for each in (given, left, right)])
-        mass = joint.sum(axis=(1, 2))
-        joint = joint[mass > 0] / mass[mass > 0, None, None]
-        apart = joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True)
-        gaps, measure = np.abs(joint - apart), "the largest gap between P(x, y | z) and P(x | z) P(y | z)"
-        return Departure(bool((gaps <= TOLERANCE * apart).all()), float(gaps.max()), measure)
+        """One likely value of the given variables is enough to show a dependence, and needs no large table."""
+        sides, shape = [*left, *right], (-1, self._cells(left), self._cells(right))
+        if given and not self._fits([*given, *sides], _MOST_SHARED_CELLS):
+            for values in np.unique(self._samples[list(given)], axis=1).T:
+                states = self._situation.states.copy()
+                states[self._ids(given)] = values
+                if not (found := _departure(self._inferred(sides, states).reshape(shape))).is_independent:
+                    return found._replace(measure=f"for one value of z, {found.measure}")
+        return _departure(self._joint([*given, *sides]).reshape(shape))
+
+    @cached_property
+    def _samples(self) -> Ints:
+        """(node, sample). They only choose where to look first, so no answer depends on them."""
+        situation, memory = self._situation, self._settings.memory
+        with explained(situation, None):
+            ready = completed(situation, self._variables, memory)
+            return sample(ready.factors, ready.states, _PROBES, np.random.default_rng(0), memory).states[
+                self._variables
+            ]
+
+    def _fits(self, nodes: Nodes, most_cells: int) -> bool:
+        return len(nodes) <= _MOST_AXES and self._cells(nodes) <= most_cells
 
     def _cells(self, nodes: Nodes) -> int:
         return prod(self._sizes[node] for node in nodes)
 
     def expect(self, nodes: Nodes) -> None:
-        if len(nodes) <= _MOST_AXES and self._cells(nodes) <= _MOST_SHARED_CELLS:
+        if self._fits(nodes, _MOST_SHARED_CELLS):
             self._joint(list(nodes))
 
     def _joint(self, nodes: list[int]) -> Floats:
         """With an axis for each node."""
         key, whole = tuple(sorted(nodes)), next(iter(self._joints), None)
         if whole is None or not set(key) <= set(whole):
-            self._joints = {key: self._inferred(key)}
+            self._joints = {key: self._inferred(key, self._situation.states)}
         elif key not in self._joints:
             self._joints[key] = self._joints[whole].sum(tuple(at for at, node in enumerate(whole) if node not in key))
         return self._joints[key].transpose([key.index(node) for node in nodes])
 
-    def _inferred(self, nodes: Sequence[int]) -> Floats:
-        if len(nodes) > _MOST_AXES or (count := self._cells(nodes)) > MOST_CELLS:
+    def _inferred(self, nodes: Sequence[int], states: Ints) -> Floats:
+        if not self._fits(nodes, MOST_CELLS):
             message = f"this needs the joint of {listing(self.names[node] for node in nodes)}, which is too large"
             raise error(
                 None, message, f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or {_ASK_THE_GRAPH}"
             )
-        situation, joint = self._situation, len(self._situation.states)
+        situation, joint, count = self._situation, len(states), self._cells(nodes)
         numbers = numbering(self._ids(nodes).tolist(), joint, count)
         factors = append(situation.factors, np.array([count], np.int32), [numbers])
-        situation = situation._replace(factors=factors, states=np.append(situation.states, np.int32(-1)))
+        situation = situation._replace(factors=factors, states=np.append(states, np.int32(-1)))
         with explained(situation, None):
             chances = Engine(self._settings).marginals(situation, np.array([joint]))
         return chances.reshape([self._sizes[node] for node in nodes])
+
+
+def _departure(joint: Floats) -> Departure:
+    """Of a table (z, x, y)."""
+    mass = joint.sum(axis=(1, 2))
+    joint = joint[mass > 0] / mass[mass > 0, None, None]
+    apart = joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True)
+    gaps, measure = np.abs(joint - apart), "the largest gap between P(x, y | z) and P(x | z) P(y | z)"
+    return Departure(bool((gaps <= TOLERANCE * apart).all()), float(gaps.max()), measure)
 
 
 class GaussianOracle(NumericOracle):

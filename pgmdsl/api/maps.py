@@ -7,7 +7,7 @@ from typing import Any
 from pgmdsl.analysis import imaps, notation
 from pgmdsl.analysis.equivalence import class_of, extension
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.analysis.oracles import Oracle
+from pgmdsl.analysis.oracles import Oracle, require_few
 from pgmdsl.analysis.perfect import perfect_map
 from pgmdsl.analysis.separation import ids
 from pgmdsl.api.graphs import Graph, PerfectMap
@@ -28,8 +28,12 @@ class Maps(Consulting):
     """
 
     def imap(self, order: Variables = (), *, structural: bool = False, significance: float | None = None) -> Graph:
-        """The minimal I-map for an order of the variables: by default, the order in which they are declared."""
-        oracle = self._oracle(self._variables(order), structural, significance)
+        """The minimal I-map for an order of the variables: by default parents first, or that of a table's columns."""
+        variables = self._variables(order)
+        if not len(order) and isinstance(self.source, Network | MixedGraph):
+            require_few(len(variables))
+            variables = ids(self.structure.order)
+        oracle = self._oracle(variables, structural, significance)
         return self._found(_title("imap", order), imaps.minimal_imap(oracle), oracle)
 
     def markov_imap(
