@@ -43,14 +43,17 @@ class Chain:
         period = weights.period // (1 + len(weighted))
         self._slice = _Slice(size, width, matrix.ravel(), matrix.T.ravel(), places.ravel(), weighted, sinking, period)
         self._stages, self._weights, self.is_quick = stages, weights, not weights.in_logs
-        self.store_size = stages.start.shape[1] * width // 4 if weights.in_logs else (stages.start.shape[1] + 1) * width
+        self._state_type, repeats = np.min_scalar_type(width - 1), stages.start.shape[1]
+        self.store_size = repeats * width * self._state_type.itemsize // 8 if weights.in_logs else (repeats + 1) * width
 
     def forward(self, vector: Floats, store: Floats) -> tuple[int, float]:
         (size, width), (cells, in_logs, _) = self._slice[:2], self._weights
         rows = store if len(store) and not in_logs else np.empty(2 * width)
         rows[:size], rows[size:width] = vector[:size], -np.inf if in_logs else 0
         if in_logs:
-            last = _best_edges.sized(math.inf)(self._slice, self._stages.start, cells, rows, store.view(np.uint16))
+            last = _best_edges.sized(math.inf)(
+                self._slice, self._stages.start, cells, rows, store.view(self._state_type)
+            )
             status, log_scale = rescale(rows[last:], size, True)
         else:
             status, log_scale, last = _forward.sized(math.inf)(self._slice, self._stages.start, cells, rows)
@@ -69,7 +72,7 @@ class Chain:
         return status
 
     def trace(self, state: int, store: Floats, output: Ints) -> int:
-        return _trace.sized(math.inf)(self._slice, self._stages.sink, state, store.view(np.uint16), output)
+        return _trace.sized(math.inf)(self._slice, self._stages.sink, state, store.view(self._state_type), output)
 
 
 @helper

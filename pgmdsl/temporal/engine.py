@@ -42,9 +42,11 @@ class Interface(Engine):
 
     def most_probable(self, situation: Situation, targets: Ints) -> Ints:
         best = situation.states[as_index(targets)].astype(np.int64)
-        hidden = np.flatnonzero(best < 0)
+        hidden = np.arange(len(best)) if best.max(initial=-1) < 0 else np.flatnonzero(best < 0)
         with self._blaming(situation):
-            self._passes(situation, targets[as_index(hidden)], hidden, Aim.MAXIMISE).best_path(best)
+            self._passes(
+                situation, targets if len(hidden) == len(best) else targets[hidden], hidden, Aim.MAXIMISE
+            ).best_path(best)
         return best
 
     def log_mass(self, situation: Situation) -> float:
@@ -128,6 +130,6 @@ class Tiled(Interface):
     def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
         if len(situation.factors.role) or situation.evidence.interventions:
             raise Unsuited("the query or the evidence adds factors of its own")
-        by_variable = np.full(len(situation.states), -1)
+        by_variable = np.full(len(situation.states), -1, np.int32 if sinks.max(initial=0) < 2**31 else np.int64)
         by_variable[as_index(targets)] = sinks
         return self.tiler.passes(situation.states, by_variable, aim, self.budget)

@@ -87,7 +87,7 @@ def _is_chain(kinds: Kinds, stages: Stages, weights: Weights) -> bool:
     if repeats < SHORTEST_CHAIN or kinds.form[first] != MATRIX or (kinds.form[stages.kind[1:]] < DIAGONAL).any():
         return False
     is_precise = kinds.is_max[first] if weights.in_logs else weights.period >= kinds.is_weighted[stages.kind].sum()
-    is_fixed = np.ptp(stages.start[0]) == 0 and np.ptp(stages.sink[0]) == 0
+    is_fixed = all((each[0] == each[0, 0]).all() for each in (stages.start, stages.sink))
     return bool(is_precise and is_fixed and not stages.is_cut[: length - 1].any())
 
 
@@ -161,13 +161,15 @@ class Passes:
     def _forward(self, weights: Weights, marks: list[_Mark] | None = None, for_path: bool = False) -> float:
         """`marks` gets what it takes to go back over each segment."""
         self._vector[0] = 0 if weights.in_logs else 1
-        logs, room = [self._trellis.log_constant], min(_MOST_KEPT, self._trellis.memory // 32)
+        # One block, of which only what is written takes memory, is far quicker to fill than many small ones.
+        logs, room = [self._trellis.log_constant], min(_MOST_KEPT, self._trellis.memory // 32, self._trellis.cost)
+        free = _NO_STORE if marks is None else np.empty(int(room))
         for segment in self._trellis.segments:
             stages, store = segment(), _NO_STORE
             sweeper = self._sweeper(stages, weights, for_path)
             if marks is not None:
-                if sweeper.store_size <= room and not sweeper.is_quick:
-                    store, room = np.empty(sweeper.store_size), room - sweeper.store_size
+                if sweeper.store_size <= len(free) and not sweeper.is_quick:
+                    store, free = free[: sweeper.store_size], free[sweeper.store_size :]
                 marks.append(_Mark(self._vector[: self._trellis.kinds.backward.size[stages.kind[0]]].copy(), store))
             status, log_scale = sweeper.forward(self._vector, store)
             _require(status)

@@ -188,7 +188,8 @@ class _Tiles:
         if part not in self._described:
             self._described[part] = self._describe(part)
         (starts, picks, probes), course, own = self._described[part], self.course, slice(part.start, part.stop)
-        start, sink = np.repeat(starts[:, None], count, axis=1), np.full((len(part), count), -1)
+        start, sink = np.empty((2, len(part), count), np.int64)
+        start[:], sink[:] = starts[:, None], -1
         for stage, variable, stride, may_be_missing in picks:
             states = self._over_time(self._states, variable, shift, count)
             start[stage] += states * stride
