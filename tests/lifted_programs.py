@@ -165,6 +165,7 @@ class Program:
 
     def queries(self):
         singles = self.formula(self.about("q"))
+        link = self.pairs[0].format("p0", "q") if self.pairs else "In(c1, q)" if self.of_clubs else singles
         return [
             "logZ()",
             "loglik()",
@@ -173,6 +174,9 @@ class Program:
             self.random.choice(["P(S0)", "P(C)" if "C({0})" in self.singles else "P(S0)"]),
             "P(R)" if self.pairs else "P(In)" if self.of_clubs else f"P({singles} for q: Child)",
             f"P(count({singles} for q: Person))",
+            f"E(count({link} for q: Person))",
+            f"P(any({link} and {singles} for q: Person) | not all({link} for q: Child))",
+            f"P({link} for q: Person)",
             f"E(2 * count({self.formula(self.between('x', 'y'))} for x: Person, y: Person where x < y) - 1)",
             f"E(sum(q.age * {singles} for q: Person))",
             f"P(0.5 * count({singles} for q: Person where q != x) for x: Person)",

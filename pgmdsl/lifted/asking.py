@@ -8,12 +8,13 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, sums_by
 from pgmdsl.lifted.counting import Budget, Counted, count, possible_values
+from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.kinds import ORDERINGS, Kinds, compares_objects, ordered_pairs
 from pgmdsl.lifted.parts import Part, alone, named_totals, split, written_out
 from pgmdsl.lifted.populations import populations_of, roots
 from pgmdsl.lifted.scene import Scene
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import Hiding, NotLiftable, Term, aggregates, substituted, summands
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, substituted, summands
 from pgmdsl.lifted.weighing import weighings
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import Type
@@ -77,7 +78,8 @@ class Asking:
 
     def is_about_cells(self, term: Term) -> bool:
         """Whether one object's cell and the global state give its value."""
-        return len(term.binders) == 1 and not aggregates(split(self.whole._replace(targets=[term]))[0].targets[0].value)
+        (target,) = split(self.whole._replace(targets=[term]))[0].targets
+        return len(target.binders) == 1 and not aggregates(target.value)
 
     def by_kind(self, term: Term) -> tuple[Kinds, Ints, Floats, Floats]:
         """For a term about cells: the kinds, and then the kind, the value and the probability of each outcome."""

@@ -17,7 +17,8 @@ from pgmdsl.lifted.weighing import Weighing, weighings
 from pgmdsl.relational.draws import comparable
 from pgmdsl.relational.keys import group_rows
 
-_NEGLIGIBLE = 800  # A histogram whose log weight is so far below another's has a share too small for a float to hold.
+# A histogram whose log weight is so far below another's adds nothing to a sum; or has a share too small for a float.
+_NEGLIGIBLE, _UNDERFLOW = 80, 800
 _STEP_SECONDS = 1.5e-8
 _STATE_SECONDS = 2e-3
 _BOX_SECONDS = 4e-6
@@ -140,8 +141,9 @@ def _heaviest_first(weighing: Weighing) -> list[tuple[Array | float, range]]:
 
 def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
     census, best, chunks = weighing.census, np.array(-np.inf, Wide), _heaviest_first(weighing)
+    margin = _UNDERFLOW if any(reader.elements for reader in weighing.tables.targets) else _NEGLIGIBLE
     for done, (ceiling, chunk) in enumerate(chunks):
-        if ceiling < best - _NEGLIGIBLE:
+        if ceiling < best - margin:
             return
         if done:
             progress.report(f"counting objects: {done / len(chunks):.0%}")
@@ -155,7 +157,7 @@ def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
         logs = sum((axis.bounds(own, slot_logs) for axis, own in direct), logs)
         logs = sum((each.bounds for _, each in tilted), logs)
         best = np.maximum(best, logs.max())
-        if not len(rows := np.flatnonzero(logs > best - _NEGLIGIBLE)):
+        if not len(rows := np.flatnonzero(logs > best - margin)):
             continue
         refined = [(axis, *each.refined(rows)) for axis, each in tilted]
         logs = sum((correction for _, correction, _ in refined), logs[rows])

@@ -9,7 +9,7 @@ from pgmdsl.arrays import Array, Ints
 from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, guard_of, require_countable
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
-from pgmdsl.model.types import Class, Type, root_of
+from pgmdsl.model.types import Class, Finite, Type, root_of
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.keys import group_rows
@@ -86,7 +86,8 @@ def compares_objects(expr: ex.Expr) -> bool:
     if not isinstance(expr, ex.Apply) or len(expr.operands) != 2:
         return False
     type_ = expr.operands[0].type
-    is_test = expr.operator in ("==", "!=") or (expr.operator in ORDERINGS and isinstance(type_, Class))
+    is_in_order = isinstance(type_, Class) or (isinstance(type_, Finite) and bool((np.diff(type_.values) > 0).all()))
+    is_test = expr.operator in ("==", "!=") or (expr.operator in ORDERINGS and is_in_order)
     return is_test and all(_is_whole_object(operand, type_) for operand in expr.operands)
 
 

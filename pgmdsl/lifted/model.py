@@ -6,10 +6,11 @@ from math import prod
 
 from pgmdsl.ground.grounding import Grounding, faults_as_errors, ground
 from pgmdsl.lifted.counting import Budget, possible_values
+from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.kinds import traits_of_attribute, traits_of_term
 from pgmdsl.lifted.parts import alone
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import Hiding, NotLiftable, Term, aggregates, terms_of
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, terms_of
 from pgmdsl.model.declarations import Binder
 from pgmdsl.model.template import Template
 from pgmdsl.relational.frame import World

@@ -125,14 +125,14 @@ class Meeting:
             return {atom_of(read, roles, self.part.world) for read in found}
 
         tied = joined(own([t.value, *([own_read(t.child)] if t.child else [])], roles) for t, roles in self.terms)
-        taken: set[Atom] = set()
+        taken: list[tuple[set[Atom], Floats]] = []
         for term in self.part.terms:
             if isinstance(term.value, ex.Aggregate) and term.is_noisy:
                 for roles in self.roles([*term.binders, *term.value.binders]):
-                    atoms = own([term.value], roles)
-                    if atoms & taken:
+                    atoms, has_owner = own([term.value], roles), self.scene.values(term.guard, roles)
+                    if any(atoms & others and (has_owner * where).any() for others, where in taken):
                         raise NotLiftable(term.value.span, "this shares variables of pairs with another aggregate")
-                    taken = taken.union(atoms, *(group for group in tied if group & atoms))
+                    taken.append((atoms.union(*(group for group in tied if group & atoms)), has_owner))
 
     @property
     def faces(self) -> tuple[Ints, Ints]:

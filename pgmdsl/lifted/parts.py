@@ -5,8 +5,9 @@ from typing import NamedTuple, TypeVar
 
 from pgmdsl.ground.grounding import log_indicator
 from pgmdsl.lifted.facts import Facts
+from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.scene import Atom, atom_of
-from pgmdsl.lifted.terms import Hiding, Term, aggregates, own_read, reads, rewritten
+from pgmdsl.lifted.terms import Term, aggregates, own_read, reads, rewritten
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL

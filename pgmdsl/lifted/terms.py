@@ -8,12 +8,13 @@ from pgmdsl.diagnostics import Span
 from pgmdsl.ground.aggregates import has_default_fallback, split_guard
 from pgmdsl.ground.grounding import log_indicator
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute, Binder, Plate
+from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.dependencies import possibly_cyclic
 from pgmdsl.model.template import Template
 from pgmdsl.model.types import BOOL, INT, REAL, TIME, Class, Finite
 
 _LARGEST_EXPRESSION = 100_000
+OWN_SLOTS = 2**20  # above those of any plate
 
 
 class NotLiftable(Exception):
@@ -193,7 +194,7 @@ def _opened(term: Term) -> Term:
     """An aggregate's elements as a term. Its binders take new slots, as a def's may hide the term's own."""
     aggregate = term.value
     assert isinstance(aggregate, ex.Aggregate)
-    first = 2**20 + len(term.binders)
+    first = OWN_SLOTS + len(term.binders)
     binders = [binder._replace(slot=first + place) for place, binder in enumerate(aggregate.binders)]
     renamed = {old.slot: ex.variable(new, aggregate.span) for old, new in zip(aggregate.binders, binders)}
     body, guard = (substituted(each, renamed) for each in aggregate.operands[:2])
@@ -204,36 +205,3 @@ def _opened(term: Term) -> Term:
         type_ = BOOL if body.type == BOOL else REAL if aggregate.type == REAL else INT
         body = guard if is_indicator else ex.Cases(type_, body.span, (guard, body, neutral))
     return Term((*term.binders, *binders), (*term.guards, *known), body)
-
-
-class Hiding:
-    """Gives a hidden attribute to each aggregate that counts of objects do not decide."""
-
-    def __init__(self) -> None:
-        self.terms: list[Term] = []
-        self._known: dict[object, Attribute] = {}
-
-    def of(self, term: Term) -> Term:
-        def rule(part: ex.Expr) -> ex.Expr | None:
-            if not isinstance(part, ex.Aggregate) or part.is_known:
-                return part if part.is_known else None
-            return self._hidden(part, term) if part.has_draws or _reads_pairs(part) else part
-
-        return term._replace(value=rewritten(term.value, rule)) if aggregates(term.value) else term
-
-    def _hidden(self, aggregate: ex.Aggregate, owner: Term) -> ex.Expr:
-        if aggregate.operator not in ("any", "all") or not has_default_fallback(aggregate):
-            reason = "of the aggregates over draws or attributes of pairs, only `any` and `all` are counted"
-            raise NotLiftable(aggregate.span, reason)
-        is_own = aggregate.has_draws or aggregate.slots
-        binders, guards = (owner.binders, owner.guards) if is_own else ((), ())
-        key = (aggregate.key, tuple(each[1:] for each in binders), *(guard.key for guard in guards))
-        if aggregate.has_draws or key not in self._known:
-            span = aggregate.span
-            self._known[key] = Attribute(" ".join(span.text.split()), BOOL, Plate(binders, guards, span), binders, span)
-            self.terms.append(Term(binders, guards, aggregate, self._known[key]))
-        return own_read(self._known[key])
-
-
-def _reads_pairs(aggregate: ex.Aggregate) -> bool:
-    return any(len(read.slots) == 2 for each in aggregate.operands[:2] for read in reads(each))
