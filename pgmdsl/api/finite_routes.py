@@ -95,7 +95,7 @@ class _Lifted(Exception):
 def _lifted_or_ground(
     instance: Instance, settings: Settings, lifted: Callable[[], _T | None], ground: Callable[[Engine], _T]
 ) -> _T:
-    may_lift = settings.method in ("auto", "exact") and bool(instance.template.classes)
+    may_lift = settings.method in ("auto", "exact") and instance.most_objects > 0
     if settings.method == "lifted" or (may_lift and not instance.is_ground):
         if (found := lifted()) is not None:
             return found

@@ -10,11 +10,11 @@ from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.settings import GROUND_METHODS, TIME_METHODS, Answered, Settings
 
+_FEW_OBJECTS = 16  # Fewer are ground at once, which spares the import of `lifted`.
+
 
 def is_grounding_deferred(instance: Instance) -> bool:
     """Whether the template is likely to answer queries sooner than it could be ground."""
-    if not instance.template.classes:
-        return False
     if instance.skeleton.timeline.length:
         from pgmdsl.temporal.route import defers_grounding
 
@@ -24,6 +24,8 @@ def is_grounding_deferred(instance: Instance) -> bool:
             return statespace.defers_grounding(instance)
         if defers_grounding(instance):
             return True
+    if instance.most_objects < _FEW_OBJECTS:
+        return False
     from pgmdsl.lifted import route
 
     return route.is_worth_deferring(instance)
