@@ -170,6 +170,19 @@ def test_four_values_over_a_million_objects_come_close_to_the_mean_field():
     assert list(lifted(ground(potts(10**6, 4, 1.5)), "P(X(5))").result.values()) == approx(limit, abs=2e-6)
 
 
+def test_the_friends_of_one_person_when_friendship_is_mutual():
+    net = ground("""
+        type Person = 1..5000
+        plate a: Person, b: Person where a != b { attribute Friends(a, b): Bool }
+        plate a: Person, b: Person where a < b {
+          constraint Friends(a, b) iff Friends(b, a)
+          feature -8 * Friends(a, b)
+        }""")
+    chance, others = special.expit(-8), "for q: Person where q != 7"
+    assert lifted(net, f"E(count(Friends(7, q) {others}))").result == approx(4999 * chance)
+    assert lifted(net, f"P(any(Friends(q, 7) {others}))").result["false"] == approx((1 - chance) ** 4999)
+
+
 def test_objects_that_do_not_interact_are_summed_one_by_one():
     net = ground("""
         class Person; class Workshop

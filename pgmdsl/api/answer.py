@@ -5,8 +5,10 @@ from __future__ import annotations
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from pgmdsl.arrays import Array
+from pgmdsl.diagnostics import error
 from pgmdsl.query.reports import Report
-from pgmdsl.query.results import Result, to_frame, to_pandas
+from pgmdsl.query.results import Assignment, Posteriors, Result, to_frame, to_pandas
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.answers import render_answer
 from pgmdsl.text.provenance import render_provenance
@@ -29,6 +31,15 @@ class Answer:
 
     def to_frame(self) -> pl.DataFrame:
         return to_frame(self.content.columns())
+
+    def to_numpy(self) -> Array:
+        """With no names. Of `P(X)`, a row for each instance and a column for each value; of `map(X)`, the position of
+        each instance's value in its type."""
+        if isinstance(self.content, Posteriors):
+            return self.content.probabilities
+        if isinstance(self.content, Assignment) and len(self.content.parts) == 1:
+            return self.content.parts[0][2]
+        raise error(None, f"`{self.query}` is not about one finite attribute", "use `result` or `to_frame()`")
 
     def to_pandas(self) -> Any:
         return to_pandas(self.to_frame())

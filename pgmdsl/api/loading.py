@@ -62,6 +62,7 @@ def load_sources(sources: Sequence[Path | Source], settings: Settings = (), pars
     return Model(check_program(statements, imported, _headers_of), tables)
 
 
+@_without_collecting()
 def extended(model: Model, source: Source) -> Model:
     """The model with these statements after its own."""
     statements = [*model.program.statements, *parse_with_runs(source)]

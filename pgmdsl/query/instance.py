@@ -44,6 +44,12 @@ class Instance:
         return None if self._stated is None else [item for items in self._stated for item in items()]
 
     @property
+    def most_objects(self) -> int:
+        """The most values that an argument of an attribute ranges over."""
+        types = {binder.type for attribute in self.template.attributes for binder in attribute.arguments}
+        return max(map(self.skeleton.extent, types), default=0)
+
+    @property
     def is_ground(self) -> bool:
         return self._evidence is not None
 

@@ -120,7 +120,7 @@ def describe_route(query: tree.Query, network: Network, session: Session) -> Ite
     settings = Settings(**session.options)
 
     def counting() -> list[tuple[str, str]] | None:
-        if not network.instance.template.classes or settings.method not in ("auto", "exact", "lifted"):
+        if not network.instance.most_objects or settings.method not in ("auto", "exact", "lifted"):
             return None
         from pgmdsl.lifted import route
 
