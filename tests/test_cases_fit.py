@@ -89,6 +89,13 @@ def test_an_imported_network_is_counted_and_written_back(student, tmp_path, endi
     assert network.query("P(Difficulty)").result == pytest.approx({"easy": 0.6, "hard": 0.4})
 
 
+def test_the_prior_of_an_imported_network_can_be_cross_validated(student):
+    model = pgmdsl.load(student)
+    fitted = model.fit(cases=model.ground().sample(30).to_frame(), prior=[1, 1000])
+    assert fitted.prior == 1
+    assert fitted.held_out[1] > fitted.held_out[1000]
+
+
 def test_one_em_step_on_an_imported_network_batched_or_not(student, monkeypatch):
     model = pgmdsl.load(student)
     frame = blanked(model.ground().sample(15).to_frame(), 0.3).filter(pl.col("StrongLetter").is_not_null())

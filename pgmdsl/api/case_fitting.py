@@ -1,6 +1,6 @@
 """What a fit learns from when it has cases, a cluster or an imported network."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -18,11 +18,12 @@ from pgmdsl.cases.sources import Aim, Shard, Sharded
 from pgmdsl.cases.spread_chooser import spread_over
 from pgmdsl.cases.spreading import connected
 from pgmdsl.cases.stacking import Stacking
-from pgmdsl.diagnostics import listing, printable
+from pgmdsl.diagnostics import Diagnostic, listing, printable
 from pgmdsl.formats import flat
 from pgmdsl.formats.writing import write_network
 from pgmdsl.learn.params import params_of
 from pgmdsl.learn.roles import roles_of
+from pgmdsl.learn.sources import Source
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
@@ -68,28 +69,26 @@ def fit_source(
     """An imported network's tables are fitted unless the program has params of its own."""
     template = model.program.template
     is_of_tables = bool(template.imported.nodes) and not roles_of(template, ())
-    result = FittedNetwork if is_of_tables else Fitted
 
     def aim(instances: Sequence[Instance], settings: Settings) -> Aim:
         skeletons = [each.skeleton for each in instances]
         params = Tables.of(template.imported).free(fix) if is_of_tables else params_of(template, skeletons, fix)
         return Aim(params, settings, objective, is_of_tables)
 
-    with connected(scheduler) as cluster:
+    def data(own: Aim, source: Source, warnings: Sequence[Diagnostic], instances: Callable[[], list[Instance]]) -> Data:
+        return Data(own.params, source, warnings, instances, FittedNetwork if is_of_tables else Fitted, own.of_instance)
+
+    with connected(scheduler) as cluster, spread_over(cluster, settings) as spreading:
         read = None if cases is None else cases_of(model, cases, paths, tables, steps)
         if isinstance(read, Rows):
             instance, rows = read.network.instance, read.cases
             source = Sharded.of_rows(instance, rows, own := aim([instance], settings), cluster)
-            yield Data(own.params, source, read.warnings, lambda: [Stacking(instance, rows).instance], result)
+            yield data(own, source, read.warnings, lambda: [Stacking(instance, rows).instance])
         elif isinstance(read, Worlds):
             instances = [network.instance for network in read.networks]
             source = Sharded(list(map(Shard, instances, read.names)), own := aim(instances, settings), cluster)
-            yield Data(own.params, source, read.warnings, lambda: instances, result)
+            yield data(own, source, read.warnings, lambda: instances)
         else:
-            network = model.populated(paths, tables, steps)
-            require_evidence(network)
-            with spread_over(cluster, settings) as spreading:
-                own = aim([network.instance], spreading)
-                yield Data(
-                    own.params, own.of_instance(network.instance), network.warnings, lambda: [network.instance], result
-                )
+            require_evidence(network := model.populated(paths, tables, steps))
+            own = aim([network.instance], spreading)
+            yield data(own, own.of_instance(network.instance), network.warnings, lambda: [network.instance])

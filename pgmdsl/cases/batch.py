@@ -1,6 +1,5 @@
 """Exact inference for many cases of one network, planned once."""
 
-from functools import cached_property
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -8,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, runs, sums_by
+from pgmdsl.cases.closed import Closed
 from pgmdsl.cases.lanes import Values, Work, run_lanes
 from pgmdsl.cases.program import compiled
-from pgmdsl.cases.views import MOST_BATCH_CELLS, Findings, NotBatched, View, viewed
+from pgmdsl.cases.views import MOST_BATCH_CELLS, Findings, NotBatched, viewed
 from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.plan import best_plan, memory_limit
@@ -61,6 +61,7 @@ class Batch:
         self._shared, self._findings, self._targets = shared, findings, targets
         self._count, self._is_counting = findings.codes.shape[1], weights is not None
         self._weights = np.ones(self._count) if weights is None else weights
+        self._closed = Closed(self._viewed, findings, self._weights)
         self._is_open = np.isin(targets, self._viewed.graph.variables)
         self._in_logs = goal is Goal.MAXIMUM or self._viewed.slack > _MOST_SLACK
         tree = best_plan(self._viewed.graph, memory, passes=min(self._count, 200)).tree
@@ -82,13 +83,13 @@ class Batch:
 
     def log_masses(self, cells: Floats) -> Floats:
         logs, taken = self._viewed.tables.logs(cells)
-        return _possible(self._run(logs).masses + self._closed_masses(logs)) + taken
+        return _possible(self._run(logs).masses + self._closed.log_masses(logs)) + taken
 
     def marginals(self, cells: Floats) -> Floats:
         """(case, state): the targets' posteriors end to end. For the goal MAXIMUM, the best state has them all."""
         logs, _ = self._viewed.tables.logs(cells)
         run = self._run(logs)
-        _possible(run.masses + self._closed_masses(logs))
+        _possible(run.masses + self._closed.log_masses(logs))
         if self._is_open.all():
             return run.answers
         sizes = self._viewed.graph.sizes[self._targets]
@@ -103,36 +104,12 @@ class Batch:
 
     def expected_counts(self, cells: Floats) -> tuple[float, Floats]:
         """The weighted sums over the cases of the log mass, and of the count of each cell. A barren CPD has none."""
-        (logs, taken), closed = self._viewed.tables.logs(cells), self._closed_counts
+        (logs, taken), closed = self._viewed.tables.logs(cells), self._closed.counts
         run = self._run(logs)
         total = float(run.masses @ self._weights + closed[closed > 0] @ logs[closed > 0])
         if total == -inf:
-            _possible(run.masses + self._closed_masses(logs))
+            _possible(run.masses + self._closed.log_masses(logs))
         return total + taken * self._weights.sum(), self._viewed.tables.in_cells(run.counts + closed, len(cells))
-
-    def _shifts(self, view: View) -> Ints:
-        """(case,): how far past its start a closed view's cell lies."""
-        sizes = self._viewed.graph.sizes[self._findings.variables[list(view.terms)]]
-        narrowest = np.min_scalar_type(-1 - int(sizes @ np.array(list(view.terms.values()), np.int64)))
-        shifts = np.zeros(self._count, narrowest)
-        for column, stride in view.terms.items():
-            shifts += self._findings.codes[column].astype(narrowest, copy=False) * stride
-        return shifts
-
-    def _closed_masses(self, logs: Floats) -> Floats:
-        masses = np.zeros(self._count)
-        for view in self._viewed.closed_views:
-            masses += logs[view.start :].take(self._shifts(view) if view.terms else 0)
-        return masses
-
-    @cached_property
-    def _closed_counts(self) -> Floats:
-        counts, weights = np.zeros(len(self._viewed.tables.source)), self._weights
-        uneven = None if (weights == 1).all() else weights
-        for view in self._viewed.closed_views:
-            found = np.bincount(self._shifts(view), uneven) if view.terms else weights.sum(keepdims=True)
-            counts[view.start : view.start + len(found)] += found
-        return counts
 
     def _run(self, logs: Floats) -> _Run:
         codes = self._findings.codes

@@ -24,6 +24,7 @@ from pgmdsl.relational.skeleton import Skeleton
 _GUARD = r"^'([=+\-@])"  # `pgm` writes an apostrophe before text that a spreadsheet would run
 _EMPTY_LINE = re.compile(rb"\n[ \r]*\n")
 _BOOL_WORDS = {"true", "false", "yes", "no", "t", "f"}
+_FEW = 20
 _SAMPLE = 2_000  # cells that are likely to show every spelling
 
 
@@ -88,40 +89,61 @@ class Spellings(NamedTuple):
     of_row: Ints  # -1 for a null
 
     @staticmethod
-    def of(column: Column) -> "Spellings":
-        cells = as_text(column.cells) if column.cells.dtype.is_nested() else column.cells
-        for known in (cells.head(_SAMPLE), cells):
-            distinct = known.drop_nulls().unique(maintain_order=True)
-            if (places := _places_among(distinct, cells)).null_count() == cells.null_count():
-                break
-        of_row = places.cast(pl.Int32).fill_null(-1).to_numpy()
+    def of(column: Column, likely: Sequence[str] = ()) -> "Spellings":
+        """The `likely` spellings may be among the distinct ones though no cell has them."""
+        cells = column.cells
+        if isinstance(cells.dtype, pl.Enum | pl.Boolean):
+            distinct, of_row = _of_categories(cells)
+        elif cells.dtype.is_integer():
+            distinct = cells.drop_nulls().unique()
+            of_row = _narrow(cells.replace_strict(distinct, range(len(distinct)), default=None), len(distinct))
+        else:
+            distinct, of_row = _of_text(as_text(cells), likely)
         return Spellings(Column(as_text(distinct), lambda at: column.locate(int(np.argmax(of_row == at)))), of_row)
 
     def values(self, type_: Type, skeleton: Skeleton) -> Floats:
         """The value of each distinct cell."""
         labels, cells = skeleton.finite(type_).labels, self.distinct.cells
         if cells.str.contains(_GUARD).any():
-            cells = cells.zip_with(cells.is_in(labels), cells.str.replace(_GUARD, "$1"))
+            cells = cells.zip_with(cells.is_in(labels).fill_null(True), cells.str.replace(_GUARD, "$1"))
         return read_values(Column(cells, self.distinct.locate), type_, skeleton)
 
     def codes(self, type_: Type, skeleton: Skeleton) -> Ints:
         """Each row's state, or -1."""
         values, domain = self.values(type_, skeleton), skeleton.finite(type_)
         states = np.where(np.isnan(values), -1, domain.states(np.nan_to_num(values)))
-        return np.append(states, -1).astype(np.min_scalar_type(-len(domain))).take(self.of_row)
+        narrowest = np.min_scalar_type(-len(domain))
+        if np.array_equal(states, np.arange(len(states))):
+            return self.of_row.astype(narrowest, copy=False)
+        if self.of_row.dtype == narrowest == np.int8:  # `take` would first widen every index to eight bytes
+            table = np.append(states, np.full(256 - len(states), -1)).astype(np.int8)
+            return np.frombuffer(self.of_row.tobytes().translate(table.tobytes()), np.int8)
+        return np.append(states, -1).astype(narrowest).take(self.of_row)
 
 
-def _places_among(distinct: pl.Series, cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.String:
-        return converted(cells, pl.Enum(distinct)).to_physical()
-    if distinct.is_empty():
-        return pl.repeat(None, len(cells), dtype=pl.Int32, eager=True)
-    known, given = distinct.to_physical(), cells.to_physical()
-    if isinstance(cells.dtype, pl.Enum | pl.Categorical | pl.Boolean):
-        known, given = known.cast(pl.UInt32), given.cast(pl.UInt32)
-        lookup = pl.repeat(None, int(given.to_frame().max().item()) + 1, dtype=pl.Int32, eager=True)
-        return lookup.scatter(known, np.arange(len(known), dtype=np.int32)).gather(given)
-    return given.replace_strict(known, np.arange(len(known), dtype=np.int32), default=None)
+def _of_categories(cells: pl.Series) -> tuple[pl.Series, Ints]:
+    """A category that no cell has is made null, so that it need not be a valid value."""
+    distinct = cells.dtype.categories if isinstance(cells.dtype, pl.Enum) else pl.Series([False, True])
+    of_row, count = _narrow(cells.to_physical(), len(distinct)), len(distinct)
+    is_used = [(of_row == at).any() for at in range(count)] if count < _FEW else np.isin(np.arange(count), of_row)
+    return distinct.clone().scatter(np.flatnonzero(np.logical_not(is_used)), None), of_row
+
+
+def _of_text(cells: pl.Series, likely: Sequence[str]) -> tuple[pl.Series, Ints]:
+    for known in (cells.head(_SAMPLE), cells):
+        distinct = pl.concat([pl.Series(cells.name, likely[:_SAMPLE], pl.String), known.drop_nulls()])
+        distinct = distinct.unique(maintain_order=True)
+        if (places := converted(cells, pl.Enum(distinct))).null_count() == cells.null_count():
+            break
+    return distinct, _narrow(places.to_physical(), len(distinct))
+
+
+def _narrow(places: pl.Series, count: int) -> Ints:
+    return places.cast(pl.Int8 if count <= 128 else pl.Int32).fill_null(-1).to_numpy()
+
+
+def read_codes(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
+    return Spellings.of(column, skeleton.finite(type_).labels).codes(type_, skeleton)
 
 
 def stacked_codes(columns: Sequence[Ints], count: int) -> Ints:

@@ -88,9 +88,9 @@ class TableSource:
         else:
             self._counter, self._count = cases.counter(factors, situation.states), cases.count
             observed |= cases.observed
-        is_normalised = instance.template.kind == "bayesian" and not any(
-            each.keyword == "given" for each in (*situation.evidence.findings, *situation.evidence.weightings)
-        )
+        keywords = {each.keyword for each in situation.evidence.findings}
+        keywords |= {each.keyword for each in situation.evidence.weightings}
+        is_normalised = instance.template.kind == "bayesian" and "given" not in keywords
         self._normaliser = None if is_normalised else Alone(given.factors, given.states, settings)
         is_complete = bool(observed.all()) and (cases is None or cases.is_complete)
         self.traits = Traits(is_normalised, is_complete, not observed.all())

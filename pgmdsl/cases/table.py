@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Array, Floats, Ints, Mask
-from pgmdsl.cases.columns import CaseTable, Spellings, distinct_cases, stacked_codes
+from pgmdsl.cases.columns import CaseTable, distinct_cases, read_codes, stacked_codes
 from pgmdsl.cases.headers import Header
 from pgmdsl.cases.views import Findings
 from pgmdsl.data.cells import read_keys, read_values, vector_cells
@@ -148,8 +148,8 @@ def _columns(table: CaseTable, target: Observed, given: list[tuple[Header, Colum
     if is_unbounded(attribute.type):
         cells: list[Array] = [read_values(column, element_type(attribute.type), skeleton) for _, column in given]
     else:
-        cells = [Spellings.of(column).codes(attribute.type, skeleton) for _, column in given]
-    return Columns(target, keys, places, np.stack(cells))
+        cells = [read_codes(column, attribute.type, skeleton) for _, column in given]
+    return Columns(target, keys, places, np.stack(cells) if len(cells) > 1 else cells[0][None])
 
 
 def case_names(table: CaseTable, headers: Sequence[Header]) -> tuple[pl.Series, list[int]]:
