@@ -40,8 +40,8 @@ def _cells(span: Span, axes: Sequence[Type], kind: str) -> Cells | None:
     if len(found) != text.count("\n"):
         return None
     columns = list(zip(*found))
-    labels = [[label.strip("`") for label in column] for column in columns[: len(axes)]]
-    values = np.array(columns[len(axes) :], np.float64).T
+    labels = ["\n".join(column).replace("`", "").split("\n") for column in columns[: len(axes)]]
+    values = np.array([list(map(float, column)) for column in columns[len(axes) :]]).T
     is_unknown = (isinstance(axis, Finite) and set(column) - set(axis.labels) for axis, column in zip(axes, labels))
     if any(is_unknown) or not _are_valid(values, kind):
         return None

@@ -56,9 +56,9 @@ class Ascent:
 
     @property
     def _tolerance(self) -> float:
-        """In nats. It leaves each param within about a thousandth of its standard error."""
+        """In nats. It leaves each param within about a hundredth of its standard error."""
         count = self._params.size
-        return min(1e-10 * count**2, 1e-6 * count) + 1e-13 * abs(self.point.objective)
+        return min(1e-10 * count**2, 1e-5 * count) + 1e-13 * abs(self.point.objective)
 
     def _at(self, values: Floats, detail: bool = False) -> Point:
         score = self._source.score(values, detail)

@@ -2,7 +2,10 @@
 
 from functools import reduce
 
+import numpy as np
+
 from pgmdsl.arrays import Floats
+from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.differences import Differenced
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.objective import Cases, Objective
@@ -38,16 +41,24 @@ class _Traced:
         with explained(trace.situation, None):
             objective = Objective(trace, settings, wanted, cases)
             self._terms, self.traits = objective.terms, objective.traits
-            if not cases:
-                self.score(trace.values)  # No chance is zero here by accident, so data that is impossible stays so.
+        self._has_cases = cases is not None
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         cells, results = self._trace.forward(values)
-        found = [(sign, counter(cells)) for sign, counter in self._terms]
+        try:
+            found = [(sign, counter(cells)) for sign, counter in self._terms]
+        except ImpossibleEvidence:
+            self._require_possible()
+            raise
         value, counts = sum(sign * each.value for sign, each in found), sum(sign * each.counts for sign, each in found)
-        weights = None
-        if detail:
-            weights = sum(abs(sign) * (each.weights() if each.weights else each.counts) for sign, each in found)
+        weights = [abs(sign) * (each.weights() if each.weights else each.counts) for sign, each in found if detail]
+        provenance = reduce(together, (each.provenance for _, each in found))
         return self._trace.score(
-            results, value, counts, weights, reduce(together, (each.provenance for _, each in found))
+            results, value, np.asarray(counts), reduce(np.add, weights) if detail else None, provenance
         )
+
+    def _require_possible(self) -> None:
+        """Where the network was ground, no chance is zero by accident. So what is impossible there always is."""
+        with explained(self._trace.situation, None):
+            for _, counter in () if self._has_cases else self._terms:
+                counter(self._trace.situation.factors.cells)

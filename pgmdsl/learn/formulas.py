@@ -1,6 +1,6 @@
 """Expressions over a frame, as functions of the params: the evaluator's twin for whatever reads one."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
@@ -69,6 +69,12 @@ class Formulas:
         if isinstance(expr, ex.Apply) and expr.type == REAL:
             return self._apply(expr, frame)
         raise Untraceable
+
+    def end_to_end(self, exprs: Sequence[ex.Expr], frame: Frame) -> Value:
+        cells = [each for each in exprs if isinstance(each, ex.Lookup) and each.table in self._places]
+        if len(cells) < len(exprs):
+            return graph.joined([self.value(each, frame) for each in exprs])
+        return graph.taken(self._source, np.concatenate([self._cells(each, frame) for each in cells]))
 
     def chances(self, expr: ex.Expr, frame: Frame) -> tuple[Value, Value]:
         """One less the probability, and the probability. A Prob holds both, so that each has its own count."""

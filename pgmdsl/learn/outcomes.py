@@ -109,7 +109,7 @@ def _chances(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Value:
         return graph.joined(formulas.chances(expr.operands[0], frame))
     if expr.family not in ("Table", "Choice", "Softmax"):
         raise Untraceable
-    weights = graph.joined([formulas.value(each, frame) for each in expr.operands])
+    weights = formulas.end_to_end(expr.operands, frame)
     if is_row_of_dist(expr):
         return weights
     if expr.family == "Softmax":

@@ -7,7 +7,7 @@ predicts well where the model is only roughly true, but it does not recover the 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import csc_array
+from scipy.sparse import coo_array
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import error
@@ -26,7 +26,7 @@ class Piecewise:
                 "leave `--objective` out, or write each feature over a few attributes with no `count` or `any` inside"
             )
             raise error(None, "a piecewise fit takes only factors that are plain tables", hint)
-        order = np.lexsort((entries.variable, entries.factor))
+        order = np.argsort(entries.factor * len(states) + entries.variable, kind="stable")
         entries = Entries(*(column[order] for column in entries))
         entries, of_factor, self._copies = _distinct_pieces(entries, states, factors.sizes)
         self._lay_out(entries, of_factor, states, factors)
@@ -36,25 +36,22 @@ class Piecewise:
         firsts = np.flatnonzero(np.diff(entries.factor, prepend=-1))
         arities, sizes = np.diff(firsts, append=len(entries.factor)), factors.sizes[entries.variable].astype(np.int64)
         lengths = np.multiply.reduceat(sizes, firsts) if len(firsts) else firsts
-        bounds, factor = offsets(lengths[of_factor.first]), owners(lengths)
-        joint = runs(np.zeros_like(lengths), lengths)
-        rows, cells = bounds[of_factor.of_row][factor] + joint, entries.base[firsts][factor]
-        self._agrees = np.ones(bounds[-1], bool)
+        self._lengths, self._variables = lengths[of_factor.first], entries.variable[firsts[of_factor.first]]
+        bounds, example = offsets(self._lengths), np.repeat(of_factor.first, self._lengths)
+        rows, cells = runs(bounds[of_factor.of_row], lengths), np.repeat(entries.base[firsts], lengths)
+        joint, agrees = runs(np.zeros_like(self._lengths), self._lengths), np.ones(bounds[-1], bool)
         for place in range(int(arities.max(initial=0))):
-            own = np.flatnonzero(arities[factor] > place) if place else slice(None)
-            entry = firsts[factor[own]] + place
-            joint[own], state = np.divmod(joint[own], sizes[entry])
-            cells[own] += state * entries.stride[entry]
-            observed = states[entries.variable][entry]
-            self._agrees[rows[own][(observed >= 0) & (observed != state)]] = False
-        self._matrix = csc_array((np.ones(len(rows)), (rows, cells)), (bounds[-1], len(factors.cells))).tocsr()
-        self._transpose, self._starts, self._lengths = self._matrix.T, bounds[:-1], np.diff(bounds)
-        self._kept = np.flatnonzero(self._agrees)
+            entry = firsts + np.minimum(place, arities - 1)
+            joint, state = np.divmod(joint, np.where(place < arities, sizes[entry], 1)[example])
+            observed = np.where(place < arities, states[entries.variable[entry]], -1)[example]
+            agrees &= (observed < 0) | (observed == state)
+            cells += state[rows] * np.repeat(entries.stride[entry], lengths)
+        self._matrix = coo_array((np.ones(len(rows)), (rows, cells)), (bounds[-1], len(factors.cells)))
+        self._transpose, self._kept = self._matrix.T, np.flatnonzero(agrees)
         self._kept_lengths = np.bincount(owners(self._lengths)[self._kept], minlength=len(self._lengths))
-        self._variables = entries.variable[firsts[of_factor.first]]
 
     def __call__(self, cells: Floats) -> Counted:
-        scores = self._matrix @ cells
+        scores = np.atleast_1d(self._matrix @ cells)
         log_totals, chances = _normalised(scores, self._lengths, self._copies)
         log_masses, posteriors = _normalised(scores[self._kept], self._kept_lengths, self._copies)
         if (is_impossible := ~(log_masses > -np.inf)).any():

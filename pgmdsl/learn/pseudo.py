@@ -180,28 +180,34 @@ class _Stars:
 
 
 class _Message(Node):
-    """For each edge and each state of its receiver: the log of the sum, over the sender's, of exp(cavity + table)."""
+    """For each edge and each state of its receiver: the log of the sum, over the sender's, of exp(cavity + table).
 
-    _FEW_TABLES = 16
+    That is up to a constant for each edge, which no probability depends on.
+    """
 
     def __init__(self, cavities: Value, tables: Value, table_of: Ints, width: int) -> None:
         assert isinstance(cavities, Node) and isinstance(tables, Node)
-        self._table_of, self._width = table_of, width
-        count = len(tables.now) // width**2
-        self._to_tables = csr_array(
-            (np.ones(len(table_of)), (table_of, np.arange(len(table_of)))), (count, len(table_of))
-        )
+        self._width, count, edges = width, len(tables.now) // width**2, len(table_of)
+        # A row for each edge, with a number for each state, in the columns of the edge's table.
+        columns, bounds = (table_of[:, None] * width + np.arange(width)).ravel(), np.arange(edges + 1) * width
+        self._spread = csr_array((np.zeros(edges * width), columns, bounds), (edges, count * width))
+        self._gathered = self._spread.T
         super().__init__([cavities, tables], self.forward(cavities.now, tables.now))
+
+    def _holding(self, numbers: Floats) -> None:
+        self._spread.data = self._gathered.data = numbers.T.ravel()
 
     def forward(self, *inputs: Floats) -> Floats:
         cavities, tables = inputs[0].reshape(self._width, -1), inputs[1].reshape(self._width, self._width, -1)
         self._beliefs = np.exp(cavities - cavities.max(axis=0))
-        self._tables = np.exp((tables - tables.max(axis=(0, 1))).clip(min=-600))[:, :, self._table_of]
-        self._sums: Floats = np.einsum("se,ste->te", self._beliefs, self._tables)
-        return np.log(self._sums).ravel()  # up to a constant for each edge, which no probability depends on
+        self._tables = np.exp((tables - tables.max(axis=(0, 1))).clip(min=-600)).transpose(2, 0, 1)
+        self._holding(self._beliefs)
+        self._sums: Floats = (self._spread @ self._tables.reshape(-1, self._width)).T.copy()
+        return np.log(self._sums).ravel()
 
     def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
-        shares = self._tables * (seed.reshape(self._width, -1) / self._sums)
-        shares *= self._beliefs[:, None]
-        yield shares.sum(axis=1).ravel()
-        yield (self._to_tables @ shares.reshape(self._width**2, -1).T).T.ravel()
+        ratios = seed.reshape(self._width, -1) / self._sums
+        self._holding(ratios)
+        yield (self._beliefs * (self._spread @ self._tables.swapaxes(1, 2).reshape(-1, self._width)).T).ravel()
+        self._holding(self._beliefs)
+        yield ((self._gathered @ ratios.T).reshape(self._tables.shape) * self._tables).transpose(1, 2, 0).ravel()

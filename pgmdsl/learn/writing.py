@@ -1,7 +1,7 @@
 """Fitted values as `set` statements. They are a stored format: only what the language has always read is written."""
 
-from collections.abc import Collection, Iterator
-from itertools import product
+from collections.abc import Collection
+from itertools import compress, product
 
 import numpy as np
 
@@ -16,26 +16,28 @@ def as_written(values: Floats) -> Floats:
     return np.array([float(f"{value:.15g}") + 0.0 for value in values.tolist()])
 
 
-def set_lines(params: Params, values: Floats, declared: Collection[str]) -> Iterator[str]:
-    """`declared` are the program's names, which a bare label could be taken for."""
+def set_lines(params: Params, values: Floats, declared: Collection[str]) -> list[str]:
+    """`declared` are the program's names, which a bare label could be taken for. A cell with no value has no line."""
+    lines = []
     for param in params.params:
         name, own = quoted(param.name), params.shaped(param, values)
         axes = [
             [_label(each, declared) for each in axis] for axis in param.labels[: len(param.labels) - param.is_chance]
         ]
         if param.otherwise is not None:
-            yield f"set {name} = {next(_values(param, param.otherwise))}"
-        for indices, value in zip(product(*axes), _values(param, own)):
-            if not value.endswith(("nan", "nan}")):  # A held cell may have no value.
-                yield f"set {name}[{', '.join(indices)}] = {value}" if indices else f"set {name} = {value}"
+            lines.append(f"set {name} = {_values(param, param.otherwise)[0]}")
+        targets = [f"{name}[{indices}]" for indices in map(", ".join, product(*axes))] if axes else [name]
+        has_value = (~np.isnan(own)).reshape(len(targets), -1).all(axis=1).tolist() if targets else []
+        lines += [f"set {target} = {value}" for target, value in compress(zip(targets, _values(param, own)), has_value)]
+    return lines
 
 
-def _values(param: Param, values: Floats) -> Iterator[str]:
-    if param.kind != "Dist":
-        return (f"{value:.15g}" for value in values.ravel().tolist())
-    keys = [quoted(label) for label in param.labels[-1]]
-    rows = values.reshape(-1, len(keys)).tolist()
-    return ("{" + ", ".join(f"{key}: {value:.15g}" for key, value in zip(keys, row)) + "}" for row in rows)
+def _values(param: Param, values: Floats) -> list[str]:
+    form = "%.15g"
+    if param.kind == "Dist":
+        form = "{" + ", ".join(f"{quoted(label).replace('%', '%%')}: %.15g" for label in param.labels[-1]) + "}"
+    count = values.size // (len(param.labels[-1]) if param.kind == "Dist" else 1)
+    return (f"{form}\n" * count % tuple((values + 0.0).ravel().tolist())).split("\n")[:-1]
 
 
 def _label(label: str, declared: Collection[str]) -> str:

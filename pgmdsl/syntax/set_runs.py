@@ -8,7 +8,7 @@ from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_program
 
 _SHORTEST = 32
-_REST = r"[^;\n]*\] = [^;\n]*[0-9}]\n"
+_REST = r"[^;\n]*(?<=[0-9}])\n"
 _RUN = re.compile(rf"^(set (\w+|`[^`\n]+`)\[){_REST}((?:\1{_REST}){{{_SHORTEST},}})(?=\1)", re.M)
 NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
 LABEL = r"[^\W\d]\w*|-?[0-9]+|`[^`\n]+`"
