@@ -59,9 +59,9 @@ def test_the_local_trend_and_level():
 
 def test_constant_velocity_does_not_depend_on_how_time_is_cut():
     def after(dt, steps):
-        text = f"import std.temporal\nuse ConstantVelocity(S, Fix, [0, 0, 1, 2], {dt}, 0.5, 1)"
+        text = f"import std.temporal\nuse ConstantVelocity(S, Fix, [0, 0, 1, 2], 1, {dt}, 0.5, 1)"
         return pgmdsl.loads(text).ground(steps=steps + 1).query(f"P(S({steps}))").result
 
     coarse, fine = after(2, 1), after(0.25, 8)
     assert coarse["mean"] == approx([2, 4, 1, 2]) == fine["mean"]
-    assert np.array(coarse["cov"]) == approx(np.array(fine["cov"])) and coarse["cov"][2][2] == approx(0.5)
+    assert np.array(coarse["cov"]) == approx(np.array(fine["cov"])) and coarse["cov"][2][2] == approx(1.5)

@@ -119,6 +119,11 @@ class Question:
         return {value: skeleton.label(expr.type, value) for value in sorted(set(seen))}
 
 
+def about(attribute: Attribute, kind: str, guards: Sequence[ex.Expr] = ()) -> Query:
+    """The query `kind(attribute)`, for the instances that pass the guards."""
+    return Query(kind, (attribute,), (), ex.all_of(list(guards), attribute.span), (), attribute.span)
+
+
 def _every_instance(attribute: Attribute, query: Query) -> tuple[ex.Expr, Query]:
     span, plate = query.span, attribute.plate
     reads = ex.reads(attribute, tuple(ex.variable(each, span) for each in attribute.arguments), span)

@@ -52,6 +52,7 @@ class _Assembly:
         self._variables: dict[Attribute, Source] = {}
 
     def sources(self) -> list[Source]:
+        stated: list[tuple[ex.Expr, Frame, Role, None]]
         stated = [(expr, frame, Role.TARGET, None) for expr, frame in self._asked.targets]
         stated += [(expr, frame, Role.WEIGHT, None) for expr, frame in self._known.weights]
         exprs, readers = list[ex.Expr](), list[Source]()
@@ -189,4 +190,4 @@ def _attributes_read(expr: ex.Expr) -> list[Attribute]:
 
 def _rows_with(values: Floats) -> Mask:
     is_known = ~np.isnan(values[:, 0])
-    return is_known if is_known.all() else ~np.isnan(values).all(axis=1)
+    return is_known if is_known.all() else np.logical_not(np.isnan(values).all(axis=1))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, sums_by
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import width_of
 from pgmdsl.relational import densities
@@ -88,7 +88,7 @@ def outcomes_of(source: Source, frame: Frame) -> Outcomes:
 
 def drawn(source: Source, frame: Frame, rng: np.random.Generator, readings: Floats | None = None) -> Floats:
     """(row, element), given any elements that are read."""
-    values = densities.drawn(source.value, frame, rng).reshape(frame.size, -1)
+    values: Array = densities.drawn(source.value, frame, rng).reshape(frame.size, -1)
     if source.domain is not None:
         values = source.domain[values.astype(np.int64)]
     if readings is None:
@@ -107,7 +107,7 @@ def has_density(source: Source) -> bool:
     return all(is_listable(each) or densities.has_density(each) for each in results(source.value))
 
 
-def log_density(source: Source, frame: Frame, values: Floats) -> Floats:
+def log_density(source: Source, frame: Frame, values: Array) -> Floats:
     """Of values (row, element), where NaN is left out. For a weight, its logarithm."""
     if source.role is Role.WEIGHT:
         return evaluate(source.value, frame).astype(np.float64, copy=False)

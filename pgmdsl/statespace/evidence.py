@@ -58,7 +58,7 @@ def known_of(
 
 def _restated(instance: Instance) -> Iterator[Values]:
     """After a retraction, only the ground network knows what is left."""
-    evidence, grounding = instance.evidence, instance.grounding
+    evidence, grounding, finite = instance.evidence, instance.grounding, instance.skeleton.finite
     if any(not each.is_likelihood or len(evidence.groups[each.group].scopes) for each in evidence.weightings):
         raise Unfit("its conditions and likelihoods were ground when other evidence was retracted")
     for finding in (*evidence.findings, *evidence.interventions):
@@ -66,14 +66,12 @@ def _restated(instance: Instance) -> Iterator[Values]:
             own = finding.where((block.first <= finding.variables) & (finding.variables < block.first + block.size))
             rows, frame = own.variables - block.first, plate_frame(attribute.plate, grounding.world)
             if len(rows):
-                values, elements = own.readings[::-1] if own.readings else (None, block.first + rows)
-                values = (
-                    grounding.world.skeleton.finite(attribute.type).values[own.states] if values is None else values
-                )
+                elements = own.readings.elements if own.readings else own.variables
+                values = own.readings.values if own.readings else finite(attribute.type).values[own.states] + 0.0
                 for element, variables in enumerate(block.elements(rows).T):
                     keys = [frame[binder.slot][rows[variables == elements]] for binder in attribute.arguments]
                     target = Observed(own.keyword, attribute, element=element)
-                    yield Values(target, keys, values[variables == elements] + 0.0, _nowhere(attribute))
+                    yield Values(target, keys, values[variables == elements], _nowhere(attribute))
 
 
 def _nowhere(attribute: Attribute) -> Callable[[int], Span]:

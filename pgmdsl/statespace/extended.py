@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, offsets, runs
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.frame import Fault
 from pgmdsl.statespace.kalman import filtered, first_beliefs, require_one_gaussian, solved
@@ -71,7 +71,7 @@ def _points(job: Job, lanes: Lanes) -> Floats:
     return points
 
 
-def _next_guesses(system: System, bounds: Ints, means: Floats, roots: Floats, guesses: Floats) -> tuple[Floats, Floats]:
+def _next_guesses(system: System, bounds: Ints, means: Floats, roots: Floats, guesses: Floats) -> tuple[Floats, Mask]:
     """The state that the filter brings to each node, and whether the guess was that."""
     trail = filtered(system, bounds[:-1].copy(), bounds[1:].copy(), means, roots, False)
     states, variances = np.roll(trail.means, 1, axis=0), np.roll(np.einsum("nii->ni", trail.covariances), 1, axis=0)

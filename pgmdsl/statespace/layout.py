@@ -94,7 +94,7 @@ class Batch:
 
 def frame_at(source: Source, rows: Ints, joints: Floats, entries: Ints | slice = slice(None)) -> Frame:
     """The source's rows, each with its parents' values from one of these entries of `joints`."""
-    columns = {}
+    columns: dict[int, Floats] = {}
     for link in source.links:
         starts = link.columns[rows[:1] if rows.strides == (0,) else rows]
         if (start := starts.max(initial=-1)) == starts.min(initial=start) >= 0:

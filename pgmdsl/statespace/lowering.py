@@ -1,13 +1,13 @@
 """Lowering an expression until it reads only columns: known values, and links to hidden variables."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
 from pgmdsl.arrays import Array, Ints, offsets
-from pgmdsl.ground.aggregates import split_guard
+from pgmdsl.ground.aggregates import has_default_fallback, split_guard
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.lowering import EVERYWHERE, Lowering, Place
 from pgmdsl.ground.variables import absence, instances
@@ -103,14 +103,18 @@ class _Lowering(Lowering):
         return ex.Parent(read.type, read.span, (), slots[read.element], read.attribute)
 
     def _is_over_time(self, expr: ex.Aggregate, place: Place) -> bool:
-        is_plain = expr.operator in _FOLDS and expr.operator != "select" and not split_guard(expr.operands[1])[1]
+        is_plain = expr.operator in _FOLDS and expr.operator != "select"
+        is_plain = is_plain and (has_default_fallback(expr) or not split_guard(expr.operands[1])[1])
         is_asked = self._source.role is Role.TARGET and self.at(place).size == 1
         return is_plain and is_asked and any(binder.type == TIME for binder in expr.binders)
 
     def _running_total(self, expr: ex.Aggregate, place: Place) -> ex.Expr:
         """A variable that takes in each element in its own slice, so that none need be held until the last."""
         (body, guard, fallback), (operator, _) = expr.operands, _FOLDS[expr.operator]
-        elements = expand(self.at(place), expr.binders, ex.conjuncts(guard), expr.span)
+        known, random = split_guard(guard)
+        elements = expand(self.at(place), expr.binders, known, expr.span)
+        if random:
+            body = ex.Cases(expr.type, expr.span, (ex.all_of(random, expr.span), body, fallback))
         if not elements.size:
             return self.residual(fallback, place)
         rows, span, type_ = np.arange(elements.size), expr.span, REAL if expr.operator == "mean" else expr.type
@@ -182,7 +186,7 @@ class _Lowering(Lowering):
         return ex.Draw(pick.type, span, tuple(weights), pick.family, tuple(candidates))
 
 
-def _folded(operator: str, terms: list[ex.Expr], type_: Type) -> ex.Expr:
+def _folded(operator: str, terms: Sequence[ex.Expr], type_: Type) -> ex.Expr:
     if len(terms) == 1:
         return terms[0]
     halves = (_folded(operator, terms[: len(terms) // 2], type_), _folded(operator, terms[len(terms) // 2 :], type_))

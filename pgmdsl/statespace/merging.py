@@ -27,7 +27,7 @@ class Hypotheses(NamedTuple):
     roots: Floats
 
     def take(self, rows: Ints) -> "Hypotheses":
-        return Hypotheses(*(each[rows] for each in self))
+        return Hypotheses(self.sequences[rows], self.log_weights[rows], self.means[rows], self.roots[rows])
 
 
 class Merged(NamedTuple):

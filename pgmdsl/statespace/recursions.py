@@ -297,7 +297,7 @@ def _carry_back(gains: Floats, rest: Floats, covariance: Floats, wanted: Floats,
 
 
 @helper
-def _dot(first: Floats, row: int, second: Floats, other: int) -> float:
+def _dot(first: Floats, row: int | unsigned, second: Floats, other: int | unsigned) -> float:
     total = 0.0
     for at in range(unsigned(first.shape[1])):
         total += first[row, at] * second[other, at]

@@ -1,6 +1,9 @@
 """When a state-space method answers a query, and whether the network need be ground."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,10 +18,11 @@ from pgmdsl.model.template import Query
 from pgmdsl.model.types import is_unbounded
 from pgmdsl.query import results
 from pgmdsl.query.instance import Instance
+from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.settings import Answered, Settings
 from pgmdsl.relational.frame import World
 from pgmdsl.relational.joins import plate_rows
-from pgmdsl.statespace.asking import Question
+from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked
 from pgmdsl.statespace.evidence import known_of
 from pgmdsl.statespace.runs import Job
@@ -26,6 +30,7 @@ from pgmdsl.statespace.solving import METHODS, Laid, Solution, combined, deadlin
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.temporal.slices import is_dynamic, longest_lag, statements, window
 
+_T = TypeVar("_T")
 _KINDS = ("P", "filter", "E", "loglik")
 _FEWEST_DEFERRED = 5000  # instances of one attribute
 _WIDEST_JOINT = 150  # Beyond this, sparse factorisation of the whole network smooths sooner.
@@ -61,6 +66,15 @@ def defers_grounding(instance: Instance) -> bool:
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
     """None if `auto` or `exact` should look elsewhere."""
+    return _attempt(instance, query, settings, _Answering.answered)
+
+
+def marginals(instance: Instance, settings: Settings) -> Marginals | None:
+    attributes = instance.template.attributes
+    return _attempt(instance, about(attributes[0], "P"), settings, _Answering.marginals) if attributes else None
+
+
+def _attempt(instance: Instance, query: Query, settings: Settings, job: Callable[["_Answering"], _T]) -> _T | None:
     is_named = settings.method in METHODS
     if not is_named and settings.method not in ("auto", "exact"):
         return None
@@ -70,7 +84,7 @@ def answer(instance: Instance, query: Query, settings: Settings) -> Answered | N
         if query.kind not in _KINDS:
             raise Unfit(f"it answers P, filter, E and loglik, and not `{query.kind}`")
         with faults_as_errors():
-            return _Answering(instance, query, settings).answered()
+            return job(_Answering(instance, query, settings))
     except Unfit as unfit:
         if is_named:
             message = f"the method `{settings.method}` does not apply: {unfit.reason}"
@@ -104,6 +118,22 @@ class _Answering:
             of_sum = float(each.std(axis=0, ddof=1).max(initial=0) / len(each) ** 0.5)
             provenance = provenance._replace(diagnostics={**provenance.diagnostics, "standard_error": of_sum})
         return Answered(question.result(sources, solution.tallies), provenance)
+
+    def marginals(self) -> Marginals:
+        template = self._instance.template
+        questions = [Question.of(about(each, "P"), self._world) for each in template.attributes]
+        laid = self._laid(Asked([each.targets[0] for each in questions]))
+        solution, tables, summaries = self._solved(laid), [np.empty(0)], {}
+        for attribute, question, source in zip(template.attributes, questions, laid.sources):
+            content = question.result([source], solution.tallies)
+            if isinstance(content, results.Posteriors):
+                tables.append(content.probabilities.ravel())
+            elif isinstance(content, results.Summaries | results.VectorSummaries):
+                summaries[attribute.name] = content
+        variables = ground(replace(template, cpds=(), factors=()), self._world.skeleton)
+        found = Marginals(variables.network, np.concatenate(tables), summaries)
+        found.provenance = solution.provenance
+        return found
 
     def _log_likelihood(self) -> Answered:
         whole, given = (self._solved(self._laid(Asked(), each)) for each in (("observe", "given"), ("given",)))

@@ -22,7 +22,7 @@ from pgmdsl.statespace.tallies import Tally
 ACCEPTED_ERROR = 0.02
 _SDS = 5
 _USUAL_SECONDS = 120  # of estimated work, for an answer that is accepted
-_SPARE_SECONDS = 4  # and for a better one
+_SPARE_SECONDS = 8  # and for a better one
 
 
 class Belief(NamedTuple):

@@ -15,7 +15,7 @@ from pgmdsl.model.types import BOOL, TIME
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Provenance, Settings
 from pgmdsl.relational.frame import World
-from pgmdsl.statespace.asking import Question
+from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked, Window
 from pgmdsl.statespace.evidence import known_of
 from pgmdsl.statespace.runs import Belief, Job
@@ -48,7 +48,7 @@ class StateSpaceStepper:
         world, settings = World(rows.skeleton), self._settings
         known = known_of(Instance.of(self._template, rows.skeleton, rows.stated), (), world)
         first = rows.skeleton.timeline.start + rows.context
-        questions = [Question.of(_about(attribute, first), world) for attribute in self._targets]
+        questions = [Question.of(_from(attribute, first), world) for attribute in self._targets]
         window = Window(rows.context, self._belief is not None, self._lags)
         laid = laid_out(self._template, world, known, Asked([each.targets[0] for each in questions], True, window))
         (batch,) = laid.batches
@@ -58,18 +58,18 @@ class StateSpaceStepper:
         if not self._provenance.exact and provenance.exact:  # The belief that it began from was approximate.
             provenance = self._provenance
         contents = [each.result([source], run.tallies) for each, source in zip(questions, laid.sources)]
-        self._belief = _about_only(run.end, _columns(laid.sources, Role.LEFT))
+        self._belief = _only(run.end, _columns(laid.sources, Role.LEFT))
         self._provenance = provenance
         self.log_likelihood += run.log_likelihood
         return [Answered(content, provenance) for content in contents]
 
 
-def _about(attribute: Attribute, first: int) -> Query:
+def _from(attribute: Attribute, first: int) -> Query:
     """Its instances from this time on."""
     span, plate = attribute.span, attribute.plate
     start = ex.constant(first, TIME, span)
     later = [ex.Apply(BOOL, span, (ex.variable(time, span), start), ">=") for time in times_of(plate)]
-    return Query("filter", (attribute,), (), ex.all_of(later, span), (), span)
+    return about(attribute, "filter", later)
 
 
 def _columns(sources: Sequence[Source], role: Role) -> Ints:
@@ -88,6 +88,6 @@ def _placed(belief: Belief, columns: Ints, slots: int) -> Belief:
     return belief._replace(means=means, roots=roots)
 
 
-def _about_only(belief: Belief, columns: Ints) -> Belief:
-    roots = None if belief.roots is None else np.linalg.qr(belief.roots[:, columns].swapaxes(1, 2), "r").swapaxes(1, 2)
+def _only(belief: Belief, columns: Ints) -> Belief:
+    roots = None if belief.roots is None else np.linalg.qr(belief.roots[:, columns].swapaxes(1, 2)).R.swapaxes(1, 2)
     return belief._replace(means=belief.means[:, columns], roots=roots)

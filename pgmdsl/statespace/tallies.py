@@ -200,7 +200,7 @@ class Tally:
     def estimates(self) -> dict[object, Floats]:
         """Every number that the answer shows."""
         if self.is_table:
-            return dict(self.chances.items())  # type: ignore[arg-type]
+            return dict(self.chances.items())
         return {"mean": self.mean, "sd": np.sqrt(np.abs(np.einsum("arii->ari", self.covariance)))}
 
 
