@@ -19,6 +19,7 @@ JOBS = (
     "smokers",
     "lifted",
     "chains",
+    "kalman",
     "gaussian",
 )
 

@@ -14,9 +14,11 @@ import pgmdsl
 from pgmdsl.cli.main import main
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.draw import style
-from pgmdsl.draw.view_names import VIEWS
+from pgmdsl.draw.view_names import PLOTS, VIEWS
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+TOO_LARGE = {"denoising", "epidemic"}
+GRAPHS = [view for view in VIEWS if view not in (*PLOTS, "states")]
 
 CONTAGION = """
 class Person
@@ -193,7 +195,7 @@ def test_too_many_edges_are_refused():
 def test_the_engine_refuses_in_the_words_of_a_query():
     for view in ("posteriors", "junction-tree"):
         with pytest.raises(PgmError, match="exact inference needs"):
-            example("student").draw(view, memory=1)
+            example("student").draw(view, method="exact", memory=1)
     net = pgmdsl.loads("attribute A: Bool ~ Bernoulli(0.5)\nattribute B: Bool = A\nobserve A and not B").ground()
     with pytest.raises(PgmError, match="the evidence is impossible"):
         net.draw("posteriors")
@@ -218,17 +220,18 @@ def test_users_text_stays_text(text):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(path.name for path in EXAMPLES.iterdir() if (path / f"{path.name}.pgm").exists())
+    "name", sorted({path.stem for path in EXAMPLES.glob("*/*.pgm") if path.stem == path.parent.name} - TOO_LARGE)
 )
 def test_every_view_of_every_example_renders_quietly(name, capfd):
     net = example(name)
-    for view in VIEWS:
-        if view != "slices" or net.summary()["dynamic"]:
+    has_reals = net.model.program.template.has_reals
+    for view in GRAPHS:
+        if (view != "slices" or net.summary()["dynamic"]) and not (view == "junction-tree" and has_reals):
             assert Drawn(net.draw(view)).nodes
     assert capfd.readouterr().err == ""
 
 
-@pytest.mark.parametrize("view", [view for view in VIEWS if view != "slices"])
+@pytest.mark.parametrize("view", [view for view in GRAPHS if view != "slices"])
 def test_an_empty_model_gives_an_empty_picture(view):
     assert not Drawn(pgmdsl.loads("class Nothing").ground().draw(view)).nodes
 

@@ -79,6 +79,8 @@ def test_random_templates_match_dense_algebra(seed):
     for name, found in ask(net, f"filter(X{seed % 2})").items():
         past = {each: value for each, value in evidence.items() if times[each] <= times[name]}
         assert found == approx(dense.summary(past, name), abs=1e-6)
+    for name, found in net.marginals(method="kalman").items():
+        assert found == approx(dense.summary(evidence, name), abs=1e-6)
     assert ask(net, "loglik()") == approx(dense.given(evidence)[2] - dense.given(given)[2])
     names = [*rng.choice(list(times), 3, replace=False), "G"]
     (mean, covariance, _), joint = dense.given(evidence, names), ask(net, f"P({', '.join(names)})")

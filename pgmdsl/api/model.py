@@ -123,9 +123,11 @@ class Model:
         return graph
 
     def draw(self, view: str = "plates") -> Picture:
-        """A picture of the template: `plates`, `slices` or `dependencies`."""
+        """A picture of the template: `plates`, `slices`, `dependencies` or `states`."""
         from pgmdsl.draw.views import draw_template
 
+        if view == "states":
+            return self.populated((), {}, None).draw(view)
         return draw_template(self.program.template, view)
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:

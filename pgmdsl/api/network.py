@@ -233,16 +233,20 @@ class Network:
         *,
         around: str | Sequence[str] = (),
         radius: int = 1,
+        method: str = "auto",
         memory: int | str | None = None,
+        time: float | None = None,
+        seed: int = 0,
     ) -> Picture:
-        """A picture: `network`, `factors`, `junction-tree`, `posteriors`, or any view of the template.
+        """A picture: `network`, `factors`, `junction-tree`, `posteriors`, `series`, `filtered`, or any of a model's.
 
         `around` names variables, and limits the picture to what lies within `radius` edges of them.
+        For `series`, `filtered` and `states` it names what is shown.
         """
-        from pgmdsl.draw.views import draw_network
+        from pgmdsl.api.drawing import draw
 
-        centre = self.variables(around) if around else None
-        return draw_network(self.grounding, self.evidence, view, centre, radius, _bytes(memory))
+        names = [around] if isinstance(around, str) and around else around
+        return draw(self, view, names, radius, settings_of(method, memory, time, seed))
 
     def analyze(self, *, memory: int | str | None = None) -> Analysis:
         """Independence, I-maps, conversions and information."""

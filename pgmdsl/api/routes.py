@@ -60,6 +60,11 @@ def all_marginals(instance: Instance, settings: Settings) -> Marginals:
     if _is_in_time(instance, settings):
         from pgmdsl.temporal import route as temporal
 
+        if settings.method != "interface" and (settings.method in TIME_METHODS or _is_state_space(instance)):
+            from pgmdsl.statespace import route as statespace
+
+            if (found := statespace.marginals(instance, settings)) is not None:
+                return found
         if (found := temporal.marginals(instance, settings)) is not None:
             return found
     if _is_continuous(instance, settings):

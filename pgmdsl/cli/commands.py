@@ -101,7 +101,7 @@ def draw(options: Namespace) -> None:
             picture = model.draw(view)
         else:
             network = _ground(model, data, options)
-            picture = network.draw(view, around=options.around, radius=options.radius, memory=options.memory)
+            picture = network.draw(view, around=options.around, radius=options.radius, **_asking(options))
         if options.output:
             progress.report(f"writing {options.output}")
             picture.save(options.output)

@@ -1,8 +1,9 @@
 """The views of a ground network: its graph, its factor graph, and its posteriors."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,13 +12,20 @@ from pgmdsl.diagnostics import counted
 from pgmdsl.draw.diagram import MOST_EDGES, Diagram, Edge, Node, Shape, require_drawable, too_large
 from pgmdsl.draw.scene import Scene
 from pgmdsl.draw.timeline import in_slices
+from pgmdsl.infer.provenance import Provenance, merged
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.network.graph import Pairs, distinct, parts_of
+from pgmdsl.query import results
 from pgmdsl.query.answering import require_values
-from pgmdsl.query.engines import Exact
+from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
+from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.text.provenance import render_provenance
 
 _WIDEST_CLIQUE = 5  # A potential over more of the drawn variables is a square, since its edges would hide all else.
 _MOST_BARS = 8
+
+Ask: TypeAlias = Callable[[Attribute], Answered]  # for the posterior of each instance
 
 
 def network_diagram(scene: Scene) -> Diagram:
@@ -46,19 +54,52 @@ def factor_diagram(scene: Scene) -> Diagram:
     return _finished(scene, nodes, edges, squares)
 
 
-def posterior_diagram(scene: Scene, memory: int | None) -> Diagram:
-    diagram, situation = network_diagram(scene), scene.situation
+def posterior_diagram(scene: Scene, settings: Settings, ask: Ask) -> Diagram:
+    diagram = network_diagram(scene)
+    nodes = list(diagram.nodes)
     require_values(scene.grounding.world)
+    provenance = (
+        _add_by_attribute(nodes, scene, ask) if scene.situation.has_reals else _add_bars(nodes, scene, settings)
+    )
+    return diagram._replace(nodes=nodes, notes=[*diagram.notes, *map(str.strip, render_provenance(provenance))])
+
+
+def _add_bars(nodes: list[Node], scene: Scene, settings: Settings) -> Provenance:
+    situation, engine = scene.situation, Engine(settings)
     with explained(situation, None):
-        chances = Exact(memory).marginals(situation, scene.variables)
-    nodes, bounds = list(diagram.nodes), offsets(situation.factors.sizes[scene.variables])
+        chances = engine.marginals(situation, scene.variables)
+    bounds = offsets(situation.factors.sizes[scene.variables])
     for variable, at in scene.position.items():
-        bars = _bars(situation.network.block_of(variable).states, chances[bounds[at] : bounds[at + 1]])
+        bars = bars_of(situation.network.block_of(variable).states, chances[bounds[at] : bounds[at + 1]])
         nodes[at] = nodes[at]._replace(details=(), bars=bars)
-    return diagram._replace(nodes=nodes)
+    return engine.provenance
 
 
-def _bars(states: Sequence[str], chances: Floats) -> tuple[tuple[str, float], ...]:
+def _add_by_attribute(nodes: list[Node], scene: Scene, ask: Ask) -> Provenance:
+    """A hidden Real shows its mean and its standard deviation."""
+    provenances = []
+    for attribute, block in scene.grounding.blocks.items():
+        drawn = {
+            at: row for variable, at in scene.position.items() if 0 <= (row := variable - block.first) < block.size
+        }
+        drawn = {at: row for at, row in drawn.items() if not (block.is_real and scene.is_fully_known(block, row))}
+        if drawn:
+            content, provenance = ask(attribute)
+            provenances.append(provenance)
+            for at, row in drawn.items():
+                if isinstance(content, results.Posteriors):
+                    nodes[at] = nodes[at]._replace(details=(), bars=bars_of(block.states, content.probabilities[row]))
+                elif isinstance(content, results.Summaries | results.VectorSummaries) and content.sd is not None:
+                    lines = [
+                        f"{mean:.4g} ± {sd:.3g}"
+                        for mean, sd in zip(np.ravel(content.mean[row]), np.ravel(content.sd[row]))
+                    ]
+                    rest = [f"and {len(lines) - _MOST_BARS} more"] * (len(lines) > _MOST_BARS)
+                    nodes[at] = nodes[at]._replace(details=(*lines[:_MOST_BARS], *rest))
+    return merged(provenances)
+
+
+def bars_of(states: Sequence[str], chances: Floats) -> tuple[tuple[str, float], ...]:
     """Of many values, the most probable in their order, and one bar for the rest."""
     if len(states) <= _MOST_BARS:
         return tuple(zip(states, chances.tolist()))

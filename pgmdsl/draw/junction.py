@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, owners, runs
-from pgmdsl.diagnostics import counted
+from pgmdsl.diagnostics import counted, error
 from pgmdsl.draw.diagram import Diagram, Edge, Node, Shape, require_drawable
 from pgmdsl.draw.scene import Scene
 from pgmdsl.infer.plan import accepted, first_plan, improve
@@ -43,6 +43,12 @@ def _planned(scene: Scene, memory: int | None) -> _Tree:
 
 
 def junction_diagram(scene: Scene, memory: int | None) -> Diagram:
+    if scene.situation.has_reals:
+        from pgmdsl.query.likelihoods import is_finite
+
+        if not is_finite(scene.situation, scene.variables):
+            message = "a junction tree holds finite variables, and this network has hidden Reals"
+            raise error(None, message, "draw `network` or `factors`, or observe them")
     with explained(scene.situation, None):
         tree = _planned(scene, memory)
     drawn, network = _cliques_to_draw(tree, scene), scene.grounding.network

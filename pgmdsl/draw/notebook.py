@@ -75,7 +75,7 @@ def answer_html(query: str, content: results.Result) -> str:
         return _distribution(title, content)
     if isinstance(content, results.Posteriors):
         return _posteriors(title, content)
-    if isinstance(content, results.Summaries):
+    if isinstance(content, results.Summaries | results.VectorSummaries):
         return _summaries(title, content)
     if isinstance(content, results.Moments):
         return _moments(title, content)
@@ -113,12 +113,12 @@ def _posteriors(title: str, content: results.Posteriors) -> str:
     return _table(title, headers, rows, content.instances.size)
 
 
-def _summaries(title: str, content: results.Summaries) -> str:
-    means = content.mean[:MOST_ROWS].tolist()
-    columns, headers = [_names(content.instances), _means(means)], [_text(""), _right("mean")]
-    if content.sd is not None:
-        columns.append([_right(f"{sd:.6g}") for sd in content.sd[:MOST_ROWS].tolist()])
-        headers.append(_right("sd"))
+def _summaries(title: str, content: results.Summaries | results.VectorSummaries) -> str:
+    columns, headers = [_names(content.instances)], [_text("")]
+    for name, numbers in content.numbers():
+        shown = numbers[:MOST_ROWS].tolist()
+        columns.append(_means(shown) if name == "mean" else [_right(f"{number:.6g}") for number in shown])
+        headers.append(_right(name))
     return _table(title, headers, zip(*columns), content.instances.size)
 
 

@@ -18,8 +18,12 @@ _PNG_SETTINGS = {"dpi": "144", "size": "50,50"}  # sharp on dense screens, and a
 
 class Picture:
     def __init__(self, dot: str, engine: str = "dot") -> None:
-        self.dot = dot
+        self._dot = dot
         self._engine = engine
+
+    @property
+    def dot(self) -> str:
+        return self._dot
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the format that the name ends in: `.svg`, `.png`, `.pdf` or `.dot`."""

@@ -13,6 +13,7 @@ from pgmdsl.draw.statements import Shading
 from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.graph import Graph, neighbourhood
+from pgmdsl.network.network import Block
 from pgmdsl.query.graphs import graph_of, softly_observed
 from pgmdsl.query.situation import Situation, situate
 
@@ -48,6 +49,12 @@ class Scene:
         if self.is_sampled:
             yield f"too many lie within the radius: a variable brings at most {HUB_SAMPLE} of each attribute"
 
+    def is_fully_known(self, block: Block, row: int) -> bool:
+        """Of a vector, some elements may be observed and others not."""
+        if self.situation.values is None or not block.is_real:
+            return bool(self.situation.states[block.first + row] >= 0)
+        return not np.isnan(self.situation.values[block.elements(np.array([row]))]).any()
+
     def nodes(self) -> list[Node]:
         network = self.grounding.network
         is_set = np.isin(self.variables, self.situation.evidence.forced)
@@ -56,10 +63,13 @@ class Scene:
         nodes = []
         for variable, forced, soft in zip(self.variables.tolist(), is_set.tolist(), is_soft.tolist()):
             block, state = network.block_of(variable), int(self.situation.states[variable])
-            known = Known.SET if forced else Known.FULLY if state >= 0 else Known.PARTLY if soft else Known.NOT
+            known = Known.PARTLY if soft or state >= 0 else Known.NOT
+            known = (
+                Known.SET if forced else Known.FULLY if self.is_fully_known(block, variable - block.first) else known
+            )
             node = Node(
                 network.name_of(variable),
-                (f"= {block.states[state]}",) if state >= 0 else (),
+                (f"= {self.situation.value_text(variable)}",) if state >= 0 else (),
                 known=known,
                 is_deterministic=block.name in computed and not forced,
                 is_centre=variable in self.centre,

@@ -1,4 +1,5 @@
 """The views, apart from the code that draws them, which is slow to import."""
 
-TEMPLATE_VIEWS = ("plates", "slices", "dependencies")
-VIEWS = (*TEMPLATE_VIEWS, "network", "factors", "junction-tree", "posteriors")
+TEMPLATE_VIEWS = ("plates", "slices", "dependencies", "states")
+PLOTS = ("series", "filtered")
+VIEWS = (*TEMPLATE_VIEWS, "network", "factors", "junction-tree", "posteriors", *PLOTS)

@@ -6,7 +6,7 @@ from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import error, suggest
 from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram, require_drawable
-from pgmdsl.draw.ground import factor_diagram, network_diagram, posterior_diagram
+from pgmdsl.draw.ground import Ask, factor_diagram, network_diagram, posterior_diagram
 from pgmdsl.draw.junction import junction_diagram
 from pgmdsl.draw.picture import Picture
 from pgmdsl.draw.plates import dependency_diagram, plate_diagram
@@ -14,39 +14,40 @@ from pgmdsl.draw.scene import Scene, real_shading, scene_of
 from pgmdsl.draw.slices import slice_diagram
 from pgmdsl.draw.statements import Item, Shading, items_of, stated_shading
 from pgmdsl.draw.view_names import VIEWS
-from pgmdsl.ground.evidence import Evidence
-from pgmdsl.ground.grounding import Grounding
 from pgmdsl.model.template import Template
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Settings
 
 _OF_TEMPLATE: dict[str, Callable[[Sequence[Item]], Diagram]] = {
     "plates": plate_diagram,
     "slices": slice_diagram,
     "dependencies": dependency_diagram,
 }
-_OF_NETWORK: dict[str, Callable[[Scene, int | None], Diagram]] = {
-    "network": lambda scene, _: network_diagram(scene),
-    "factors": lambda scene, _: factor_diagram(scene),
-    "junction-tree": junction_diagram,
+_OF_NETWORK: dict[str, Callable[[Scene, Settings, Ask], Diagram]] = {
+    "network": lambda scene, *_: network_diagram(scene),
+    "factors": lambda scene, *_: factor_diagram(scene),
+    "junction-tree": lambda scene, settings, _: junction_diagram(scene, settings.memory),
     "posteriors": posterior_diagram,
 }
 
 
 def draw_template(template: Template, view: str) -> Picture:
     _require_view(view)
-    if view in _OF_NETWORK:
+    if view not in _OF_TEMPLATE:
         raise error(None, f"the view `{view}` needs a ground network", f'call `model.ground(...).draw("{view}")`')
     return picture_of(template_diagram(template, view, stated_shading(template)))
 
 
 def draw_network(
-    grounding: Grounding, evidence: Evidence, view: str, centre: Ints | None, radius: int, memory: int | None
+    instance: Instance, view: str, centre: Ints | None, radius: int, settings: Settings, ask: Ask
 ) -> Picture:
     """`centre` limits the picture to the variables within `radius` edges of these."""
     _require_view(view)
     if radius < 0:
         raise error(None, f"the radius cannot be {radius}", "give 0 or more")
+    grounding, evidence = instance.grounding, instance.evidence
     if view in _OF_NETWORK:
-        return picture_of(_OF_NETWORK[view](scene_of(grounding, evidence, centre, radius), memory))
+        return picture_of(_OF_NETWORK[view](scene_of(grounding, evidence, centre, radius), settings, ask))
     if centre is not None:
         raise error(None, f"the view `{view}` shows the whole template", "leave `--around` out, or draw `network`")
     return picture_of(template_diagram(grounding.template, view, real_shading(grounding, evidence)))

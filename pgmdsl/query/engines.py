@@ -42,10 +42,6 @@ class _Retry(Exception):
         self.situation = situation
 
 
-def Exact(memory: int | None, memo: exact.Memo | None = None) -> "Engine":
-    return Engine(Settings("exact", memory, memo=memo))
-
-
 class Engine:
     """It answers the calls of one query, and keeps a record of how. `before_approximating` may raise, to take over."""
 
