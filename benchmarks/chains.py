@@ -107,14 +107,14 @@ def hmm(steps: int) -> None:
     peer.startprob_, peer.transmat_, peer.emissionprob_ = tables.values()
 
     def ask(query: str) -> Any:
-        return model.ground(Time=pl.DataFrame({"t": np.arange(steps), "Symbol": symbols})).query(query).content
+        return model.ground(Time=pl.DataFrame({"t": np.arange(steps), "Symbol": symbols})).query(query).to_numpy()
 
     def score(path: Any) -> float:
         moves, emissions = tables["move"][path[:-1], path[1:]], tables["emit"][path, symbols]
         return np.log(tables["start"][path[0]]) + np.log(moves).sum() + np.log(emissions).sum()
 
-    require_agreement(ask("P(State)").probabilities, peer.predict_proba(column))
-    require_agreement(score(ask("map(State)").parts[0][2]), score(peer.predict(column)), 1e-6)  # paths may tie
+    require_agreement(ask("P(State)"), peer.predict_proba(column))
+    require_agreement(score(ask("map(State)")), score(peer.predict(column)), 1e-6)  # paths may tie
     for job, query, method in (("smoothing", "P(State)", peer.predict_proba), ("Viterbi", "map(State)", peer.predict)):
         ours, theirs = warm(lambda: ask(query)), warm(lambda: method(column))  # noqa: B023
         row(job, duration(ours), duration(theirs), ratio(theirs, ours))

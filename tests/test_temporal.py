@@ -252,3 +252,10 @@ def test_totals_of_many_chains_keep_only_the_states_that_can_arise():
     for query in ("P(On)", "P(Many)", "loglik()"):
         assert_same(net.query(query, method="interface").result, unrolled(net, query))
     assert_as_probable(net, "map(On)")
+
+
+def test_a_long_path_as_a_frame_and_as_an_array():
+    best = pgmdsl.loads(UMBRELLA + "observe Umbrella(0)").ground(steps=15_000).query("map()")
+    assert dict(best.to_frame().rows()) == best.result
+    path = pgmdsl.loads(UMBRELLA).ground(Umbrella={"t": range(4), "Umbrella": [1, 1, 0, 0]}).query("map(Rain)")
+    assert path.to_numpy().tolist() == [1, 1, 0, 0]

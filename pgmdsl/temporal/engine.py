@@ -130,6 +130,6 @@ class Tiled(Interface):
     def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
         if len(situation.factors.role) or situation.evidence.interventions:
             raise Unsuited("the query or the evidence adds factors of its own")
-        by_variable = np.full(len(situation.states), -1, np.int32 if sinks.max(initial=0) < 2**31 else np.int64)
+        by_variable: Ints = np.full(len(situation.states), -1, np.int32 if sinks.max(initial=0) < 2**31 else np.int64)
         by_variable[as_index(targets)] = sinks
         return self.tiler.passes(situation.states, by_variable, aim, self.budget)
