@@ -85,7 +85,7 @@ class Objective:
             bounds = offsets(np.array([sum(len(g.scopes) for g in part.groups) for part in network.parts], np.int64))
             parts = np.flatnonzero([part.name == UNSCORED_WHEN_GIVEN for part in network.parts])
             unscored = runs(bounds[parts], np.diff(bounds)[parts])
-            given = given._replace(factors=without(given.factors, unscored))
+            given = given._replace(factors=without(given.factors, unscored[factors.role[unscored] == Role.POTENTIAL]))
             held = np.concatenate([_NONE, *(each.factors for each in network.components)])
             idle = np.setdiff1d(fixed_cells(given.factors, given.states)[0], held)
             if not self._cases and _has_potentials(given.factors):

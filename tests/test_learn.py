@@ -1,0 +1,234 @@
+"""Fits against closed forms, and against the values that the data was drawn from."""
+
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy.optimize import minimize
+from scipy.special import expit, logsumexp
+from support import ROOT
+
+import pgmdsl
+
+
+def fit(text, prior=0, fields="", options=None, **columns):
+    """A model with a plate over the rows of these columns."""
+    count = len(next(iter(columns.values())))
+    frame = pl.DataFrame({"id": np.arange(count), **columns})
+    return pgmdsl.loads(f"class Row {{ {fields} }}\n{text}").fit(Row=frame, prior=prior, **(options or {}))
+
+
+def blanked(values, share, random):
+    return [None if blank else value for value, blank in zip(values.tolist(), random.random(len(values)) < share)]
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(3)
+
+
+COUNTS = """
+param p: Prob; param table[1..3]: Dist({x, y}) = [0.9, 0.1]
+plate r: Row {
+  attribute A(r): 1..3 ~ if Bernoulli(0.5) then 1 else 2
+  attribute B(r): {x, y} ~ table[A(r)]
+  attribute C(r): Bool ~ Bernoulli(p)
+}"""
+
+
+@pytest.mark.parametrize(("prior", "p", "first", "unseen"), [(0, 1 / 4, 2 / 3, 0.9), (2, 3 / 8, 4 / 7, 0.5)])
+def test_counts_and_a_state_that_is_never_visited(prior, p, first, unseen):
+    fitted = fit(COUNTS, prior, A=[1, 1, 1, 2], B=["x", "x", "y", "y"], C=[True, False, False, False])
+    assert (fitted.values["p"], *fitted.values["table"][[0, 2], 0]) == approx((p, first, unseen), abs=1e-14)
+    assert (fitted.iterations, fitted.optimiser, fitted.exact, fitted.converged) == (1, "closed form", True, True)
+    assert "says nothing about `table[3]`" in str(fitted.warnings[0])
+
+
+def test_least_squares_with_badly_scaled_and_collinear_terms(random):
+    x = 2000 + random.random(60) * 20
+    y = 3 - 0.5 * x + random.normal(size=60)
+    text = """param a: Real; param b: Real; param c: Real; param v: Positive
+        plate r: Row { attribute Y(r): Real ~ Normal(a + b * r.x + c * 2 * r.x, var: v) }"""
+    fitted, (slope, offset) = fit(text, 1, "x: Real", x=x, Y=y), np.polyfit(x, y, 1)
+    values = fitted.values
+    assert (values["a"], values["b"] + 2 * values["c"]) == approx((offset, slope), rel=1e-8)
+    assert values["v"] == approx(np.mean((y - offset - slope * x) ** 2), rel=1e-8)
+    assert fitted.optimiser == "closed form"
+
+
+def test_logistic_weights_have_the_stated_penalty(random):
+    x = random.normal(size=300) * 1000
+    y = random.random(300) < expit(0.5 + x / 700)
+    text = "param a: Real; param b: Real; plate r: Row { attribute Y(r): Bool ~ Bernoulli(sigmoid(a + b * r.x)) }"
+    values = fit(text, 4, "x: Real", x=x, Y=y).values
+    residuals = y - expit(values["a"] + values["b"] * x)
+    assert (residuals.sum() - 4 * values["a"], (residuals @ x - 4 * values["b"]) / 1000) == approx((0, 0), abs=1e-3)
+
+
+def test_noisy_or_strengths_with_blank_causes(random):
+    a, b = random.random((2, 6000)) < [[0.3], [0.6]]
+    y = (random.random((3, 6000)) < [[0.05], [0.8], [0.4]]) & [np.ones_like(a), a, b]
+    text = """param pa: Prob; param pb: Prob; param leak: Prob; param sa: Prob; param sb: Prob
+        plate r: Row {
+          attribute A(r): Bool ~ Bernoulli(pa); attribute B(r): Bool ~ Bernoulli(pb)
+          attribute Y(r): Bool ~ Bernoulli(leak) or (A(r) and Bernoulli(sa)) or (B(r) and Bernoulli(sb))
+        }"""
+    fitted = fit(text, A=blanked(a, 0.2, random), B=b, Y=y.any(axis=0))
+    assert list(fitted.values.values()) == approx([0.3, 0.6, 0.05, 0.8, 0.4], abs=0.03)
+
+
+def test_rates_and_shapes(random):
+    hours = random.uniform(1, 5, 4000)
+    text = """param rate: Positive; param wait: Positive; param k: Positive; param s: Positive; param q: Prob
+        plate r: Row {
+          attribute N(r): Int ~ Poisson(rate * r.hours); attribute W(r): Real ~ Exponential(wait)
+          attribute G(r): Real ~ Gamma(k, scale: s); attribute T(r): Int ~ Geometric(q)
+        }"""
+    n, w, t = random.poisson(7 * hours), random.exponential(50, 4000), random.geometric(0.2, 4000) - 1
+    values = fit(text, 0, "hours: Real", hours=hours, N=n, W=w, G=random.gamma(3, 200, 4000), T=t).values
+    exact = (n.sum() / hours.sum(), 1 / w.mean(), 1 / (1 + t.mean()))
+    assert (values["rate"], values["wait"], values["q"]) == approx(exact, rel=1e-6)
+    assert (values["k"], values["s"]) == approx((3, 200), rel=0.06)
+
+
+MIXTURE = """param mix: Dist(1..2); param mean[1..2]: Real; param sd[1..2]: Positive
+    plate r: Row { attribute Z(r): 1..2 ~ mix; attribute X(r): Real ~ Normal(mean[Z(r)], sd: sd[Z(r)]) }"""
+
+
+def test_a_mixture_is_restarted_from_seeded_values(random):
+    x = np.append(random.normal(5000, 100, 60), random.normal(5900, 200, 140))
+    fitted, again = (fit(MIXTURE, X=x, options={"seed": 5}) for _ in range(2))
+    order = np.argsort(fitted.values["mean"])
+    found = np.concatenate([fitted.values[name][order] for name in ("mix", "mean", "sd")])
+    assert found == approx([0.3, 0.7, 5000, 5900, 100, 200], rel=0.15)
+    assert fitted.starts > 1 and fitted.text == again.text
+    told = fit(MIXTURE + "; set mean = [6000, 5000]; set sd = 100; set mix = [0.5, 0.5]", X=x)
+    assert told.starts == 1 and told.values["mean"][0] > told.values["mean"][1]
+
+
+def test_a_hidden_markov_model(random):
+    states = np.cumsum(random.random(600) < 0.1) % 2
+    text = """param next[Bool]: Prob; param rate[Bool]: Positive = [1, 5]; set next = [0.3, 0.7]
+        plate t: Time {
+          attribute S(t): Bool ~ Bernoulli(if first(t) then 0.5 else next[S(t - 1)])
+          attribute N(t): Int ~ Poisson(rate[S(t)])
+        }"""
+    frame = pl.DataFrame({"t": np.arange(600), "N": blanked(random.poisson(2 + 7 * states), 0.1, random)})
+    fitted = pgmdsl.loads(text).fit(Time=frame, prior=0)
+    assert [*fitted.values["next"], *fitted.values["rate"] / 10] == approx([0.1, 0.9, 0.2, 0.9], abs=0.04)
+    assert fitted.log_likelihood == approx(fitted.model.ground(Time=frame).query("loglik()").result)
+
+
+def test_hidden_reals_by_direct_ascent(random):
+    x = random.normal(4, np.sqrt(9 + 1), 40)
+    text = """param m: Real = 0; param v: Positive
+        plate r: Row { attribute H(r): Real ~ Normal(m, var: v); attribute X(r): Real ~ Normal(H(r), var: 1) }"""
+    assert list(fit(text, X=x).values.values()) == approx([x.mean(), x.var() - 1], rel=1e-4)
+
+
+RING = """class Node; relation Edge(Node, Node); param h: Real; param j: Real
+    plate n: Node { attribute S(n): Bool; feature h * S(n) }
+    plate a: Node, b: Node where Edge(a, b) { feature j * (S(a) and S(b)) }"""
+EDGES = [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (5, 6), (2, 1), (6, 7)]
+
+
+def ring_objective(weights, labels, conditioned_on):
+    """By enumeration: the sum, over sets of observed nodes, of the log probability of each given other labels."""
+    states = np.array(list(product((0, 1), repeat=8)))
+    scores = weights[0] * states.sum(axis=1) + weights[1] * sum(states[:, a] * states[:, b] for a, b in EDGES)
+
+    def mass(nodes):
+        return logsumexp(scores[np.all([states[:, n] == labels[n] for n in nodes] + [states[:, 0] < 2], axis=0)])
+
+    return sum(mass(labels) - mass(nodes) for nodes in conditioned_on) - weights @ weights / 2
+
+
+@pytest.mark.parametrize("objective", ["auto", "pseudo"])
+@pytest.mark.parametrize("hidden", [(), (1, 4, 5)])
+def test_feature_weights_against_enumeration(objective, hidden):
+    labels = {node: value for node, value in enumerate([1, 1, 1, 0, 0, 1, 1, 1]) if node not in hidden}
+    nodes = pl.DataFrame({"id": range(8), "S": [labels.get(node) for node in range(8)]})
+    fitted = pgmdsl.loads(RING).fit(Node=nodes, Edge=pl.DataFrame(EDGES, orient="row"), objective=objective)
+    sets = [set(labels) - {node} for node in labels] if objective == "pseudo" else [()]
+    best = minimize(lambda weights: -ring_objective(weights, labels, sets), np.zeros(2))
+    assert list(fitted.values.values()) == approx(best.x, abs=1e-4)
+    assert (fitted.objective, fitted.exact) == (approx(-best.fun), objective == "auto")
+
+
+@pytest.mark.parametrize(
+    "extra", ["", "plate a: Node { feature 0.01 * (count(S(b) for b: Node where Edge(a, b)) > 5) }"]
+)
+def test_a_partly_labelled_graph_that_is_too_wide_for_the_likelihood(extra, random):
+    count = 300 if extra else 3000
+    edges = np.unique(np.sort(random.integers(count, size=(2 * count, 2))), axis=0)
+    edges, states = edges[edges[:, 0] < edges[:, 1]], random.random(count) < 0.5
+    for _ in range(300):  # Gibbs sampling, a few nodes at a time
+        pull = np.bincount(edges.ravel(), states[edges[:, ::-1]].ravel(), count)
+        states = np.where(random.random(count) < 0.1, random.random(count) < expit(-1.2 + 0.6 * pull), states)
+    nodes = pl.DataFrame({"id": range(count), "S": blanked(states, 0.25, random)})
+    fitted = pgmdsl.loads(f"{RING}\n{extra}").fit(Node=nodes, Edge=pl.DataFrame(edges), prior=0, objective="pseudo")
+    assert list(fitted.values.values()) == approx([-1.2, 0.6], abs=0.45 if extra else 0.15)
+    assert (fitted.criterion, fitted.exact) == ("pseudo-likelihood", False)
+
+
+def test_piecewise_weights_are_those_of_each_piece_alone():
+    labels = [1, 1, 1, 0, None, 1, 1, 0]
+    edges = pl.DataFrame([(0, 1), (1, 2), (2, 3), (5, 6), (6, 7)], orient="row")
+    nodes = pl.DataFrame({"id": range(8), "S": labels})
+    values = pgmdsl.loads(RING).fit(Node=nodes, Edge=edges, objective="piecewise", prior=0).values
+    assert (values["h"], values["j"]) == approx((np.log(5 / 2), np.log(3 * 3 / 2)), abs=1e-4)
+
+
+def test_links_help_to_classify_the_example_pages():
+    def accuracy(**options):
+        model = pgmdsl.load(ROOT / "examples/pages/pages.pgm").fit(**options).model
+        found = model.ground().query(model.queries[0]).result
+        truth = dict(pl.read_csv(ROOT / "examples/pages/items.csv").select("id", "label").rows())
+        return np.mean([max(each, key=each.get) == truth[name[6:-1]] for name, each in found.items()])
+
+    assert accuracy(objective="pseudo") > accuracy(fix="agree") + 0.1
+
+
+def test_the_prior_is_chosen_on_held_out_values(random):
+    text = """param p[1..20]: Prob
+        plate r: Row { attribute Y(r): Bool ~ Bernoulli(p[r.group]) }"""
+    groups = random.integers(1, 21, 200)
+    noise, signal = (
+        fit(text, "auto", "group: 1..20", group=groups, Y=y) for y in (random.random(200) < 0.5, groups > 9)
+    )
+    assert noise.prior >= 3 and signal.prior <= 0.1
+    assert signal.held_out[signal.prior] == max(signal.held_out.values())
+
+
+ONE = "plate r: Row {{ attribute Y(r): Bool ~ {} }}"
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (ONE.format("Bernoulli(0.5)"), {}, "no param to fit"),
+        ("param p: Prob;" + ONE.format("Bernoulli(p)"), {"fix": "pp"}, "no param `pp` to fix"),
+        ("param p: Prob; param q: Prob;" + ONE.format("Bernoulli(p * q)"), {"fix": "q"}, "`q` has no value"),
+        ("param p: Prob;" + ONE.format("Bernoulli(p)"), {"restarts": -1}, "cannot be -1 restarts"),
+        ("param p: Prob;" + ONE.format("Bernoulli(p)"), {"objective": "psuedo"}, "did you mean `pseudo`"),
+        ("param p: Prob;" + ONE.format("Bernoulli(if p > 0.5 then 0.9 else 0.1)"), {}, "`p` cannot be learned"),
+        ("param p: Prob;" + ONE.format("Bernoulli(0 * p)"), {}, "impossible: Y(0) = true"),
+        ("param w: Real;" + ONE.format("Bernoulli(w)"), {}, "outside [0, 1]"),
+    ],
+)
+def test_what_cannot_be_fitted_is_an_error(text, options, message):
+    with pytest.raises(pgmdsl.PgmError) as raised:
+        fit(text, Y=[True, True], options=options)
+    assert message in str(raised.value)
+
+
+def test_a_spread_that_collapses_is_an_error():
+    with pytest.raises(pgmdsl.PgmError, match="shrinks to nothing"):
+        fit("param m: Real; param s: Positive; plate r: Row { attribute X(r): Real ~ Normal(m, sd: s) }", X=[2.5, 2.5])
+
+
+def test_a_fit_that_is_cut_short_says_so(random):
+    fitted = fit(MIXTURE, X=random.normal(size=50), options={"iterations": 2})
+    assert not fitted.converged and "NOT converged" in fitted.text and "before it had" in str(fitted.warnings[0])
