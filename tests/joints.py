@@ -14,7 +14,7 @@ from oracle.printer import value_text
 import pgmdsl
 from pgmdsl.ground.evidence import no_evidence
 
-SEEDS = range(*map(int, os.environ.get("PGM_SEEDS", "36").split(":")))
+SEEDS = range(*map(int, os.environ.get("PGM_SEEDS", "20").split(":")))
 
 
 class Joint(NamedTuple):

@@ -117,7 +117,7 @@ def test_a_graph_too_wide_for_any_table_is_still_triangulated():
 
 
 def test_a_context_removes_the_edges_that_it_makes_spurious():
-    parents = analysis_of("job_offer").reduce("Applies, HighScore").report.result["parents"]
+    parents = analysis_of("job_offer").reduce({"Applies": True, "HighScore": True}).report.result["parents"]
     assert parents == {"StrongLetter": [], "ByTree": [], "ByRules": [], "ByDiagram": []}
 
 
@@ -159,6 +159,10 @@ def test_a_distribution_goes_onto_any_graph_that_it_factorises_over(monkeypatch)
         (lambda each: each.cpd("Grade", "trees"), "did you mean `tree`"),
         (lambda each: each.cpd("Grade, Difficulty"), "names 2 variables"),
         (lambda each: each.reduce("Grade = A, Grade != A"), "impossible"),
+        (
+            lambda _: pgmdsl.analyze(pgmdsl.loads("param w: Real; attribute X: Bool; feature w * X")).reduce(),
+            "no value",
+        ),
         (lambda each: each.canonical("Grade != A"), "no assignment"),
         (lambda each: each.network.do("Grade = A").analyze().canonical(), "Grade = B has probability zero"),
     ],

@@ -37,7 +37,7 @@ def test_the_expected_statistics_are_the_slopes_of_the_log_partition_function(we
 
     found = view(RING.format(*weights))
     natural, steps = np.array(found["natural_parameters"]), 1e-5 * np.eye(2)
-    assert found["statistics"] == ["X(i)", "(X(i) != X((i + 1) % 5))"]
+    assert found["statistics"] == ["X(i)", "X(i) != X((i + 1) % 5)"]
     assert natural.tolist() == [weights[0], -weights[1]]
     assert found["log_partition"] == pytest.approx(log_z(*natural))
     slopes = [(log_z(*(natural + step)) - log_z(*(natural - step))) / 2e-5 for step in steps]

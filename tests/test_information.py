@@ -134,17 +134,26 @@ def test_families_that_are_hard_together_are_taken_apart():
     assert answer.result == close(30 + 435 * (h(0.9, 0.1) + 1) / 2)
 
 
-def test_a_network_too_wide_to_be_exact_says_so():
-    grid = """
-        plate i: 1..9, j: 1..9 {
+def grid(weight):
+    return pgmdsl.loads(f"""
+        plate i: 1..8, j: 1..8 {{
           attribute X(i, j): Bool
-          feature 0.2 * ((i < 9 and X(i, j) == X(i + 1, j)) + (j < 9 and X(i, j) == X(i, j + 1)))
-        }
-    """
-    network = pgmdsl.loads(grid).ground()
-    answer = network.query("entropy()", method="bp")
-    assert not answer.exact and answer.diagnostics
-    assert answer.result == pytest.approx(network.query("entropy()").result, rel=1e-3)
+          feature {weight} * ((i < 8 and X(i, j) == X(i + 1, j)) + (j < 8 and X(i, j) == X(i, j + 1)))
+        }}
+    """).ground()
+
+
+def test_the_bethe_entropy_says_that_it_is_approximate():
+    answer = grid(0.2).query("entropy()", method="bp")
+    assert not answer.exact and answer.diagnostics["converged"]
+    assert answer.result == pytest.approx(grid(0.2).query("entropy()").result, rel=1e-3)
+
+
+def test_by_default_an_estimate_gives_its_error():
+    """The Bethe entropy of this grid is over twice the truth."""
+    answer, truth = grid(1.3).query("entropy()", memory="3KB", time=4), grid(1.3).query("entropy()").result
+    assert not answer.exact
+    assert abs(answer.result - truth) < min(answer.diagnostics["estimated_error"], truth / 4)
 
 
 def test_whole_attributes_generators_and_expressions():

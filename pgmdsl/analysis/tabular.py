@@ -129,7 +129,9 @@ def cpd_of(situation: Situation, variable: int) -> Potential:
         variable in situation.grounding.blocks[each.attribute].variables for each in situation.grounding.outlined
     )
     if is_outlined or any(group.stands_for and variable in group.scopes[:, -1] for _, group in situation.stand_ins):
-        raise error(None, f"the CPD of {name} has no table: it reads too many values", "`reduce` the network first")
+        raise error(
+            None, f"the CPD of {name} has no table: it reads a Real, or too many totals", "`reduce` the network first"
+        )
     reader = Reader(factors, np.full(len(factors.sizes), -1), network)
     helpers = reader.helper_factors(cpd)
     if (graph.readers(graph.children_of(helpers[factors.role[helpers] == Role.CPD])).second != cpd).any():

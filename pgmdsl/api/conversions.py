@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from math import inf
@@ -25,14 +25,15 @@ from pgmdsl.api.network import Network
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import counted, error, listing, suggest
 from pgmdsl.formats.forms import features_of, with_cpd, with_features
-from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
+from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.engines import completed
 from pgmdsl.query.failures import explained
 from pgmdsl.query.reports import Report
-from pgmdsl.query.situation import Situation, situate
+from pgmdsl.query.situation import Situation
 
 Names = str | Sequence[str]
+Values = str | Mapping[str, Any]  # what would follow the `|` of a query, or values by variable
 
 
 class Conversions(Analysed):
@@ -67,11 +68,10 @@ class Conversions(Analysed):
             tables = conversions.bayesian(tabular, _order(order, tabular.names)).as_tables()
         return self._converted("Bayesian network", tables, _table_report)
 
-    def reduce(self, context: str = "") -> Conversion:
+    def reduce(self, context: Values = "") -> Conversion:
         """The unobserved variables, given the evidence and a context such as `"Applies, Grade = A"`."""
-        network, memory = self.network, self.settings.memory
-        stated = self._stated(context, network.evidence)
-        with self._explained(situate(network.grounding, stated)) as situation:
+        memory = self.settings.memory
+        with self._explained(_stating(self.network, context).situation()) as situation:
             ready = completed(situation, np.arange(situation.network.named_count), memory)
             conversions.require_possible(ready, memory)
             tables = conversions.reduced(ready).as_tables()
@@ -97,7 +97,7 @@ class Conversions(Analysed):
         require_few(tabular.potentials)
         return self._converted("log-linear form", tabular.as_tables(), _feature_report, source=with_features)
 
-    def canonical(self, reference: str = "") -> Conversion:
+    def canonical(self, reference: Values = "") -> Conversion:
         """The one set of features that are all false at the reference: by default, each variable's first value."""
         tabular = tabular_of(self.network.situation())
         require_few(tabular.potentials)
@@ -123,14 +123,11 @@ class Conversions(Analysed):
         network, describe = of_tables(tables).ground(), lambda: self.answer(title, report(tables), "conversion")
         return Conversion(network.model, network.dataset, network.instance, cache(describe), **form)
 
-    def _stated(self, conditions: str, evidence: Evidence) -> Evidence:
-        stated = self.network.checked(f"loglik(| {conditions})").conditions if conditions.strip() else ()
-        return with_evidence(self.network.grounding, evidence, map(Statement, stated))
-
-    def _reference(self, text: str, tabular: Tabular) -> list[int]:
-        stated = self._stated(text, no_evidence(self.network.grounding.network))
+    def _reference(self, values: Values, tabular: Tabular) -> list[int]:
+        network = self.network
+        stated = _stating(network.with_only(no_evidence(network.grounding.network)), values).evidence
         if stated.weightings or stated.interventions:
-            raise error(None, f"`{text}` is no assignment", "give values, as in `Grade = B, not Smart`")
+            raise error(None, f"`{values}` is no assignment", "give values, as in `Grade = B, not Smart`")
         states: list[int] = stated.states[: len(tabular.names)].clip(min=0).tolist()
         return states
 
@@ -138,6 +135,13 @@ class Conversions(Analysed):
     def _explained(self, situation: Situation) -> Iterator[Situation]:
         with explained(situation, None), narrow_tables(situation.network):
             yield situation
+
+
+def _stating(network: Network, values: Values) -> Network:
+    if not isinstance(values, str):
+        return network.observe(values)
+    stated = network.checked(f"loglik(| {values})").conditions if values.strip() else ()
+    return network.with_only(with_evidence(network.grounding, network.evidence, map(Statement, stated)))
 
 
 def _order(order: Names, names: Sequence[str]) -> list[int] | None:

@@ -20,7 +20,7 @@ from pgmdsl.information.asking import asked_by
 from pgmdsl.information.distributions import FORMULAS, draw_view, formula_report
 from pgmdsl.information.exponential import FamilyView, finite_view
 from pgmdsl.information.huffman import huffman_code
-from pgmdsl.information.meter import BIT, Meter, entropy_of
+from pgmdsl.information.meter import BIT, Meter, derived, entropy_of
 from pgmdsl.information.ranking import ranking
 from pgmdsl.query import results
 from pgmdsl.query.answering import require_values
@@ -59,17 +59,17 @@ class Information(Conversions):
         meter, title = Meter(self.settings), _titled("relative entropy", of)
         bits = comparing.relative_entropy(self._matched(other, of), meter)
         if bits < inf:
-            return Answer(title, results.Number(bits), meter.chooser.provenance)
+            return Answer(title, results.Number(bits), meter.provenance)
         notes = ["the second model gives probability zero to values that the first allows"]
         notes += ["if their evidence differs, compare them on the variables that neither observes"] * (not of)
-        return _Unbounded(title, Report(inf, "infinity", (), notes), meter.chooser.provenance)
+        return _Unbounded(title, Report(inf, "infinity", (), notes), meter.provenance)
 
     def distance(self, other: Any, of: str = "") -> Answer:
         """The L1, L2, L∞ and variational distances between the two joints."""
         meter = Meter(self.settings)
         found = comparing.distances(self._matched(other, of), meter)
         report = Report(found, "", [("distance", list(found)), ("value", list(found.values()))])
-        return Answer(_titled("distance", of), report, meter.chooser.provenance)
+        return Answer(_titled("distance", of), report, meter.provenance)
 
     def rank(self, target: str, among: Names = ()) -> Answer:
         """The unobserved variables, by the mutual information of each with the target."""
@@ -86,7 +86,7 @@ class Information(Conversions):
             notes.append(f"not ranked, as Reals and finite variables have no closed form together: {listing(left_out)}")
         value, extras = dict(zip(ranked, found.bits.tolist())), {"entropy": found.entropy, "not_ranked": left_out}
         report = Report(value, "", [("variable", ranked), ("bits", found.bits)], notes, extras)
-        return _Unbounded(f"information about {target}", report, meter.chooser.provenance)
+        return _Unbounded(f"information about {target}", report, meter.provenance)
 
     def huffman(self, about: str) -> Answer:
         """A Huffman code for the value of one variable, or of several together."""
@@ -104,7 +104,7 @@ class Information(Conversions):
         rows: results.Columns = [("value", values), ("probability", chances), ("code", words), ("length", lengths)]
         notes = [f"expected length {rounded(expected)} bits; entropy {rounded(entropy)} bits"]
         notes += ["a value of probability zero has no code"] * (None in words)
-        return Answer(f"Huffman code for {about}", Report(value, "", rows, notes), joint.provenance)
+        return Answer(f"Huffman code for {about}", Report(value, "", rows, notes), derived(joint.provenance))
 
     def family(self, distribution: str = "") -> Answer:
         """The model as an exponential family; or a distribution such as `"Beta(2, 3)"`, or just `"Beta"`."""
@@ -115,7 +115,7 @@ class Information(Conversions):
             raise error(None, "there is no model with variables", 'name one, or a distribution: `family "Beta(2, 3)"`')
         with explained(situation, None):
             view = self._gaussian_view(meter) if situation.has_reals else finite_view(situation, meter)
-        return Answer("exponential family", view.report(), meter.chooser.provenance)
+        return Answer("exponential family", view.report(), meter.provenance)
 
     def _gaussian_view(self, meter: Meter) -> FamilyView:
         from pgmdsl.information import hybrid

@@ -54,7 +54,7 @@ FORMULAS = {
         ("x", "x²"), ("mean / var", "-1 / (2 var)"), ("mean", "mean² + var"), "mean² / (2 var) + log(2π var) / 2"
     ),
     "Uniform": _Formulas(
-        (), (), (), "log(hi - lo)", "1 from lo to hi, which are fixed: no family can move its support"
+        (), (), (), "log(hi - lo)", "1 from lo to hi, for fixed ends; in its ends it is no exponential family"
     ),
     "Exponential": _Formulas(("x",), ("-rate",), ("1 / rate",), "-log rate"),
     "Gamma": _Formulas(

@@ -86,7 +86,11 @@ def finite_view(situation: Situation, meter: Meter) -> FamilyView:
     energy = float(np.dot(natural, expected)) + base
     entropy = not_negative(log_partition - energy, log_partition, energy) / BIT
     span = span_of(statistics, law, network.named_count)
-    return FamilyView(texts, natural, expected, log_partition, entropy, span, instances)
+    notes = ["a shared table is named by its first instance"] * (max(instances[len(features) :], default=1) > 1)
+    notes += ["the evidence is part of the base measure"] * bool(
+        situation.evidence.findings or situation.evidence.weightings
+    )
+    return FamilyView(texts, natural, expected, log_partition, entropy, span, instances, notes)
 
 
 def _counts(tables: list[Tied], law: Law, meter: Meter) -> list[Floats]:

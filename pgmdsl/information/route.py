@@ -10,14 +10,14 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, sums_by
 from pgmdsl.diagnostics import error
 from pgmdsl.information.asking import Asked, asked_by, law_of, united
-from pgmdsl.information.meter import BIT, MOST_JOINT_CELLS, Meter, Nats, entropy_of, not_negative
+from pgmdsl.information.meter import BIT, MOST_JOINT_CELLS, Meter, Nats, derived, entropy_of, not_negative
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import Finite
 from pgmdsl.query import results
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
-from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.query.settings import GROUND_METHODS, Answered, Settings
 from pgmdsl.relational.keys import group_rows
 
 Route = Callable[[Instance, Query, Settings], Answered]
@@ -37,13 +37,16 @@ def answer(instance: Instance, query: Query, settings: Settings, route: Route) -
         assert isinstance(joint, results.Distribution)
         places = count()
         groups = [[joint.values[next(places)].positions for _ in parts] for parts in query.parts]
-        return Answered(results.Number(_of_table(query.kind, groups, joint.probabilities)), provenance)
+        return Answered(results.Number(_of_table(query.kind, groups, joint.probabilities)), derived(provenance))
     asked, meter = asked_by(query, instance), Meter(settings)
     _require_finite_measure(asked, query)
+    if settings.method not in GROUND_METHODS:
+        message = f"the method `{settings.method}` measures only a few finite variables"
+        raise error(query.span, message, "leave the method out")
     with explained(asked.situation, query.span):
         terms = list(_entropies(asked, query.kind, meter))
     is_differential = query.kind == "entropy" and bool(asked.is_number[asked.groups[0]].any())
-    return Answered(results.Number(meter.bits(*terms, is_signed=is_differential)), meter.chooser.provenance)
+    return Answered(results.Number(meter.bits(*terms, is_signed=is_differential)), meter.provenance)
 
 
 def _entropies(asked: Asked, kind: str, meter: Meter) -> Iterator[Nats]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -138,5 +139,11 @@ def _feature(statement: Factor, weights: list[ex.Expr], value: ex.Expr, situatio
     own = potentials_of(extended)
     reader = Reader(extended, np.full(len(extended.sizes), -1), situation.network)
     tables = _tied(reader.potentials(own[own >= len(factors.role)]), "feature")
-    text = f"{statement.label}: {written(value)}" if statement.label else written(value)
-    return Feature(text, float(weight), frame.size, tables)
+    text = _unwrapped(written(value))
+    return Feature(f"{statement.label}: {text}" if statement.label else text, float(weight), frame.size, tables)
+
+
+def _unwrapped(text: str) -> str:
+    """Without any parentheses around the whole."""
+    depths = list(accumulate((each == "(") - (each == ")") for each in text))
+    return text[1:-1] if len(text) > 1 and all(depths[:-1]) else text
