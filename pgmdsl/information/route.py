@@ -65,7 +65,7 @@ def _entropies(asked: Asked, kind: str, meter: Meter) -> Iterator[Nats]:
 
 def _require_finite_measure(asked: Asked, query: Query) -> None:
     """A Real that stands on both sides tells infinitely much about itself."""
-    both = np.intersect1d(*asked.groups[:2]) if asked.situation.has_reals else asked.groups[0][:0]
+    both = np.intersect1d(asked.groups[0], asked.groups[1]) if asked.situation.has_reals else asked.groups[0][:0]
     both = np.setdiff1d(both, asked.groups[2]) if query.kind == "information" else both
     for number in both[(asked.is_number & ~asked.is_known)[both]][:1].tolist() if query.parts[0] else ():
         message = f"{asked.situation.network.number_name(number)} is a Real on both sides, so this is infinite"
