@@ -11,6 +11,7 @@ from support import ROOT, UNIVERSITY, write
 
 import pgmdsl
 from pgmdsl import kernels
+from pgmdsl.cases import querying
 from pgmdsl.cases.batch import Batch, ImpossibleCase
 from pgmdsl.cases.columns import read_coded
 from pgmdsl.cases.views import Findings
@@ -183,6 +184,28 @@ def test_a_cpd_too_wide_for_a_table_is_answered_for_all_cases_at_once():
     expected = 1 / (1 + np.exp(frame.to_numpy() @ -np.sin(np.arange(1, 27))))
     assert answer.to_frame()["true"].to_list() == pytest.approx(expected)
     assert len(answer.content.pieces) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "query"),
+    [(CLASS, "P(Grade | Hard(cs))"), (CLASS, "E(Smart(s) + Honors(s) for s: Student)"), (FIELD, "P(Y)")],
+)
+def test_stacked_cases_keep_plates_components_and_shared_evidence(model, query, monkeypatch):
+    def refuse(*_):
+        raise querying.NeedsEvidence
+
+    monkeypatch.setattr(querying, "in_one_batch", refuse)
+    network = pgmdsl.loads(model).ground()
+    frame = blanked(network.sample(4).to_frame()[:, 2:], 0.4)
+    assert len(assert_as_one_by_one(network, frame, query).content.pieces) == 1
+
+
+def test_another_method_answers_each_case_by_itself():
+    network = pgmdsl.loads(SPRINKLER).ground()
+    frame = pl.DataFrame({"Wet": [True, False, True], "Cloudy": [True, True, True]})
+    answer = assert_as_one_by_one(network, frame, "P(Rain)", method="bp")
+    assert (answer.method, answer.exact, len(answer.content.pieces)) == ("bp", False, 2)
+    assert answer.to_dict()["diagnostics"]["converged"]
 
 
 def test_real_columns_and_vectors_are_evidence(tmp_path):
