@@ -67,7 +67,7 @@ class _Assembly:
             source = self._variable(attribute)
             source.active = self._active(attribute, horizon, attribute in read)
             if isinstance(value, ex.Apply) and value.operator == "state":
-                source.domain = self._world.skeleton.finite(attribute.type).values
+                source.domain, (value,) = self._world.skeleton.finite(attribute.type).values, value.operands
             lower(source, value or self._without_cpd(attribute), self._variable)
         return [*readers, *self._totals, *(self._variables[attribute] for attribute in values), *self._carried()]
 

@@ -9,8 +9,8 @@ import numpy as np
 from pgmdsl.arrays import Array, Floats, Ints, sums_by
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import width_of
-from pgmdsl.relational import densities
-from pgmdsl.relational.draws import Outcomes, outcomes
+from pgmdsl.relational import densities, operators
+from pgmdsl.relational.draws import Outcomes, log_probability, outcomes
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.families import covariances
 from pgmdsl.relational.frame import Frame
@@ -81,16 +81,37 @@ def degree(expr: ex.Expr, slots: frozenset[int]) -> float:
     return inf
 
 
+def _require_in_domain(source: Source, values: Array, frame: Frame, rows: Ints) -> None:
+    operators.apply(ex.Apply(source.type, source.value.span, (source.value,), "state"), [values], frame.take(rows))
+
+
 def outcomes_of(source: Source, frame: Frame) -> Outcomes:
-    found = outcomes(source.value, frame)
-    return found if source.domain is None else found._replace(values=source.domain[found.values.astype(np.int64)])
+    parts = [Outcomes(np.empty(0, np.int64), np.empty(0), np.empty(0))]
+    for expr, _, rows, part in leaves(source.value, frame):
+        found = outcomes(expr, part)
+        parts.append(found if part is frame else found._replace(rows=rows[found.rows]))
+    found = parts[1] if len(parts) == 2 else Outcomes(*(np.concatenate(column) for column in zip(*parts)))
+    if source.domain is not None:
+        _require_in_domain(source, found.values, frame, found.rows)
+    return found
+
+
+def chances_of(source: Source, frame: Frame) -> Floats:
+    """(value, row), over the source's domain."""
+    assert source.domain is not None
+    found = outcomes_of(source, frame)
+    cells = frame.world.skeleton.finite(source.type).states(found.values) * np.int64(frame.size) + found.rows
+    return sums_by(cells, found.weights, len(source.domain) * frame.size).reshape(-1, frame.size)
 
 
 def drawn(source: Source, frame: Frame, rng: np.random.Generator, readings: Floats | None = None) -> Floats:
     """(row, element), given any elements that are read."""
-    values: Array = densities.drawn(source.value, frame, rng).reshape(frame.size, -1)
+    values = np.empty((frame.size, source.width))
+    for expr, element, rows, part in leaves(source.value, frame):
+        own = densities.drawn(expr, part, rng).reshape(part.size, -1)
+        values[slice(None) if part is frame else rows, element : element + own.shape[1]] = own
     if source.domain is not None:
-        values = source.domain[values.astype(np.int64)]
+        _require_in_domain(source, values[:, 0], frame, np.arange(frame.size))
     if readings is None:
         return values
     gaps, values = np.nan_to_num(readings - values), np.where(np.isnan(readings), values, readings)
@@ -107,12 +128,10 @@ def has_density(source: Source) -> bool:
     return all(is_listable(each) or densities.has_density(each) for each in results(source.value))
 
 
-def log_density(source: Source, frame: Frame, values: Array) -> Floats:
+def log_density(source: Source, frame: Frame, values: Floats) -> Floats:
     """Of values (row, element), where NaN is left out. For a weight, its logarithm."""
     if source.role is Role.WEIGHT:
         return evaluate(source.value, frame).astype(np.float64, copy=False)
-    if source.domain is not None:
-        values = frame.world.skeleton.finite(source.type).states(values[:, 0])[:, None]
     total = np.zeros(frame.size)
     for expr, element, rows, part in leaves(source.value, frame):
         where = slice(None) if part is frame else rows
@@ -128,7 +147,6 @@ def log_density(source: Source, frame: Frame, values: Array) -> Floats:
 def _of_scalar(expr: ex.Expr, values: Floats, frame: Frame) -> Floats:
     if not is_listable(expr):
         return densities.log_density(expr, values, frame)
-    found = outcomes(expr, frame)
-    matches = np.abs(found.values - values[found.rows].astype(np.float64)) <= 1e-12 * np.abs(values[found.rows])
-    with np.errstate(divide="ignore"):
-        return np.log(sums_by(found.rows, found.weights * matches, frame.size))
+    if expr.has_draws:
+        return log_probability(expr, values, frame)
+    return np.where(np.abs(evaluate(expr, frame) - values) <= 1e-12 * np.abs(values), 0, -inf)

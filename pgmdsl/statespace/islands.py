@@ -11,12 +11,14 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, runs
 from pgmdsl.relational.frame import Fault, Frame
-from pgmdsl.statespace.conditionals import drawn, has_density, log_density
+from pgmdsl.statespace.conditionals import chances_of, drawn, has_density, is_listable, log_density
 from pgmdsl.statespace.layout import Unit, frame_at
 from pgmdsl.statespace.runs import Belief, Job
+from pgmdsl.statespace.sources import Source
 from pgmdsl.statespace.tallies import Mixture, Tally
 
 ISLANDS = 16
+_MOST_TRIED = 8  # values of a finite lane, each against the evidence
 _MOVES = 2  # tries, in each slice, to give a smoothed path another past
 _MOST_KEPT = 2**25  # numbers; slices beyond that are filtered again when the smoother reaches them
 
@@ -29,6 +31,13 @@ class Extinct(Exception):
         self.step = step
 
 
+class Stage(NamedTuple):
+    """A unit, and the observed ones that can be weighed once it has a value."""
+
+    unit: Unit
+    witnesses: list[Unit]
+
+
 class _Cloud(NamedTuple):
     """The particles of the sequences that have this slice, by sequence and island."""
 
@@ -38,7 +47,7 @@ class _Cloud(NamedTuple):
 
 
 class Islands:
-    def __init__(self, job: Job, schedule: Sequence[Unit], sequences: Ints, size: int) -> None:
+    def __init__(self, job: Job, schedule: Sequence[Stage], sequences: Ints, size: int) -> None:
         """The sequences go from longest to shortest, so those that have a slice come first."""
         self._job, self._batch, self._schedule, self._sequences, self._size = job, job.batch, schedule, sequences, size
         self._lengths, self._share = job.batch.lengths[sequences], ISLANDS * size
@@ -49,7 +58,7 @@ class Islands:
         job, length = self._job, int(self._lengths[0])
         cells = len(self._sequences) * self._share * (self._batch.width + 2)
         stride = max(min(_MOST_KEPT, job.memory(cells * length) // 16) // cells, int(length**0.5), 1)
-        is_smoothed = job.is_smoothed and bool(tallies)
+        is_smoothed = job.is_smoothed
         job.require_room(cells * (4 + is_smoothed * (min(stride, length) + length // stride)))
         cloud, checkpoints, block = self._start(), [], list[_Cloud]()
         for position in job.positions("particle filter", range(length)):
@@ -113,28 +122,60 @@ class Islands:
         joints[: batch.slots] = last.joints[batch.keep, :count]
         cloud = _Cloud(joints, last.log_weights[: len(nodes) * ISLANDS].copy(), np.arange(count))
         is_uneven = True
-        for unit in self._schedule:
-            source, rows = unit.source, unit.rows[nodes]
-            is_read = np.ones((len(rows), source.width), bool)
-            is_read &= source.readings is not None and ~np.isnan(source.readings[rows])
-            is_drawn, is_weighed = (
-                (rows >= 0) & ~is_read.all(axis=1),
-                (rows >= 0) & (is_read.any(axis=1) | (not source.width)),
+        for unit, witnesses in self._schedule:
+            rows, source = unit.rows[nodes], unit.source
+            is_read = (
+                np.zeros((len(rows), source.width), bool)
+                if source.readings is None
+                else ~np.isnan(source.readings[rows])
             )
-            if is_drawn.any():
-                if is_uneven:
-                    self._even_out(cloud, rng)
-                entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
-                values = drawn(source, frame, rng, readings if is_read[is_drawn].any() else None)
-                joints[unit.columns, entries], is_uneven = values.T, False
-            if is_weighed.any():
-                entries, frame, readings = self._places(unit, np.where(is_weighed, rows, -1), joints)
-                cloud.log_weights.ravel()[entries] += log_density(
-                    source, frame, joints[:0] if readings is None else readings
+            is_drawn, is_seen = (rows >= 0) & ~is_read.all(axis=1), is_read.any(axis=1) | (not source.width)
+            if is_drawn.any() and is_uneven:
+                self._even_out(cloud, rng)
+                is_uneven = False
+            if is_drawn.all() and witnesses and _is_few(source):
+                scores = self._draw_in_sight(unit, witnesses, nodes, joints, rng)
+            else:
+                if is_drawn.any():
+                    entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
+                    joints[unit.columns, entries] = drawn(
+                        source, frame, rng, readings if is_seen[is_drawn].any() else None
+                    ).T
+                scores = self._scores(
+                    [(unit, np.where(is_seen, rows, -1)), *((w, w.rows[nodes]) for w in witnesses)], joints
                 )
+            if scores is not None:
+                cloud.log_weights.ravel()[:] += scores
                 self._normalise(cloud.log_weights, position, is_scored)
                 is_uneven = True
         return cloud
+
+    def _scores(self, seen: Sequence[tuple[Unit, Ints]], joints: Floats) -> Floats | None:
+        """The log density of what some units read, on a row for each sequence. None if they read nothing."""
+        total = None
+        for unit, rows in (each for each in seen if each[1].max() >= 0):
+            entries, frame, readings = self._places(unit, rows, joints)
+            total = np.zeros(joints.shape[1]) if total is None else total
+            total[entries] += log_density(unit.source, frame, joints[:0] if readings is None else readings)
+        return total
+
+    def _draw_in_sight(
+        self, unit: Unit, witnesses: Sequence[Unit], nodes: Ints, joints: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Draws a finite lane given the evidence that follows it, and returns the log chance of that evidence."""
+        assert unit.source.domain is not None
+        domain, seen = unit.source.domain, [(each, each.rows[nodes]) for each in witnesses]
+        chances, logs = chances_of(unit.source, self._places(unit, unit.rows[nodes], joints)[1]), []
+        for value in domain.tolist():
+            joints[unit.columns] = value
+            scores = self._scores(seen, joints)
+            logs.append(np.zeros(joints.shape[1]) if scores is None else scores)
+        fits = np.where(chances > 0, logs, -np.inf)
+        peaks = np.maximum(fits.max(axis=0), -1e300)
+        totals = np.cumsum(chances * np.exp(fits - peaks), axis=0)
+        joints[unit.columns] = domain[(totals[:-1] <= totals[-1] * rng.random(len(peaks))).sum(axis=0)]
+        with np.errstate(divide="ignore"):
+            return peaks + np.log(totals[-1])
 
     def _normalise(self, log_weights: Floats, position: int, is_scored: bool) -> None:
         peaks = log_weights.max(axis=1, keepdims=True)
@@ -155,13 +196,10 @@ class Islands:
         weak = np.flatnonzero(np.exp(2 * cloud.log_weights).sum(axis=1) * self._size > 2)
         if len(weak):
             picks = np.arange(len(cloud.ancestors)).reshape(-1, self._size)
-            picks[weak] = (
-                picks[weak].ravel()[_resampled(cloud.log_weights[weak], self._size, rng)].reshape(-1, self._size)
-            )
-            cloud.joints[:], cloud.ancestors[:] = (
-                cloud.joints.take(picks.ravel(), axis=1),
-                cloud.ancestors[picks.ravel()],
-            )
+            chosen = picks[weak].ravel()[_resampled(cloud.log_weights[weak], self._size, rng)]
+            picks[weak] = chosen.reshape(-1, self._size)
+            cloud.joints[:] = cloud.joints.take(picks.ravel(), axis=1)
+            cloud.ancestors[:] = cloud.ancestors[picks.ravel()]
             cloud.log_weights[weak] = -np.log(self._size)
 
     def _report(self, tallies: list[Tally], position: int, joints: Floats, weights: Floats) -> None:
@@ -183,7 +221,7 @@ class Islands:
         suits its future, by a Metropolis-Hastings step. Without those moves all paths would soon share one past."""
         slots = self._batch.slots
         reading = [
-            u for u in self._schedule if any(((k.columns >= 0) & (k.columns < slots)).any() for k in u.source.links)
+            u for u in self._batch.units if any(((k.columns >= 0) & (k.columns < slots)).any() for k in u.source.links)
         ]
         may_move = all(has_density(unit.source) for unit in reading)
         future, ancestors = list[Floats](), np.empty(0, np.int64)
@@ -227,6 +265,10 @@ class _Future(NamedTuple):
     units: Sequence[Unit]  # those that read the state
     position: int
     joints: Sequence[Floats]  # of the paths, in the slices after `position` that may read it
+
+
+def _is_few(source: Source) -> bool:
+    return source.domain is not None and len(source.domain) <= _MOST_TRIED and is_listable(source.value)
 
 
 def _resampled(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:

@@ -61,6 +61,13 @@ class Batch:
         return any(unit.source.role is Role.WEIGHT for unit in self.units) or not np.isnan(self.readings).all()
 
     @property
+    def looks_back(self) -> bool:
+        """Whether a target lies before the end of its sequence."""
+        is_end = np.zeros(self.node_count + 1, bool)
+        is_end[self.bounds] = True
+        return not all(is_end[reader.nodes + 1].all() for reader in self.readers)
+
+    @property
     def has_hidden(self) -> bool:
         return any(
             source.links or not (source.is_observed or source.role is Role.WEIGHT) for source, _, _ in self.units

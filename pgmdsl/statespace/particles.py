@@ -10,7 +10,7 @@ from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE
 from pgmdsl.query.settings import Provenance
 from pgmdsl.statespace import runs
 from pgmdsl.statespace.conditionals import has_density, results
-from pgmdsl.statespace.islands import ISLANDS, Extinct, Islands
+from pgmdsl.statespace.islands import ISLANDS, Extinct, Islands, Stage
 from pgmdsl.statespace.layout import Batch, Unit
 from pgmdsl.statespace.runs import Job, Run
 from pgmdsl.statespace.sources import Source, Unfit, at
@@ -25,7 +25,7 @@ _LEAST_EFFECTIVE_SIZE = 2 * LEAST_EFFECTIVE_SIZE  # over all islands; each one's
 def particles(job: Job) -> Run:
     for unit in job.batch.units:
         _require_density(unit.source)
-    schedule, best, best_error = list(_schedule(job.batch)), None, np.inf
+    schedule, best, best_error = _stages(job.batch), None, np.inf
     size = _FIRST_STREAMING_SIZE if job.is_stream else _FIRST_SIZE
     tried, trouble = 0, ""
     while True:
@@ -65,7 +65,17 @@ def _require_density(source: Source) -> None:
         raise Unfit(f"`{source.name}` is observed, and has no density given its parents", source.span)
 
 
-def _schedule(batch: Batch) -> Iterator[Unit]:
+def _stages(batch: Batch) -> list[Stage]:
+    stages: list[Stage] = []
+    for unit in _in_order(batch):
+        if stages and (unit.source.is_observed or not unit.source.width):
+            stages[-1].witnesses.append(unit)
+        else:
+            stages.append(Stage(unit, []))
+    return stages
+
+
+def _in_order(batch: Batch) -> Iterator[Unit]:
     """Parents first, and evidence as soon as it can be weighed, so that particles are resampled in between."""
     unit_at = {column: place for place, unit in enumerate(batch.units) for column in range(batch.width)[unit.columns]}
     places = range(len(batch.units))
@@ -85,11 +95,12 @@ def _schedule(batch: Batch) -> Iterator[Unit]:
 
 def _seconds(job: Job, size: int) -> float:
     batch = job.batch
-    each = 3e-8 * (batch.width + 2 * len(batch.units)) + 1e-9 * batch.width * len(batch.units)
-    return batch.node_count * ISLANDS * size * each * (3 if job.is_smoothed and batch.readers else 1)
+    each = sum(2e-8 + 3e-9 * unit.source.value.size + 7e-8 * (not unit.source.is_real) for unit in batch.units)
+    each += 1e-8 * batch.width
+    return batch.node_count * ISLANDS * size * each * (3 if job.is_smoothed else 1)
 
 
-def _attempt(job: Job, schedule: list[Unit], size: int) -> tuple[Run, float, str]:
+def _attempt(job: Job, schedule: list[Stage], size: int) -> tuple[Run, float, str]:
     """With the error on the scale of probabilities, and what is wrong if that is too large."""
     tallies, order = job.tallies(ISLANDS), np.argsort(-job.batch.lengths, kind="stable")
     order, stride = order[job.batch.lengths[order] > 0], max(_PARTICLES_AT_ONCE // (ISLANDS * size), 1)

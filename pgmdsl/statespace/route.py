@@ -153,5 +153,9 @@ class _Answering:
                 settings = settings._replace(method="exact")  # Particles do not suit what never changes.
         skeleton = self._world.skeleton
         return combined(
-            [solve(Job(each, is_smoothed, settings, self._deadline, skeleton)) for each in laid.batches], settings
+            [
+                solve(Job(each, is_smoothed and each.looks_back, settings, self._deadline, skeleton))
+                for each in laid.batches
+            ],
+            settings,
         )

@@ -29,13 +29,13 @@ def sequences_of(sources: list[Source], asked: Asked, slice_count: int) -> Seque
         first = np.array([asked.window.context])
     else:
         first = _first_steps(sources, _find_groups(sources), slice_count)
-    _place_statics(sources, first, asked)
+    last = np.full(len(first), slice_count - 1) if asked.window else first.copy()
+    for source in (each for each in sources if each.role not in _CARRIED):
+        _reduce(np.maximum, last, source, at(source.steps, source.active), source.active)
+    _place_statics(sources, first, last, asked)
     for source in (each for each in sources if each.role is Role.WEIGHT):
         _separate_weights(source)
     holds = [_hold(source, far, first) for source in sources if (far := _far_links(source, sources))]
-    last = np.full(len(first), slice_count - 1) if asked.window else first - 1
-    for source in (each for each in sources if each.role not in _CARRIED):
-        _reduce(np.maximum, last, source, at(source.steps, source.active), source.active)
     return Sequences([*sources, *holds], first, last + 1 - first)
 
 
@@ -82,12 +82,16 @@ def _first_steps(sources: Sequence[Source], group_count: int, slice_count: int) 
     return np.where(first == slice_count, 0, first)
 
 
-def _place_statics(sources: Sequence[Source], first: Ints, asked: Asked) -> None:
-    """In the first slice of their sequence, or that of their latest parent. A stream's belief holds them after that."""
+def _place_statics(sources: Sequence[Source], first: Ints, last: Ints, asked: Asked) -> None:
+    """In the first slice of their sequence, or that of their latest parent. A stream's belief holds them after that.
+
+    A target goes in the last, where it needs no smoothing.
+    """
+    before = first - bool(asked.window and asked.window.is_resumed)
     statics = [source for source in sources if source.steps.min(initial=0) == STATIC]
     for source in statics:
-        start = first[source.groups[source.series]] - bool(asked.window and asked.window.is_resumed)
-        source.steps = np.where(source.steps == STATIC, start, source.steps)
+        own = (last if source.role is Role.TARGET else before)[source.groups[source.series]]
+        source.steps = np.where(source.steps == STATIC, own, source.steps)
     movable = [source for source in sources if source in statics or source.role is not Role.VARIABLE]
     has_moved = bool(statics)
     while has_moved:

@@ -62,7 +62,7 @@ def combined(runs: Sequence[Run], settings: Settings) -> Solution:
             raise Unfit("the target is a function of Reals that has no closed form", tally.reader.source.span)
         figures = {"samples": tally.points, "estimated_error": tally.integration_error}
         parts.append(Provenance("quadrature", False, figures))
-    return Solution(sum(run.log_likelihood for run in runs), tallies, merged(parts, is_sum=not tallies))
+    return Solution(sum((run.log_likelihood for run in runs), 0.0), tallies, merged(parts, is_sum=not tallies))
 
 
 def solve(job: Job, engine: Callable[[Job], Run] | None = None) -> Run:

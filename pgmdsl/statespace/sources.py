@@ -62,7 +62,7 @@ class Source:
     readings: Floats | None = None  # (row, element): what is observed or set, else NaN
     attribute: Attribute | None = None
     value: ex.Expr = field(init=False)  # reads only the frame's columns, and links
-    domain: Ints | None = None  # its values, if `value` gives a position among them
+    domain: Ints | None = None  # the values that its type allows, if it is a finite attribute
     links: list[Link] = field(default_factory=list)
     groups: Ints = field(init=False)  # (series,): which independent sequence it belongs to
 

@@ -108,7 +108,7 @@ class _Pass:
         for position in job.positions("switching filter", range(self._batch.lengths.max())):
             latest = self._advance(left, position)
             left = latest.merged.hypotheses if latest.merged else latest.entries
-            if job.is_smoothed and tallies:
+            if job.is_smoothed:
                 slices.append(latest)
                 job.require_room(self._entry_count * (4 * self._batch.slots**2 + 2 * len(self._batch.wanted) ** 2 + 20))
             else:

@@ -79,10 +79,7 @@ class Tally:
 
     def _of_parents(self, rows: Ints, mixture: Mixture, entries: Ints | slice) -> tuple[Floats, Floats | None]:
         """The moments of each entry, in the order of the target's parents."""
-        means, covariances = (
-            mixture.means[entries],
-            None if mixture.covariances is None else mixture.covariances[entries],
-        )
+        means, covariances = mixture.means, mixture.covariances
         starts = {link: link.columns[rows] for link in {link for _, link, _ in self._parents}}
         is_uniform = all(each.min() == each.max() for each in starts.values())
         picks = np.zeros((1 if is_uniform else len(rows), len(self._parents)), np.int64)
@@ -90,8 +87,8 @@ class Tally:
             columns = starts[link][: len(picks)]
             picks[:, place] = self._position[np.where(columns < 0, -1, columns + element)]
         if is_uniform and np.array_equal(picks[0], np.arange(means.shape[1])):
-            return means, covariances
-        each = np.arange(len(rows))[:, None]
+            return means[entries], None if covariances is None else covariances[entries]
+        each = np.arange(len(means))[entries, None]
         if covariances is not None:
             covariances = covariances[each[:, :, None], picks[:, :, None], picks[:, None, :]]
         return means[each, picks], covariances
