@@ -1,7 +1,7 @@
 """The tasks of `pgm analyze` and `:analyze`: their options, running one, and saving what it gives."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -37,9 +37,7 @@ class _Parser(ArgumentParser):
 def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParser:
     description = f"{task.purpose[0].upper()}{task.purpose[1:]}."
     parser = _Parser(f"{command} {task.name}", description=description, add_help=add_help, allow_abbrev=False)
-    parser.add_argument(
-        "about", nargs="*", metavar=task.about.strip("[]") or "-", help=None if task.about else SUPPRESS
-    )
+    parser.add_argument("about", nargs="*", metavar="ABOUT", help=task.about or SUPPRESS)
     for flag, value, purpose, type_ in task.options:
         details: dict[str, Any] = {"action": "store_true"} if type_ is bool else {"metavar": value, "type": type_}
         parser.add_argument(flag, help=purpose, default=SUPPRESS, **details)
@@ -75,8 +73,13 @@ def as_json(outcome: Answer | Network) -> dict[str, Any]:
     return outcome.summary()
 
 
-def save_outcome(outcome: Answer | Network, path: Path) -> Sequence[Diagnostic]:
-    """Write a picture or a network. Returns what the file leaves out."""
+def save_outcome(
+    outcome: Answer | Network, path: Path, write_table: Callable[[list[Answer], Path], object]
+) -> Sequence[Diagnostic]:
+    """Write a table, a picture or a network. Returns what the file leaves out."""
+    if path.suffix.lower() in TABLE_FORMATS and (answer := answer_of(outcome)) is not None:
+        write_table([answer], path)
+        return ()
     if isinstance(outcome, Graph):
         return outcome.save(path)
     if path.suffix.lower() in FORMATS and hasattr(outcome, "draw"):

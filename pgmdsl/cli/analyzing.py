@@ -1,6 +1,7 @@
 """`pgm analyze FILE... TASK [ABOUT] [OPTIONS]`"""
 
 import json
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from pgmdsl.api.task import Task
 from pgmdsl.cli.commands import _ground, _load, _new_path, _warn
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
-from pgmdsl.files import TABLE_FORMATS, is_table_file
+from pgmdsl.files import is_table_file
 from pgmdsl.text.layout import table
 
 _MOST_ROWS_ON_A_TERMINAL = 50
@@ -33,11 +34,16 @@ def run(words: list[str]) -> int:
     task = tasks.TASKS[words[at]]
     options = _with_common_options(tasks.parser_for(task, "pgm analyze FILE...")).parse_intermixed_args(words[at + 1 :])
     options = _files_parser().parse_intermixed_args(words[:at], options)
+    if not options.files:
+        _take_files_from_about(task, options)
     output = _new_path(options) if options.output else None
     with showing_progress():
         outcome = tasks.run_task(task, _analysis(task, options), options)
         if output:
-            _write(outcome, output)
+            from pgmdsl.cli.output import write_answers  # polars is slow to import
+
+            _warn(tasks.save_outcome(outcome, output, write_answers))
+            print(f"wrote {output}", file=sys.stderr)
     if options.json:
         print(json.dumps(tasks.as_json(outcome)))
     else:
@@ -59,7 +65,9 @@ def _without_a_task(words: Sequence[str]) -> int:
 def _with_common_options(parser: ArgumentParser) -> ArgumentParser:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--steps", type=int, metavar="N", help="the number of time slices")
-    parser.add_argument("--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="set a const")
+    parser.add_argument(
+        "--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="of a const or param"
+    )
     parser.add_argument("--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
     return parser
 
@@ -70,6 +78,13 @@ def _files_parser() -> ArgumentParser:
     return _with_common_options(parser)
 
 
+def _take_files_from_about(task: Task, options: Namespace) -> None:
+    """The task may also come first, with the files between it and what it is about."""
+    needed = task.about != "" and not task.about.startswith("[")
+    while len(options.about) > needed and os.path.exists(options.about[0]):
+        options.files.append(options.about.pop(0))
+
+
 def _analysis(task: Task, options: Namespace) -> Analysis:
     files = options.files
     if not files:
@@ -78,16 +93,8 @@ def _analysis(task: Task, options: Namespace) -> Analysis:
             raise error(None, "there is nothing to analyse", hint)
         return analyze(api.loads(""), memory=options.memory)
     if len(files) == 1 and (is_table_file(Path(files[0])) or is_graph_text(files[0])):
+        if options.settings or options.steps is not None:
+            raise error(None, "`--set` and `--steps` need a model", "leave them out")
         return analyze(files[0], memory=options.memory)
     model, data = _load(options)
     return analyze(_ground(model, data, options), memory=options.memory, data=data)
-
-
-def _write(outcome: api.Answer | api.Network, path: Path) -> None:
-    if path.suffix.lower() in TABLE_FORMATS and (answer := tasks.answer_of(outcome)) is not None:
-        from pgmdsl.cli.output import write_answers
-
-        write_answers([answer], path)
-    else:
-        _warn(tasks.save_outcome(outcome, path))
-    print(f"wrote {path}", file=sys.stderr)
