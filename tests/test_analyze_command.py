@@ -34,7 +34,7 @@ def test_json_has_the_trail_in_a_query_and_in_the_command(pgm):
 def test_each_kind_of_source_and_of_output(pgm, tmp_path):
     pgm("sample", STUDENT, "-n", "4000", "-o", "cases.csv")
     assert "Intelligence  --    HighScore" in pgm("analyze", "cases.csv", "perfect-map", "-o", "edges.csv")
-    assert (tmp_path / "edges.csv").read_text().startswith("from,edge,to\nDifficulty,->,Grade\n")
+    assert (tmp_path / "edges.csv").read_text().startswith("from,to,directed\nDifficulty,Grade,true\n")
     pgm("analyze", STUDENT, "imap", "StrongLetter, HighScore, Grade, Intelligence, Difficulty", "-o", "turned.bif")
     assert "= true" in pgm("analyze", STUDENT, "is-imap", "turned.bif")
     assert "only the second joins" in pgm("analyze", "equivalent", STUDENT, "turned.bif")

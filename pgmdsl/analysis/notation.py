@@ -89,7 +89,7 @@ def is_graph_text(text: str) -> bool:
 def parse_graph(text: str) -> MixedGraph:
     """`A -> B <- C, B -- D, E`. Semicolons and line breaks serve as commas."""
     place: dict[str, int] = {}
-    arrows, lines = [], []
+    arrows, lines = list[tuple[int, int]](), list[tuple[int, int]]()
     for chain in filter(None, split(text, r"[,;\n]")[::2]):
         parts = split(chain, _EDGE)
         nodes = [place.setdefault(_name(each, chain), len(place)) for each in parts[::2]]

@@ -6,6 +6,7 @@ from math import prod
 import numpy as np
 
 from pgmdsl.analysis.graph import MixedGraph
+from pgmdsl.analysis.triangulation import maximal_cliques
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Source, Span, error, listing
 from pgmdsl.limits import MOST_TABLE_CELLS
@@ -16,7 +17,6 @@ _NOWHERE = Span(Source("<graph>", ""), 0, 0)
 
 def uniform_tables(graph: MixedGraph, states: Sequence[tuple[str, ...]]) -> TableNetwork:
     """A CPD for each node of a DAG, or a factor for each maximal clique of an undirected graph."""
-    import networkx as nx
 
     def named(scope: Sequence[int]) -> tuple[str, ...]:
         return tuple(graph.names[node] for node in scope)
@@ -32,6 +32,6 @@ def uniform_tables(graph: MixedGraph, states: Sequence[tuple[str, ...]]) -> Tabl
         cpd = None if len(graph.lines.first) else table([*parents, at], 1 / len(states[at]))
         return TableNode(graph.names[at], states[at], named(parents), cpd, _NOWHERE)
 
-    cliques = nx.find_cliques(nx.Graph(dict(enumerate(graph.neighbours)))) if len(graph.lines.first) else ()
-    factors = [TableFactor(named(scope), table(scope, 0.0), _NOWHERE) for scope in sorted(map(sorted, cliques))]
+    cliques = maximal_cliques(graph) if len(graph.lines.first) else ()
+    factors = [TableFactor(named(scope), table(scope, 0.0), _NOWHERE) for scope in cliques]
     return TableNetwork(list(map(node, range(len(states)))), factors)

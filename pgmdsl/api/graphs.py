@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.api.answer import Answer
 from pgmdsl.diagnostics import Diagnostic, counted, listing
-from pgmdsl.query.reports import Report
+from pgmdsl.query.reports import edge_list
 from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
@@ -45,9 +45,8 @@ class Graph(Answer):
         joined = {name for first, _, second in edges for name in (first, second)}
         if alone := [name for name in graph.names if name not in joined]:
             notes = [f"with no edge: {listing(alone)}", *notes]
-        rows: Any = [(header, [edge[at] for edge in edges]) for at, header in enumerate(("from", "edge", "to"))]
         headline = headline or f"{counted(len(graph.names), 'variable')}, {counted(len(edges), 'edge')}"
-        super().__init__(title, Report(facts | value, headline, rows, notes), provenance)
+        super().__init__(title, edge_list(facts | value, headline, edges, notes), provenance)
 
     def draw(self) -> Picture:
         from pgmdsl.draw.analysis import graph_picture

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from pgmdsl.api.oracles import Consulting, Variables, case_oracle, listed
 from pgmdsl.api.verdicts import Separation, Verdict
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import counted, error, listing
-from pgmdsl.query.reports import Report, name_list, verdict
+from pgmdsl.query.reports import Report, edge_list, name_list, verdict
 from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ class Independence(Consulting):
     def _neighbours(self, kind: str, variables: Variables, find: Callable[[Ints], Ints]) -> Answer:
         title = f"{kind}({listed(variables)})"
         if isinstance(self.source, Network):
-            return self.source.query(title)
+            return self.source.query(f"{kind}({self._as_source(variables)})")
         return self.answer(title, name_list(self._names(find(self._variables(variables)))))
 
     def separator(self, statement: str) -> Answer:
@@ -107,8 +107,7 @@ class Independence(Consulting):
             keys = [np.minimum(*each) << 32 | np.maximum(*each) for each in (edges, after)]
             gone = edges.where(~np.isin(*keys))
             rows += ([first, mark, second] for first, second in zip(*map(self._names, gone)))
-        columns: Any = [(header, [row[at] for row in rows]) for at, header in enumerate(("from", "edge", "to"))]
-        return self.answer(f"spurious({context})", Report(rows, counted(len(rows), "edge"), columns), "separation")
+        return self.answer(f"spurious({context})", edge_list(rows, counted(len(rows), "edge"), rows), "separation")
 
     def test(self, statement: str, *, significance: float | None = None) -> Verdict:
         """Whether it holds in the distribution itself: by exact inference on a model, by a G-test on cases."""

@@ -22,11 +22,13 @@ from pgmdsl.api.network import Network
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.diagnostics import error
 from pgmdsl.query.graphs import variable_names
+from pgmdsl.syntax.spelling import quoted
 
 if TYPE_CHECKING:
     from pgmdsl.cases.columns import Coded
 
 Variables: TypeAlias = "str | Sequence[str]"
+_MOST_LOOKED_UP = 100_000
 
 
 def listed(variables: Variables) -> str:
@@ -57,11 +59,15 @@ class Consulting(Analysed):
             return np.array(notation.positions(names, source.names) if names else range(len(source.names)), np.int64)
         if not len(variables):
             return np.arange(source.grounding.network.named_count)
-        if not isinstance(variables, str):
-            variables = [
-                notation.quoted(each) if each in source.model.program.names.attributes else each for each in variables
-            ]
-        return posed(source.instance, source.checked(f"blanket({listed(variables)})")).groups[0]
+        return posed(source.instance, source.checked(f"blanket({self._as_source(variables)})")).groups[0]
+
+    def _as_source(self, variables: Variables) -> str:
+        """A list may hold names as answers give them, without the backticks that the language needs."""
+        network = self.network.grounding.network
+        if isinstance(variables, str) or network.named_count > _MOST_LOOKED_UP:
+            return listed(variables)
+        place = {name: at for at, name in enumerate(self._all_names())}
+        return listed([network.name_of(place[each], quoted) if each in place else each for each in variables])
 
     def _oracle(self, variables: Ints, structural: bool = False, significance: float | None = None) -> Oracle:
         require_few(len(variables))

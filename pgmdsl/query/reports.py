@@ -15,12 +15,14 @@ class Report(NamedTuple):
     rows: Columns | tuple[()] = ()  # lists or arrays
     notes: Sequence[str] = ()
     extras: Mapping[str, Any] = {}  # further keys of the answer's JSON object
+    table: Columns | tuple[()] = ()  # for frames and files, where it differs from the rows that are shown
 
     def result(self) -> Any:
         return self.value
 
     def columns(self) -> Columns:
-        return self.rows or [("value", [self.value if isinstance(self.value, int | float | str) else self.headline])]
+        cell = self.value if isinstance(self.value, int | float | str) else self.headline
+        return self.table or self.rows or [("value", [cell])]
 
     @property
     def row_count(self) -> int:
@@ -49,3 +51,10 @@ def verdict(holds: bool, notes: Sequence[str] = (), **extras: Any) -> Report:
 
 def name_list(names: Sequence[str]) -> Report:
     return Report(sorted(names), "" if names else "none", [("variable", sorted(names))])
+
+
+def edge_list(value: Any, headline: str, edges: Sequence[Sequence[str]], notes: Sequence[str] = ()) -> Report:
+    """Each edge is a name, `->` or `--`, and a name."""
+    tails, marks, heads = ([edge[at] for edge in edges] for at in range(3))
+    table: Columns = [("from", tails), ("to", heads), ("directed", [mark == "->" for mark in marks])]
+    return Report(value, headline, [("from", tails), ("edge", marks), ("to", heads)], notes, table=table)
