@@ -13,8 +13,9 @@ from support import UNIVERSITY
 from test_cases import SPRINKLER, blanked, close, failure
 
 import pgmdsl
-from pgmdsl.cases import sources, spreading
+from pgmdsl.cases import spreading
 from pgmdsl.cli.main import main
+from pgmdsl.learn import shards
 
 FAMILIES = """
 class Family
@@ -106,7 +107,7 @@ def test_the_command_takes_an_address(client, tmp_path, capsys):
 
 def test_a_worker_that_is_killed_in_its_work_changes_nothing(client, tmp_path):
     model, worlds, flag = pgmdsl.loads(FAMILIES), [families(seed, 3) for seed in range(4)], tmp_path / "armed"
-    usual, victim = sources._score, next(iter(client.run(os.getpid).values()))
+    usual, victim = shards._score, next(iter(client.run(os.getpid).values()))
 
     def dying(*arguments):
         if os.getpid() == victim:
@@ -117,7 +118,7 @@ def test_a_worker_that_is_killed_in_its_work_changes_nothing(client, tmp_path):
 
     alone = model.fit(cases=worlds, iterations=4)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sources, "_score", dying)
+        patch.setattr(shards, "_score", dying)
         spread = model.fit(cases=worlds, iterations=4, scheduler=client)
     assert spread.objective == pytest.approx(alone.objective, abs=1e-10)
     assert victim not in client.run(os.getpid).values()

@@ -13,16 +13,16 @@ from pgmdsl.api.cases import cases_of
 from pgmdsl.api.fitted import Fitted
 from pgmdsl.api.fitting import Data, require_evidence
 from pgmdsl.api.model import Model
-from pgmdsl.cases.imported import Tables, with_values
-from pgmdsl.cases.sources import Aim, Shard, Sharded
 from pgmdsl.cases.spread_chooser import spread_over
 from pgmdsl.cases.spreading import connected
 from pgmdsl.cases.stacking import Stacking
 from pgmdsl.diagnostics import Diagnostic, listing, printable
 from pgmdsl.formats import flat
 from pgmdsl.formats.writing import write_network
+from pgmdsl.learn.imported import Tables, with_values
 from pgmdsl.learn.params import params_of
 from pgmdsl.learn.roles import roles_of
+from pgmdsl.learn.shards import Aim, Shard, Sharded
 from pgmdsl.learn.sources import Source
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.instance import Instance

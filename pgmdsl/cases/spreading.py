@@ -17,7 +17,6 @@ import numpy as np
 from pgmdsl import progress
 from pgmdsl.diagnostics import PgmError, counted, error
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
-from pgmdsl.learn.sources import OutOfRange
 
 _Part = TypeVar("_Part")
 _State = TypeVar("_State")
@@ -27,7 +26,7 @@ CONNECT_SECONDS = 10.0
 WORKERLESS_SECONDS = 30.0  # how long a cluster may be without any worker
 _LOOK_SECONDS = 1.0
 _TASKS_FOR_A_THREAD = 2
-_VERDICTS = (PgmError, ImpossibleEvidence, NotConverged, PlanTooLarge, OutOfRange, MemoryError)
+_VERDICTS = (PgmError, ImpossibleEvidence, NotConverged, PlanTooLarge, MemoryError)
 
 
 def even_slices(count: int, parts: int) -> list[slice]:

@@ -9,8 +9,6 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.cases.batch import ImpossibleCase, unshared
-from pgmdsl.cases.counting import case_counter
-from pgmdsl.cases.imported import TableSource
 from pgmdsl.cases.querying import in_world
 from pgmdsl.cases.spreading import Cluster, Spread, even_slices
 from pgmdsl.cases.stacking import Stacking
@@ -19,8 +17,10 @@ from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.ground.evidence import with_evidence
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn import choosing
+from pgmdsl.learn.case_counts import case_counter
+from pgmdsl.learn.imported import TableSource
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.sources import Score, Source, Traits
+from pgmdsl.learn.sources import OutOfRange, Score, Source, Traits
 from pgmdsl.learn.tracing import bare_situation
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
@@ -91,11 +91,14 @@ class Sharded:
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         try:
-            return reduce(operator.add, self._work.map(_score, values, detail))
+            scores = self._work.map(_score, values, detail)
         except ImpossibleCase as impossible:
             assert self._cases is not None
             message = "this case has probability zero at the initial values of the params"
             raise ImpossibleData(Diagnostic(self._cases.locate(impossible.case, None), message, _HINT)) from None
+        for failure in (each for each in scores if isinstance(each, OutOfRange)):
+            raise failure
+        return reduce(operator.add, (each for each in scores if isinstance(each, Score)))
 
 
 def _prepared(aim: Aim, shard: Shard) -> tuple[str | int, Source]:
@@ -109,10 +112,12 @@ def _traits(state: tuple[str | int, Source]) -> Traits:
     return state[1].traits
 
 
-def _score(state: tuple[str | int, Source], values: Floats, detail: bool) -> Score:
+def _score(state: tuple[str | int, Source], values: Floats, detail: bool) -> Score | OutOfRange:
     place, source = state
     try:
         return source.score(values, detail)
+    except OutOfRange as failure:
+        return failure
     except ImpossibleEvidence as impossible:
         if isinstance(place, str):
             message = f"the world `{place}` has probability zero at the initial values of the params"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets
-from pgmdsl.cases.counting import Alone, Counter
 from pgmdsl.diagnostics import error, listing, suggest
+from pgmdsl.learn.case_counts import Alone, Counter
 from pgmdsl.learn.objective import Cases
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.sources import Score, Traits, together
