@@ -224,6 +224,11 @@ def test_what_cannot_be_fitted_is_an_error(text, options, message):
     assert message in str(raised.value)
 
 
+def test_rows_that_share_one_table_have_a_closed_form_too():
+    text = "param rate: Positive; plate r: Row { attribute N(r): Int ~ Poisson(rate) }"
+    assert [fit(text, N=[n, n]).values["rate"] for n in (4, 0)] == approx([4, 0], abs=1e-9)
+
+
 def test_a_spread_that_collapses_is_an_error():
     with pytest.raises(pgmdsl.PgmError, match="shrinks to nothing"):
         fit("param m: Real; param s: Positive; plate r: Row { attribute X(r): Real ~ Normal(m, sd: s) }", X=[2.5, 2.5])

@@ -90,6 +90,14 @@ MODELS = {
         attribute L: Real ~ exp(Normal(w, sd: k)); attribute H: Int ~ Binomial(N + 4, p)
         observe N = 2; observe M = 0; observe G = 3; observe E = 0.7; observe T = 1.2; observe B = 0.3
         observe L = 2; observe H = 5""",
+    "vectors and a count that may be zero": """
+        param m[Bool, 0..1]: Real; param v: Positive; param p: Prob
+        plate i: Item {
+          attribute Z(i): Bool ~ Bernoulli(p)
+          attribute X(i): Real[2] ~ Normal([m[Z(i), 0], m[Z(i), 1]], cov: [[v, 0], [0, 2]])
+          attribute N(i): Int ~ if Bernoulli(p) then 0 else Poisson(v)
+        }
+        observe X(a) = [1, 2]; observe X(b)[1] = -1; observe N(a) = 0; observe N(c) = 2""",
     "an autoregression": """
         param a: Real; param s: Positive
         plate t: Time { attribute Y(t): Real ~ if first(t) then Normal(a, sd: 3) else Normal(a * Y(t - 1), sd: s) }

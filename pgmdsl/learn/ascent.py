@@ -33,7 +33,7 @@ class Ascent:
         self._source, self._params, self._prior = source, params, prior
         self._penalty = prior * params.in_role("weight")
         is_closed = params.in_role(*CLOSED_ROLES) & source.traits.has_em
-        self._is_all_closed, self._is_all_counts = bool(is_closed.all()), bool(params.in_role("count").all())
+        self._is_all_counts = bool(params.in_role("count").all())
         self._em_steps_left = _EM_STEPS if is_closed.any() else 0
         self._has_em, self._last_rest = bool(is_closed.any()) and not source.traits.is_complete, -np.inf
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_HISTORY)
@@ -76,8 +76,9 @@ class Ascent:
         self.point = self._at(maximised(self._params, before.values, before.score, self._prior), detail=True)
         self._em_steps_left -= 1
         is_settled = abs(self.point.objective - before.objective) <= self._tolerance * (1e-3 if is_complete else 1)
-        if is_settled or (is_complete and self._is_all_counts):
-            self._em_steps_left, self.has_converged = 0, is_complete and self._is_all_closed
+        self.has_converged = is_complete and self._is_all_counts
+        if is_settled:
+            self._em_steps_left = 0
 
     def _gradient(self, point: Point) -> Floats:
         chances, gradient = self._params.chances, point.score.slopes - self._penalty * point.values

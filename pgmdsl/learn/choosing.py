@@ -5,8 +5,9 @@ from functools import reduce
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.differences import Differenced
+from pgmdsl.diagnostics import Diagnostic, PgmError
+from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
+from pgmdsl.learn.differences import Differenced, log_likelihood, with_values
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.objective import Cases, Objective
 from pgmdsl.learn.params import Params
@@ -26,7 +27,9 @@ def source_of(
     """With `cases`, it raises `Untraceable` if they are better stacked into one instance."""
     bare = bare_situation(instance)
     try:
-        return _Traced(Trace(instance, bare, params, cases.observed if cases else None), settings, objective, cases)
+        return _Traced(
+            instance, Trace(instance, bare, params, cases.observed if cases else None), settings, objective, cases
+        )
     except OutOfRange as failure:
         raise failure.args[0] from None
     except Untraceable:
@@ -36,8 +39,8 @@ def source_of(
 
 
 class _Traced:
-    def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
-        self._trace = trace
+    def __init__(self, instance: Instance, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
+        self._instance, self._trace, self._settings = instance, trace, settings
         with explained(trace.situation, None):
             objective = Objective(trace, settings, wanted, cases)
             self._terms, self.traits = objective.terms, objective.traits
@@ -50,6 +53,12 @@ class _Traced:
         except ImpossibleEvidence:
             self._require_possible()
             raise
+        except (NotConverged, PlanTooLarge):
+            try:
+                with explained(self._trace.situation, None):
+                    raise
+            except PgmError as failure:
+                raise OutOfRange(failure) from None
         value, counts = sum(sign * each.value for sign, each in found), sum(sign * each.counts for sign, each in found)
         weights = [abs(sign) * (each.weights() if each.weights else each.counts) for sign, each in found if detail]
         provenance = reduce(together, (each.provenance for _, each in found))
@@ -59,6 +68,13 @@ class _Traced:
 
     def _require_possible(self) -> None:
         """Where the network was ground, no chance is zero by accident. So what is impossible there always is."""
+        if self._instance.template.has_reals:
+            try:
+                log_likelihood(with_values(self._instance, self._trace.tables), self._settings)
+            except PgmError as failure:
+                note = Diagnostic(None, "that is near the initial values of the params", "others may do", "note")
+                raise PgmError(*failure.diagnostics, note) from None
+            return
         with explained(self._trace.situation, None):
             for _, counter in () if self._has_cases else self._terms:
                 counter(self._trace.situation.factors.cells)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,12 @@ import numpy as np
 from scipy.special import digamma, gammaln
 
 from pgmdsl.arrays import Floats
+from pgmdsl.ground.grounding import log_indicator
 from pgmdsl.learn import graph
 from pgmdsl.learn.graph import Linear, Node, Pointwise, Untraceable, Value
-from pgmdsl.learn.roles import standard_deviation
+from pgmdsl.learn.roles import independent_elements, standard_deviation
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import REAL
+from pgmdsl.model.types import BOOL, INT, REAL
 from pgmdsl.relational.evaluate import EVALUATORS, evaluate
 from pgmdsl.relational.families import FAMILIES, parameters
 from pgmdsl.relational.frame import Frame, require
@@ -44,8 +45,11 @@ class LogDensity(ex.Expr):
     family: str
 
 
-def log_density(expr: ex.Expr, point: ex.Expr, slots: Iterator[int]) -> ex.Expr:
-    """A condition with a draw becomes a hidden variable, so a mixture is fitted by EM like any other."""
+def log_density(expr: ex.Expr, point: Sequence[ex.Expr], slots: Iterator[int]) -> ex.Expr:
+    """`point` has the elements of the value, which may be missing if there are several.
+
+    A condition with a draw becomes a hidden variable, so a mixture is fitted by EM like any other.
+    """
     span, parts = expr.span, list(expr.operands)
     if isinstance(expr, ex.Fail):
         return replace(expr, type=REAL)
@@ -60,12 +64,27 @@ def log_density(expr: ex.Expr, point: ex.Expr, slots: Iterator[int]) -> ex.Expr:
             return ex.Cases(REAL, span, (condition, arms[0], *more))
         drawn = ex.Parent(condition.type, span, (), slot, None)
         return ex.Let(REAL, span, (condition, ex.Cases(REAL, span, (drawn, *arms))), slot)
+    if elements := independent_elements(expr):
+        zero = ex.constant(0, REAL, span)
+        terms = ((is_there(x), log_density(each, [x], slots), zero) for each, x in zip(elements, point))
+        return _total([ex.Cases(REAL, span, term) for term in terms])
     if isinstance(expr, ex.Apply) and expr.operator == "exp":
-        logarithm = ex.Apply(REAL, span, (point,), "log")
-        return ex.Apply(REAL, span, (log_density(parts[0], logarithm, slots), logarithm), "-")
+        logarithm = ex.Apply(REAL, span, tuple(point), "log")
+        return ex.Apply(REAL, span, (log_density(parts[0], [logarithm], slots), logarithm), "-")
     if isinstance(expr, ex.Draw) and expr.family in FAMILIES and not any(part.has_draws for part in parts):
-        return LogDensity(REAL, span, (point, *parts), expr.family)
+        return LogDensity(REAL, span, (*point, *parts), expr.family)
+    if point[0].type == INT and not expr.has_draws:
+        return log_indicator(ex.Apply(BOOL, span, (*point, expr), "=="))
     raise Untraceable
+
+
+def is_there(value: ex.Expr) -> ex.Expr:
+    return ex.negation(ex.Apply(BOOL, value.span, (value,), "is none"))
+
+
+def _total(terms: list[ex.Expr]) -> ex.Expr:
+    half = len(terms) // 2
+    return ex.Apply(REAL, terms[0].span, (_total(terms[:half]), _total(terms[half:])), "+") if half else terms[0]
 
 
 def _evaluated(expr: LogDensity, frame: Frame) -> Floats:
@@ -88,7 +107,7 @@ def traced(expr: LogDensity, frame: Frame, formulas: Formulas) -> Value:
     spread = standard_deviation(operands[1]) if family == "Normal" else None
     if spread is not None:
         operands[1] = spread
-    values = [formulas.value(each, frame) for each in operands]
+    values = [graph.added(formulas.value(each, frame)) for each in operands]  # so that each has its matrices
     return Density(expr, frame, x, values, is_variance=family == "Normal" and spread is None)
 
 

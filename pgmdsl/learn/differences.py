@@ -1,5 +1,7 @@
 """Direct ascent for what cannot be traced, such as hidden Reals: any engine's `loglik()`, by central differences."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from pgmdsl.arrays import Floats
@@ -9,6 +11,7 @@ from pgmdsl.learn.params import Params, places_of
 from pgmdsl.learn.roles import tables_of
 from pgmdsl.learn.sources import OutOfRange, Score, Traits
 from pgmdsl.model import expressions as ex
+from pgmdsl.model.declarations import Table
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import BOOL
 from pgmdsl.query.answering import answer
@@ -22,6 +25,25 @@ MOST_CELLS = 200
 _STEP = 1e-4
 
 
+def with_values(instance: Instance, tables: Mapping[Table, Table]) -> Instance:
+    new = Instance.of(with_tables(instance.template, tables), instance.skeleton, instance.stated or ())
+    return new if instance.stated is not None else new.with_only(instance.evidence)
+
+
+def log_likelihood(instance: Instance, settings: Settings) -> tuple[float, Provenance]:
+    span = instance.template.attributes[0].span
+    query, found = Query("loglik", (), (), ex.constant(1, BOOL, span), (), span), None
+    if instance.template.has_reals:
+        from pgmdsl.continuous import route
+
+        found = route.answer(instance, query, settings)
+    if found is None:
+        engine = Engine(settings)
+        found = Answered(answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
+    assert isinstance(found.content, Number)
+    return found.content.value, found.provenance
+
+
 class Differenced:
     def __init__(self, instance: Instance, bare: Situation, params: Params, settings: Settings) -> None:
         self._instance, self._params, self._settings = instance, params, settings
@@ -31,7 +53,7 @@ class Differenced:
         if instance.template.has_reals:
             from pgmdsl.statespace.likelihood import likelihood_of
 
-            self._kalman = likelihood_of(self._at(params.filled, keeps_tables=True), settings)
+            self._kalman = likelihood_of(instance, settings)
         self._log_likelihood(params.filled)  # An error here is the model's, and not that of a step too far.
         if params.size > MOST_CELLS:
             message = f"this model is fitted by differences, which take at most {MOST_CELLS} values"
@@ -40,27 +62,11 @@ class Differenced:
         has_loadings = bool(np.isnan(params.start[params.in_role("mean", "other") & params.is_real]).any())
         self.traits = Traits(False, False, has_loadings or is_latent(instance.template, bare), is_costly=True)
 
-    def _at(self, values: Floats, keeps_tables: bool = False) -> Instance:
-        if keeps_tables:
-            return self._instance
-        old, tables = self._instance, {table: holding(table, values[own]) for table, own in self._places.items()}
-        new = Instance.of(with_tables(old.template, tables), old.skeleton, old.stated or ())
-        return new if old.stated is not None else new.with_only(old.evidence)
-
     def _log_likelihood(self, values: Floats) -> tuple[float, Provenance]:
         if self._kalman:
             return self._kalman({table: values[own] for table, own in self._places.items()}), self._kalman.provenance
-        instance, span = self._at(values), next(iter(self._places)).span
-        query, found = Query("loglik", (), (), ex.constant(1, BOOL, span), (), span), None
-        if instance.template.has_reals:
-            from pgmdsl.continuous import route
-
-            found = route.answer(instance, query, self._settings)
-        if found is None:
-            engine = Engine(self._settings)
-            found = Answered(answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
-        assert isinstance(found.content, Number)
-        return found.content.value, found.provenance
+        tables = {table: holding(table, values[own]) for table, own in self._places.items()}
+        return log_likelihood(with_values(self._instance, tables), self._settings)
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         params = self._params

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Mask
-from pgmdsl.learn.densities import log_density
+from pgmdsl.learn.densities import is_there, log_density
 from pgmdsl.learn.formulas import with_operands
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Field, Plate, Relation, Setting, Table
 from pgmdsl.model.template import Cpd, Factor, Template
-from pgmdsl.model.types import BOOL, REAL, is_unbounded
+from pgmdsl.model.types import BOOL, REAL, element_type, is_unbounded, width_of
 from pgmdsl.query.situation import Situation
 from pgmdsl.relational.joins import plate_rows
 from pgmdsl.relational.skeleton import Skeleton
@@ -175,12 +175,14 @@ class _Rewriter:
     def densities(self, attribute: Attribute, value: ex.Expr, is_scored: Mask, label: str) -> list[Factor]:
         if not self._data.any(attribute, is_scored):
             return []
-        span, plate, values = value.span, attribute.plate, self._data.values(attribute, 0, is_scored)
+        span, plate, data = value.span, attribute.plate, self._data
+        columns = [data.values(attribute, element, is_scored) for element in range(width_of(attribute.type))]
         keys = tuple(ex.variable(binder, span) for binder in plate.binders)
-        point = ex.FieldOf(REAL, span, keys, self._data.field(attribute, values))
-        if np.isnan(values).any():
-            plate = Plate(plate.binders, (*plate.guards, _is_there(point)), plate.span or span)
-        density = log_density(self.statement(value), point, self._data.slots)
+        point = [ex.FieldOf(element_type(attribute.type), span, keys, data.field(attribute, each)) for each in columns]
+        if (is_blank := np.isnan(columns).all(axis=0)).any():
+            guard = ex.FieldOf(BOOL, span, keys, data.field(attribute, 1.0 - is_blank))
+            plate = Plate(plate.binders, (*plate.guards, guard), plate.span or span)
+        density = log_density(self.statement(value), point, data.slots)
         return [Factor("feature", label, plate, ex.Apply(REAL, span, (density,), "log weight"), span, None)]
 
     def visit(self, expr: ex.Expr, is_wide: bool = False) -> ex.Expr:
@@ -214,7 +216,7 @@ class _Rewriter:
         if not blank_share:
             return known
         if not is_unbounded(attribute.type):
-            return ex.Cases(read.type, span, (_is_there(known), known, read)) if is_wide and blank_share < 1 else read
+            return ex.Cases(read.type, span, (is_there(known), known, read)) if is_wide and blank_share < 1 else read
         if blank_share < 1 or attribute not in self._data.definitions:
             return ex.Apply(read.type, span, (known,), "present")
         definition = self._data.definitions[attribute]
@@ -239,10 +241,6 @@ class _Rewriter:
             bindings = {**bindings, **{a.slot: ex.variable(b, expr.span) for a, b in zip(old, new)}}
             expr = replace(expr, binders=new) if isinstance(expr, ex.Aggregate) else replace(expr, binder=new[0])
         return with_operands(expr, [self._substituted(each, bindings) for each in expr.operands])
-
-
-def _is_there(value: ex.Expr) -> ex.Expr:
-    return ex.negation(ex.Apply(BOOL, value.span, (value,), "is none"))
 
 
 def _drawn_in_each_arm(draw: ex.Draw) -> ex.Expr:

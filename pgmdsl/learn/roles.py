@@ -5,13 +5,13 @@ mean    it is only ever linear in a Normal's mean    other   anything else
 rate, var, sd   it only ever scales a Poisson's or Exponential's rate, or a Normal's spread
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Table
 from pgmdsl.model.template import Load, Observation, Template
-from pgmdsl.model.types import REAL, is_unbounded
+from pgmdsl.model.types import REAL, is_unbounded, width_of
 
 _KINDS = {"chance": "Prob", "row": "Dist", "mean": "Real", "weight": "Real"}
 _KINDS |= dict.fromkeys(("rate", "var", "sd"), "Positive")
@@ -57,6 +57,17 @@ def is_row_of_dist(draw: ex.Draw) -> bool:
     rows = {(cell.table, *(index.key for index in cell.operands[:-1])) for cell in cells}
     outcomes = {each.value for cell in cells if isinstance(each := cell.operands[-1], ex.Literal)}
     return len(rows) == 1 and len(outcomes) == len(cells) == len(getattr(cells[0].table.axes[-1], "members", ()))
+
+
+def independent_elements(expr: ex.Expr) -> Sequence[ex.Expr]:
+    """The elements of a vector that are drawn apart, as those of a Normal with a diagonal covariance are."""
+    if not (isinstance(expr, ex.Draw) and expr.family == "MultiNormal"):
+        return expr.operands if isinstance(expr, ex.Vector) else ()
+    width = width_of(expr.type)
+    means, cells = expr.operands[:width], expr.operands[width:]
+    if not all(ex.is_literal(cell, 0) for at, cell in enumerate(cells) if at % (width + 1)):
+        return ()
+    return [ex.Draw(REAL, expr.span, pair, "Normal", ()) for pair in zip(means, cells[:: width + 1])]
 
 
 def standard_deviation(variance: ex.Expr) -> ex.Expr | None:
@@ -130,6 +141,10 @@ class _Finder:
             self.visit(meaning, role)
         elif isinstance(expr, ex.Let):
             return self.visit(expr.operands[1], role)
+        elif elements := independent_elements(expr):
+            for element in elements:
+                self.visit(element, "other")
+            return None
         for operand, own in zip(expr.operands, self._roles_within(expr, role)):
             self.visit(operand, own)
 

@@ -49,7 +49,7 @@ class Trace:
         self.values = self._source.now
         names = [param.name for param in params.params]
         places = {table: places_of(table, instance.skeleton, params) for table in tables_of(instance.template, names)}
-        tables = {table: holding(table, self._source.now[own]) for table, own in places.items()}
+        self.tables = tables = {table: holding(table, self._source.now[own]) for table, own in places.items()}
         self.rewritten = rewritten(with_tables(instance.template, tables), bare, varying)
         tape = Tape(frozenset(tables.values()))
         try:
