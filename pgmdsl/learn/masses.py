@@ -40,7 +40,7 @@ Counter: TypeAlias = Callable[[Floats], Counted]
 def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Situation | None = None) -> Counter:
     """It plans once. With the `situation` that the factors are from, it may use its time slices."""
     if settings.chooser is not Chooser:
-        from pgmdsl.cases.counting import component_counter
+        from pgmdsl.learn.case_counts import component_counter
 
         return component_counter(factors, states, settings)
     if situation and settings.method in ("auto", "exact", "interface"):
