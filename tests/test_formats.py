@@ -166,7 +166,7 @@ FAULTS = [
     ("xdsl", WET_CPT, DETERMINISTIC.replace("no yes<", "no<"), 6, "lists 5 states"),
     ("xdsl", WET_CPT, NOISY_MAX.replace("2 0 1", "2 0 0"), 6, "states of `Soil` in an order"),
     ("xdsl", WET_CPT, NOISY_MAX.replace("0.4 0.5", "0.4 0.4"), 7, "from Soil = clay sum to 0.9"),
-    ("net", "node Wet", "continuous node Wet", 6, "expected `normal(mean, variance)`"),
+    ("net", "node Wet", "continuous node Wet", 8, "expected `normal(mean, variance)`"),
     ("net", "node Wet", "decision Wet", 4, "influence diagram"),
     ("net", "node Wet", "instance Wet", 4, "`instance` node is not supported yet"),
     ("net", "node Wet", "nod Wet", 4, "did you mean `node`"),

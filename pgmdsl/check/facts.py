@@ -157,7 +157,8 @@ class _FactReader:
         elif self._scope.columns is None:
             yield plain(check_evidence(content, self._scope))
         else:
-            yield from self._observed(content) or [check_evidence(content, self._scope)]
+            facts = self._observed(content)
+            yield from facts if facts else [check_evidence(content, self._scope)]
 
     def _listing(self, syntax: tree.Listing) -> Iterator[Fact]:
         type_ = named_type(syntax.owner, self._scope.names) if isinstance(syntax.owner, tree.Name) else None

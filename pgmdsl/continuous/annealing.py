@@ -4,6 +4,7 @@ The particles live on islands. Resampling stays within an island, so each counts
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -34,7 +35,7 @@ class Population:
         """`growth` multiplies the usual number of particles."""
         self._simulation, self._rng = simulation, rng
         self._budget = budget
-        self._cost = len(simulation.known) + np.count_nonzero(simulation.is_core[simulation.reads.first])
+        self._cost = len(simulation.known) + int(simulation.is_core[simulation.reads.first].sum())
         self._each = int(np.clip(_POPULATION_CELLS // self._cost // _ISLANDS // 2, 2, 256)) * 2 * growth
         self._rest = simulation.steps(np.flatnonzero(~simulation.is_core), in_order=True)
         self._moves, self._sweeps = Moves(simulation, rng), 0
@@ -47,7 +48,7 @@ class Population:
         """Draws from the prior that the evidence allows, and the log of their share."""
         simulation, wanted = self._simulation, _ISLANDS * self._each
         draws = simulation.steps(np.flatnonzero(simulation.is_core & (simulation.children >= 0)), in_order=True)
-        weights, found, tried = simulation.steps(np.flatnonzero(simulation.children < 0)), [], 0
+        weights, found, tried = simulation.steps(np.flatnonzero(simulation.children < 0)), list[Floats](), 0
         budget = self._budget.share(0.1)
         while (count := sum(each.shape[1] for each in found)) < wanted:
             if tried and not budget.spend(batch_size(self._cost) * self._cost * CELL_SECONDS):
@@ -98,7 +99,8 @@ class Population:
         seconds = _MASS_SECONDS if self._mass_error < _MOST_MASS_ERROR else np.inf
         growth = min(seconds, self._budget.nominal / 2.5) / (self._sweeps * self._sweep_seconds)
         if (growth := np.nan_to_num(min(growth, (self._mass_error / _GOOD_MASS_ERROR) ** 2, 32))) >= 2:
-            return Population(self._simulation, self._rng, self._budget, int(growth))._mass()
+            with suppress(NotConverged):
+                return Population(self._simulation, self._rng, self._budget, int(growth))._mass()
         return self._mass()
 
     def _mass(self) -> Estimate:
@@ -147,7 +149,8 @@ class Population:
             "r_hat": float(r_hat),
             "effective_sample_size": round(size),
         }
-        diagnostics["standard_error"] = float(mixing.standard_error[: statistics.plain].max(initial=0))
+        if statistics.plain:
+            diagnostics["standard_error"] = float(mixing.standard_error[: statistics.plain].max())
         return Estimate(
             means.mean(axis=(0, 1))[: statistics.count], np.nan, Provenance("annealed Metropolis", False, diagnostics)
         )

@@ -11,6 +11,7 @@ from pgmdsl.infer.errors import PlanTooLarge
 from pgmdsl.infer.sampling import Sampler
 from pgmdsl.query.engines import completed
 from pgmdsl.query.likelihoods import likelihoods, needs_of, with_tables
+from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 _NO_TARGETS = np.empty(0, np.int64)
@@ -24,7 +25,7 @@ class ExactDraws:
         self._simulation, needs = simulation, needs_of(situation, _NO_TARGETS)
         self._finite = np.flatnonzero(needs.is_needed & np.isnan(needs.known) & ~needs.is_hidden_number)
         try:
-            self._mixture = None if needs.is_finite else Mixture(needs)
+            self._mixture = None if needs.is_finite else Mixture(needs, Settings(memory=memory))
             if self._mixture is None:
                 finite, self._numbers = with_tables(needs.situation, likelihoods(needs, needs.live)), _NO_TARGETS
             else:

@@ -110,7 +110,7 @@ class HybridEngine(Engine):
 
         try:
             with faults_as_errors():
-                mixture = Mixture(needs, groups, is_loose)
+                mixture = Mixture(needs, self._settings, groups, is_loose)
                 self._note_finite_part(mixture.situation, needs)
         except TooLarge as failure:
             raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None

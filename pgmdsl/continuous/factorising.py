@@ -6,8 +6,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spilu, splu
 
-from pgmdsl.arrays import Floats, Ints, runs
+from pgmdsl.arrays import Floats, Ints, owners, runs
+from pgmdsl.continuous.inversion import elimination_tree, inverse_entries
+from pgmdsl.diagnostics import error
+from pgmdsl.infer.plan import memory_limit
+from pgmdsl.query.settings import Settings
 from pgmdsl.relational.keys import group_rows
+from pgmdsl.sizes import format_bytes
 
 _SYMMETRIC: dict[str, Any] = {
     "diag_pivot_thresh": 0,
@@ -15,6 +20,9 @@ _SYMMETRIC: dict[str, Any] = {
     "panel_size": 4,
     "options": {"SymmetricMode": True, "Equil": False},
 }
+_USUAL = Settings()
+_ALWAYS_FITS = 5_000  # variables
+_ENTRY_BYTES, _STEP_SECONDS, _PATIENCE = 64, 3e-10, 600.0
 _MOST_SOLVES = 16  # past this, a selected inversion is sooner done
 _SMALL_SOLVE = 2_000_000  # cells of right-hand sides
 
@@ -25,18 +33,15 @@ class Singular(Exception):
 
 def _fill_reducing_order(matrix: Any) -> Ints:
     """Minimum degree, which takes quadratic time on a hub, so hubs are set aside and come last."""
-    is_hub = _hubs(matrix)
+    is_hub = np.diff(matrix.indptr) > max(50, 2 * np.sqrt(matrix.shape[0]))
     others = np.flatnonzero(~is_hub)
-    links = matrix[others][:, others]
-    links.data[:] = 0
+    if not len(others):
+        return np.flatnonzero(is_hub)
     # SuperLU gives its order only with a factor, so it is handed one that costs nothing.
-    identity = sparse.csc_array((np.where(links.tocoo().row == links.tocoo().col, 1.0, 0), links.indices, links.indptr))
-    places = spilu(identity, 1, 1, permc_spec="MMD_AT_PLUS_A", **_SYMMETRIC).perm_c if len(others) else others
+    identity = matrix[others][:, others] if is_hub.any() else matrix.copy()
+    identity.data = (identity.indices == owners(np.diff(identity.indptr))).astype(np.float64)
+    places = spilu(identity, 1, 1, permc_spec="MMD_AT_PLUS_A", **_SYMMETRIC).perm_c
     return np.concatenate([others[np.argsort(places)], np.flatnonzero(is_hub)])
-
-
-def _hubs(matrix: Any) -> Any:
-    return np.diff(matrix.indptr) > max(50, 2 * np.sqrt(matrix.shape[0]))
 
 
 def _with_multipliers(order: Ints, constraints: Any) -> Ints:
@@ -46,27 +51,44 @@ def _with_multipliers(order: Ints, constraints: Any) -> Ints:
     return np.argsort(np.concatenate([places, last + 0.5]), kind="stable")
 
 
+def _permuted(matrix: Any, order: Ints) -> Any:
+    columns, places = matrix[:, order], np.empty(len(order), matrix.indices.dtype)
+    places[order] = np.arange(len(order))
+    return sparse.csc_array((columns.data, places[columns.indices], columns.indptr), shape=matrix.shape)
+
+
+def _require_room(ordered: Any, settings: Settings) -> None:
+    memory = memory_limit(settings.memory)
+    most = min(memory // _ENTRY_BYTES, 2**30)
+    counts = elimination_tree(ordered, 10 * ordered.nnz, most)[1].astype(np.float64)
+    seconds, what = counts @ counts * _STEP_SECONDS, f"solving a Gaussian of {len(counts):,} variables"
+    if counts.sum() > most:
+        message = f"{what} needs more than {format_bytes(most * _ENTRY_BYTES)} of memory: its graph has no small cuts"
+        raise error(None, message, "observe more of it, raise `--memory`, or try `--method gibbs`")
+    if seconds > (settings.time or _PATIENCE):
+        message = f"{what} would take about {seconds:,.0f} s: its graph has no small cuts"
+        raise error(None, message, "observe more of it, allow more `--time`, or try `--method gibbs`")
+
+
 class Factorisation:
     """Of a matrix, or with `constraints` C and `slack` s, of [[matrix, C'], [C, -diag(s)]].
 
     The matrix is in CSC form, and holds its diagonal and every entry of the inverse that will be asked for.
     """
 
-    def __init__(self, matrix: Any, constraints: Any = None, slack: Floats | None = None) -> None:
-        order = None
+    def __init__(
+        self, matrix: Any, constraints: Any = None, slack: Floats | None = None, settings: Settings = _USUAL
+    ) -> None:
+        self._order = _fill_reducing_order(matrix)
         if constraints is not None and slack is not None and len(slack):
-            order = _with_multipliers(_fill_reducing_order(matrix), constraints)
+            self._order = _with_multipliers(self._order, constraints)
             corner = sparse.coo_array((-slack, (np.arange(len(slack)),) * 2))
             matrix = sparse.block_array([[matrix, constraints.T], [constraints, corner]], format="csc")
-        elif _hubs(matrix).any():
-            order = _fill_reducing_order(matrix)
-        self._matrix, self.size = matrix, matrix.shape[0]
-        self._order = np.arange(self.size) if order is None else order
+        self._matrix, self.size, ordered = matrix, matrix.shape[0], _permuted(matrix, self._order)
+        if self.size > _ALWAYS_FITS:
+            _require_room(ordered, settings)
         try:
-            if order is None:
-                self._factors = splu(matrix, "MMD_AT_PLUS_A", **_SYMMETRIC)
-            else:
-                self._factors = splu(matrix[order][:, order], "NATURAL", **_SYMMETRIC)
+            self._factors = splu(ordered, "NATURAL", **_SYMMETRIC)
         except RuntimeError:
             raise Singular from None
         if not np.array_equal(self._factors.perm_r, self._factors.perm_c):
@@ -99,9 +121,5 @@ class Factorisation:
             right = np.zeros((self.size, width))
             right[units, columns] = 1
             return self.solve(right)[first, columns[wanted.of_row]] if width else np.empty(0)
-        from pgmdsl.continuous.inversion import inverse_entries
-
-        order = np.argsort(self._places)
-        pattern = self._matrix[:, order]
-        pattern.indices = self._places[pattern.indices].astype(np.int32)
+        pattern = _permuted(self._matrix, np.argsort(self._places))
         return inverse_entries(pattern, self._factors.L, self._diagonal, self._places[first], self._places[second])

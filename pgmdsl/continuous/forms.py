@@ -13,6 +13,7 @@ from pgmdsl.continuous.polynomials import NotExact
 from pgmdsl.diagnostics import error
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.query.likelihoods import needs_of
+from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 MOST_DENSE = 5_000  # variables in a covariance matrix
@@ -88,7 +89,7 @@ def _single(situation: Situation, elements: Ints, is_solved: bool = True) -> Mix
     try:
         with faults_as_errors():
             needs = needs_of(situation, elements)
-            mixture = Mixture(needs)
+            mixture = Mixture(needs, Settings())
             if is_solved:
                 mixture.solution  # noqa: B018  It raises if the field is improper.
     except NotExact as failure:

@@ -24,15 +24,18 @@ class Supernodes(NamedTuple):
 
 
 @Kernel
-def _count(starts: Ints, rows: Ints, parent: Ints, mark: Ints, counts: Ints) -> None:
-    """The elimination tree, and the length of each column of the factor."""
+def _count(starts: Ints, rows: Ints, parent: Ints, mark: Ints, counts: Ints, most: int) -> None:
+    """The elimination tree, and the length of each column of the factor. It stops once they total more than `most`."""
     for column in range(len(parent)):
+        if most < 0:
+            return
         mark[column] = column
         for entry in range(starts[column], starts[column + 1]):
             node = rows[entry]
             while node < column and mark[node] != column:
                 mark[node] = column
                 counts[node] += 1
+                most -= 1
                 if parent[node] < 0:
                     parent[node] = column
                 node = parent[node]
@@ -127,11 +130,21 @@ def _invert_block(nodes: Supernodes, node: int, pivots: Floats, front: Floats) -
     block[:, :width] = (inverse / pivots[first:last]) @ inverse.T - block[:, width:] @ weights.T
 
 
+def _columns(pattern: Any) -> tuple[Ints, Ints]:
+    return pattern.indptr.astype(np.int32, copy=False), pattern.indices.astype(np.int32, copy=False)
+
+
+def elimination_tree(pattern: Any, steps: int, most: int = 2**62) -> tuple[Ints, Ints]:
+    """Each column's parent, and its length in the factor. They are cut short if the factor has over `most` entries."""
+    count = pattern.shape[0]
+    parent, counts = np.full(count, -1, np.int32), np.ones(count, np.int32)
+    _count.sized(steps)(*_columns(pattern), parent, np.empty(count, np.int32), counts, most)
+    return parent, counts
+
+
 def _supernodes(pattern: Any, lower: Any) -> Supernodes:
     count, steps = pattern.shape[0], 4 * lower.nnz
-    starts, rows = pattern.indptr.astype(np.int32, copy=False), pattern.indices.astype(np.int32, copy=False)
-    parent, counts = np.full(count, -1, np.int32), np.ones(count, np.int32)
-    _count.sized(steps)(starts, rows, parent, np.empty(count, np.int32), counts)
+    parent, counts = elimination_tree(pattern, steps)
     goes_on = (parent[:-1] == np.arange(1, count)) & (counts[:-1] == counts[1:] + 1)
     first = np.concatenate([[0], np.flatnonzero(~goes_on) + 1, [count]])
     widths, heights = np.diff(first), counts[first[:-1]]
@@ -140,7 +153,7 @@ def _supernodes(pattern: Any, lower: Any) -> Supernodes:
         first, owners(widths), row_start, np.empty(row_start[-1], np.int64), cell_start, np.zeros(cell_start[-1])
     )
     factor = (lower.indptr, lower.indices, lower.data)
-    _fill.sized(steps)(starts, rows, parent, nodes, row_start[:-1].copy(), factor, np.empty(count, np.int64))
+    _fill.sized(steps)(*_columns(pattern), parent, nodes, row_start[:-1].copy(), factor, np.empty(count, np.int64))
     return nodes
 
 

@@ -15,6 +15,7 @@ from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.network.factors import FactorGroup, Role, append
 from pgmdsl.network.graph import Pairs
 from pgmdsl.query.likelihoods import Needs, likelihoods, with_tables
+from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 _NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64))
@@ -44,8 +45,10 @@ class Components(NamedTuple):
 class Mixture:
     """`groups` are arrays (group, member) of the numbers whose joint moments will be asked for."""
 
-    def __init__(self, needs: Needs, groups: Sequence[Ints] = (), is_loose: Mask | None = None) -> None:
-        self._needs = needs
+    def __init__(
+        self, needs: Needs, settings: Settings, groups: Sequence[Ints] = (), is_loose: Mask | None = None
+    ) -> None:
+        self._needs, self._settings = needs, settings
         pairs = _pairs(groups, needs.is_hidden_number)
         self.pieces = pieces = Pieces(needs, pairs)
         self._linearised = Linearised(pieces, needs, np.zeros(len(needs.known), bool) if is_loose is None else is_loose)
@@ -58,7 +61,7 @@ class Mixture:
     def solution(self) -> Solution:
         progress.report(f"factorising a Gaussian of {len(self.system.block_of):,} variables")
         try:
-            return Solution(self.system, self._pairs)
+            return Solution(self.system, self._pairs, self._settings)
         except Improper as failure:
             raise self._improper(min(failure.unknown, len(self.system.block_of) - 1)) from None
 

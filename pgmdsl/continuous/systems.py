@@ -13,6 +13,7 @@ from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
 from pgmdsl.continuous.factorising import Factorisation, Singular
 from pgmdsl.continuous.polynomials import NotExact
 from pgmdsl.network.graph import Pairs
+from pgmdsl.query.settings import Settings
 from pgmdsl.relational.families import LOG_TWO_PI
 
 _WIDEST, _PARTIAL = 1000, 16  # A residual with more terms is cut into partial sums, of so many each.
@@ -82,8 +83,8 @@ class Solution:
     in the matrix. A Lagrange multiplier carries the remainder, which changes no result.
     """
 
-    def __init__(self, system: System, pairs: Pairs) -> None:
-        self._system, self._pairs = _narrowed(system), pairs
+    def __init__(self, system: System, pairs: Pairs, settings: Settings) -> None:
+        self._system, self._pairs, self._settings = _narrowed(system), pairs, settings
         self._count = len(self._system.block_of)
         self.repeats = np.zeros(system.block_count)  # how many constraints follow from others; -inf if they clash
         failure = self._factorise(is_careful=False)
@@ -126,7 +127,7 @@ class Solution:
         if (self._diagonal <= 0).any():
             return Improper(int(np.argmax(self._diagonal <= 0)))
         try:
-            self._factorisation = Factorisation(self._matrix, carried.weights, self._slack)
+            self._factorisation = Factorisation(self._matrix, carried.weights, self._slack, self._settings)
         except Singular:
             return Improper(_weakest(self._matrix))
         pivots = self._factorisation.pivots
@@ -191,7 +192,7 @@ class Solution:
 
     @cached_property
     def _of_matrix(self) -> Factorisation:
-        return Factorisation(self._matrix) if len(self._slack) else self._factorisation
+        return Factorisation(self._matrix, settings=self._settings) if len(self._slack) else self._factorisation
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         """(unknown, draw): the solution with its right-hand side perturbed."""

@@ -38,7 +38,9 @@ def regressions(gaussian: Gaussian) -> list[Regression]:
     sd = np.sqrt(covariance.diagonal())
     weights[np.abs(weights) * sd <= 1e-10 * sd[:, None]] = 0
     rows = zip(names, (mean - weights @ mean).tolist(), weights, variances.tolist())
-    return [Regression(name, b, {names[at]: float(w[at]) for at in np.flatnonzero(w)}, v) for name, b, w, v in rows]
+    return [
+        Regression(name, b, {names[at]: float(w[at]) for at in np.flatnonzero(w).tolist()}, v) for name, b, w, v in rows
+    ]
 
 
 def network_source(cpds: Sequence[Regression]) -> Iterator[str]:

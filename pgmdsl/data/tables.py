@@ -167,8 +167,12 @@ def _from_pandas(header: str, column: Any) -> pl.Series:
         return pl.Series(header, column.to_numpy(), nan_to_null=True)
     if str(column.dtype) == "category" and column.cat.categories.dtype.kind not in "Mm":
         labels = _from_pandas(header, column.cat.categories.to_series())
+        codes = pl.Series(header, column.cat.codes.to_numpy())
         if labels.dtype == pl.String and labels.n_unique() == len(labels):
-            labels = labels.cast(pl.Enum(labels))
-        return labels.extend_constant(None, 1).gather(column.cat.codes.to_numpy())
+            physical = labels.cast(pl.Enum(labels)).to_physical().dtype
+            return codes.cast(physical, strict=False).cat.to(pl.Enum(labels))  # -1 becomes null
+        if labels.to_list() == [False, True] and labels.dtype == pl.Boolean:
+            return codes.cast(pl.UInt8, strict=False) > 0
+        return labels.extend_constant(None, 1).gather(codes)
     cells = column.astype(str if str(column.dtype).startswith("period") else object).astype(object)
     return pl.Series(header, cells.where(column.notna(), None).tolist(), strict=False)

@@ -1,4 +1,4 @@
-"""Hugin's continuous nodes, as pgm source. Each has a `normal(mean, variance)` for each case of its discrete parents."""
+"""Hugin's continuous nodes, as pgm source. Each has a `normal(mean, variance)` per case of its discrete parents."""
 
 import re
 from collections.abc import Iterator, Mapping

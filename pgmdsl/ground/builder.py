@@ -114,7 +114,7 @@ class Builder:
         """The values of these helpers' states, end to end."""
         return self.values[runs(self.value_starts_of(helpers), self.sizes_of(helpers))]
 
-    def new_helpers(self, table_of: Ints, sizes: Ints, values: Floats, span: Span) -> Ints:
+    def new_helpers(self, table_of: Ints, sizes: Ints, values: Array, span: Span) -> Ints:
         """A variable for each entry of `table_of`; `sizes` and `values` describe the states for each table."""
         starts = offsets(sizes)[:-1] + self._values.append(values)
         first = self.first_helper + self._sizes.append(per_row(sizes, table_of))

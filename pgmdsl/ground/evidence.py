@@ -41,7 +41,7 @@ class Finding(NamedTuple):
         if mask.all():
             return self
         rows = np.flatnonzero(mask)
-        readings = self.readings and Readings(*(column[rows] for column in self.readings))
+        readings = self.readings and Readings(self.readings.elements[rows], self.readings.values[rows])
         return Finding(self.keyword, self.variables[rows], self.states[rows], among(self.locate, rows), readings)
 
 

@@ -85,7 +85,7 @@ class OpenLowering:
         if expr.is_open:
             return False
         if isinstance(expr, ex.Aggregate):
-            return expr.type != REAL or expr.has_draws
+            return expr.type != REAL or expr.has_draws or _has_few_totals(expr)
         return isinstance(expr, ex.Read | ex.Parent | ex.Shared | ex.Pick) or (expr.has_draws and keep != Keep.FINITE)
 
     def _applied(self, expr: ex.Expr, place: Place, keep: Keep) -> ex.Expr:
@@ -202,6 +202,16 @@ class OpenLowering:
 
     def whole(self, expr: ex.Expr, keep: Keep) -> ex.Expr:
         return self.residual(expr, self._finite.everywhere, keep)
+
+
+def _has_few_totals(expr: ex.Aggregate) -> bool:
+    """As `sum(0.5 * On(i) ...)` has: no term has a weight of its own."""
+    pending = [expr.operands[0]]
+    for part in pending:
+        if (part.is_known and part.slots) or (isinstance(part, ex.Read | ex.Parent | ex.Shared) and part.type != BOOL):
+            return False
+        pending += () if isinstance(part, ex.Read) else part.operands
+    return True
 
 
 def _bound(expr: ex.Expr, slot: int, value: int) -> ex.Expr:

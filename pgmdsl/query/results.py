@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.naming import name_pattern
 from pgmdsl.network.network import Argument, Block, instance_names
 from pgmdsl.query.reports import Report
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Columns: TypeAlias = "list[tuple[str, Sequence[Any] | Array | pl.Series | Argument]]"
+_MANY_ROWS = 20_000
 
 
 class Instances(NamedTuple):
@@ -166,8 +168,25 @@ class Assignment(NamedTuple):
         }
 
     def columns(self) -> Columns:
-        result = self.result()
-        return [("variable", list(result)), ("value", list(result.values()))]
+        if sum(instances.size for instances, _, _ in self.parts) < _MANY_ROWS:
+            result = self.result()
+            return [("variable", list(result)), ("value", list(result.values()))]
+        import polars as pl
+
+        names = pl.concat([_names_column(instances) for instances, _, _ in self.parts])
+        values = pl.concat([pl.Series(labels, dtype=pl.String).gather(states) for _, labels, states in self.parts])
+        return [("variable", names), ("value", values)]
+
+
+def _names_column(instances: Instances) -> pl.Series:
+    import polars as pl
+
+    if not instances.arguments:
+        return pl.Series(instances.names(), dtype=pl.String)
+    frame, segments = to_frame(instances.columns()), [each.segment for each in instances.arguments]
+    first, *texts = name_pattern(instances.name, segments).format(*"\n" * frame.width).split("\n")
+    pieces = [piece for place, text in enumerate(texts) for piece in (pl.nth(place), pl.lit(text))]
+    return frame.lazy().select(pl.concat_str(pl.lit(first), *pieces)).collect().to_series()
 
 
 Result: TypeAlias = Number | Distribution | Moments | Posteriors | Summaries | VectorSummaries | Assignment | Report

@@ -33,6 +33,7 @@ def summarise(grounding: Grounding, evidence: Evidence, dataset: Dataset) -> dic
         "kind": template.kind,
         "dynamic": any(binder.type == TIME for attribute in template.attributes for binder in attribute.arguments),
         "variables": network.named_count,
+        **({"continuous": sum(b.size for b in network.blocks if b.is_real)} if template.has_reals else {}),
         "helper_variables": len(network.sizes) - network.named_count,
         **{total: sum(row[total] for row in templates) for total in ("observed", "factors", "parameters")},
         "joint_log10": sum(block.size * log10(len(block.states)) for block in network.blocks),

@@ -116,9 +116,7 @@ def log_density(expr: ex.Expr, values: Floats, frame: Frame) -> Floats:
     arguments, hint = parameters(expr, frame), "give it some variance, or observe less of it"
     if expr.family == "MultiNormal":
         residuals, variances = _innovations(values - arguments[0], arguments[1])
-        require(
-            (variances > 0).all(axis=1), frame, expr.span, "this covariance is singular, so it has no density", hint
-        )
+        require(variances.min(axis=1) > 0, frame, expr.span, "this covariance is singular, so it has no density", hint)
         logs = FAMILIES["Normal"].log_density(residuals, 0, variances)
         return np.where(np.isnan(values), 0, logs).sum(axis=1)
     if expr.family == "Normal":

@@ -76,7 +76,7 @@ def _poisson_draws(rng: np.random.Generator, rate: Floats) -> Floats:
     """numpy refuses huge rates, at which a Poisson is a Normal to within rounding."""
     is_huge = rate > 1e15
     counts = rng.poisson(np.where(is_huge, 0, rate))
-    return np.where(is_huge, np.round(rng.normal(rate, np.sqrt(rate))), counts) if is_huge.any() else counts + 0.0
+    return np.where(is_huge, np.round(rng.normal(rate, np.sqrt(rate))) if is_huge.any() else 0.0, counts)
 
 
 def _inside(values: Floats, high: float = np.inf) -> Floats:
@@ -212,7 +212,7 @@ def covariances(draw: ex.Draw, frame: Frame) -> Floats:
     rows = frame if any(cell.slots for cell in cells) or not frame.size else frame.take(np.zeros(1, np.int64))
     matrices = _stacked(cells, rows).reshape(rows.size, width, width)
     hint = "a covariance matrix is finite, symmetric and positive semidefinite"
-    require(np.isfinite(matrices).all(axis=(1, 2)), rows, draw.span, "this covariance is not finite", hint)
+    require(np.isfinite(matrices.sum(axis=(1, 2))), rows, draw.span, "this covariance is not finite", hint)
     sd = np.sqrt(np.abs(np.einsum("rii->ri", matrices))) + 1e-150
     correlations = matrices / sd[:, :, None] / sd[:, None, :]
     is_symmetric = np.abs(correlations - correlations.swapaxes(1, 2)).max(axis=(1, 2), initial=0) < 1e-8
