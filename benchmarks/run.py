@@ -20,6 +20,7 @@ JOBS = (
     "lifted",
     "chains",
     "kalman",
+    "information",
     "gaussian",
 )
 

@@ -24,6 +24,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer import exact
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Query
+from pgmdsl.model.types import is_unbounded
 from pgmdsl.query.answering import answer, require_values
 from pgmdsl.query.assignments import as_values, with_assignments
 from pgmdsl.query.engines import completed, explain
@@ -135,6 +136,10 @@ class Network:
         if known.kind not in ("P", "E", "map", "loglik", "logZ"):
             raise error(
                 known.span, f"`{known.kind}` has no plan of its own to explain", "ask it, or explain a `P` query"
+            )
+        if any(is_unbounded(target.type) for target in known.targets) and self.instance.template.has_reals:
+            raise error(
+                known.span, "a query about Reals has no junction tree to explain", "ask it: the answer names its method"
             )
         return explain(lambda engine: answer(self.grounding, self.evidence, known, engine), _bytes(memory))
 

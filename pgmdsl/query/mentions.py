@@ -16,7 +16,7 @@ from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.query.subjects import written
+from pgmdsl.query.subjects import whole_vector, written
 from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.joins import expand
@@ -75,9 +75,9 @@ def named_by(query: Query, skeleton: Skeleton) -> tuple[list[Attribute], Ints]:
     with faults_as_errors():
         frame = expand(Frame(World(skeleton), 1), query.binders, ex.conjuncts(query.guard), query.span)
         for target in (target for target in query.targets if isinstance(target, ex.Expr)):
-            if not isinstance(target, ex.Read):
+            if not isinstance(read := whole_vector(target) or target, ex.Read):
                 raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
-            codes.append(mention_of(target, frame).codes)
+            codes.append(mention_of(read, frame).codes)
     return whole, np.concatenate(codes)
 
 

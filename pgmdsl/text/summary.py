@@ -36,6 +36,9 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key in ("objects", "tuples"):
         if summary[key]:
             yield key, ", ".join(f"{name} {count:,}" for name, count in summary[key].items())
+    if "continuous" in summary:  # which has no table and no junction tree
+        yield "continuous", counted(summary["continuous"], "variable")
+        return
     digits = summary["joint_log10"]
     joint = f"{round(10**digits) - 1:,}" if digits < 12 else f"about 10^{digits:,.0f}"
     yield "parameters", f"{summary['parameters']:,}, against {joint} for the full joint"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +13,6 @@ from pgmdsl.arrays import Floats, Ints, offsets, runs
 from pgmdsl.infer import counts, exact, relevance
 from pgmdsl.infer.approximate import passing
 from pgmdsl.infer.approximate.budget import Budget
-from pgmdsl.infer.approximate.loopy import Loopy
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import Residue, residue_of
 from pgmdsl.infer.approximate.strategy import Strategy
@@ -81,14 +79,12 @@ class Parts:
                 return counts.expected_counts(residue.factors, evidence, self._chooser.tree_memory, everything)
             except PlanTooLarge:
                 pass
-        loopy = Loopy(replace(residue, is_pruned=False))
         try:
-            point = passing.converged(loopy, budget)
+            log_mass, found, diagnostics = passing.counts_by_messages(residue, budget)
         except NotConverged as failure:
             raise NotConverged(failure.message, "allow more `--memory` or `--time`") from None
-        diagnostics = {"converged": True, "iterations": point.iterations, "residual": point.residual}
         self._chooser.record(Provenance("bp", False, diagnostics))
-        return loopy.bethe(point, with_counts=True)
+        return log_mass, found
 
     def _parts(self) -> Iterator[tuple[Residue, Budget]]:
         """The time that is left is shared by size, with the smaller parts first, as they may not need theirs."""

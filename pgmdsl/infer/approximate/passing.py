@@ -1,6 +1,7 @@
 """Answers by message passing, each with a test of how far it can be trusted."""
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +15,7 @@ from pgmdsl.infer.approximate.forward import all_marginals
 from pgmdsl.infer.approximate.loopy import FixedPoint, Loopy
 from pgmdsl.infer.approximate.neighbourhoods import Neighbourhoods
 from pgmdsl.infer.approximate.question import Estimate, Question
+from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.approximate.splitting import SECONDS_PER_PLACE, largest_split
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.relevance import component_labels
@@ -33,7 +35,7 @@ _ITERATIONS = 60  # that clusters usually take to agree
 _CELL_SECONDS = 6e-9
 
 
-def converged(loopy: Loopy, budget: Budget) -> FixedPoint:
+def _converged(loopy: Loopy, budget: Budget) -> FixedPoint:
     point = loopy.solve(budget, MOST_SWEEPS)
     if not point.is_converged:
         message = f"belief propagation has not converged: messages still change by {point.residual:.2g}"
@@ -46,23 +48,35 @@ def converged(loopy: Loopy, budget: Budget) -> FixedPoint:
 def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     progress.report("passing messages")
     loopy = Loopy(question.residue)
-    modes = _modes(loopy, _Mode(loopy, converged(loopy, budget)), budget)
+    modes = _modes(loopy, budget)
     points, found = [mode.point for mode in modes], [all_marginals(question.residue, mode.marginals) for mode in modes]
     log_masses = np.array([mode.log_mass if question.wants_mass or modes[1:] else 0.0 for mode in modes])
     shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
     best = int(shares.argmax())
     error, is_whole = _checked(question, Neighbourhoods(loopy, points[best], found[best]), found[best])
     marginals = found[0] if len(points) == 1 else shares @ np.array(found)
-    diagnostics: dict[str, Any] = {"converged": True, "iterations": points[best].iterations}
-    diagnostics |= {"residual": points[best].residual, "local_error": max(error, points[best].residual)}
+    diagnostics = {**_figures(points, best), "local_error": max(error, points[best].residual)}
     doubt = error * math.sqrt(len(question.residue.variables) if question.wants_mass else 1)
     if not is_whole:
         diagnostics["ignores_correlation"], doubt = True, max(doubt, _UNKNOWN)
-    if len(points) > 1:
-        diagnostics["fixed_points"], doubt = len(points), max(doubt, _APART)
+    doubt = max(doubt, _APART * (len(points) > 1))
     # Clusters find one fixed point, so they cannot improve on a mixture.
     beliefs = found[best] if shares[best] > 1 - GOOD_ENOUGH else None
     return Estimate("bp", question.answer_from(marginals, log_mass), doubt, diagnostics, beliefs)
+
+
+def counts_by_messages(residue: Residue, budget: Budget) -> tuple[float, Floats, dict[str, Any]]:
+    """The log mass, the expected count of each cell, and the diagnostics."""
+    loopy = Loopy(replace(residue, is_pruned=False))
+    points = [mode.point for mode in _modes(loopy, budget)]
+    log_masses, counts = map(np.array, zip(*(loopy.bethe(point, with_counts=True) for point in points)))
+    shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
+    return log_mass, shares @ counts, _figures(points, int(shares.argmax()))
+
+
+def _figures(points: list[FixedPoint], best: int) -> dict[str, Any]:
+    figures = {"converged": True, "iterations": points[best].iterations, "residual": points[best].residual}
+    return figures if len(points) == 1 else {**figures, "fixed_points": len(points)}
 
 
 class _Mode:
@@ -87,9 +101,9 @@ class _Mode:
         return not np.ptp(regions[gaps >= _APART])
 
 
-def _modes(loopy: Loopy, first: _Mode, budget: Budget) -> list[_Mode]:
+def _modes(loopy: Loopy, budget: Budget) -> list[_Mode]:
     """Start again from the opposite of each new fixed point, as a magnet has two, and may have one between them."""
-    modes = [first]
+    modes = [first := _Mode(loopy, _converged(loopy, budget))]
     for _ in range(2 if len(loopy.edges.factor) else 0):
         allowed = budget.part((50 + 3 * first.point.iterations) * loopy.sweep_seconds)
         rough = _Mode(loopy, loopy.solve(allowed, MOST_SWEEPS, _ROUGH_TOLERANCE, against=modes[-1].point))
