@@ -224,6 +224,8 @@ def test_the_method_says_why_it_does_not_apply():
     observe Many(0); observe Many(1); observe Many(2)"""
     with pytest.raises(pgmdsl.PgmError, match="`interface` cannot answer this: a slice carries more than"):
         pgmdsl.loads(wide).ground().query("P(On)", method="interface")
+    with pytest.raises(pgmdsl.PgmError, match="would take too long"):
+        pgmdsl.loads(UMBRELLA).ground(steps=5000).query("filter(Rain)", method="interface", time=1e-6)
     with pytest.raises(pgmdsl.PgmError, match="has no `plate t: Time`"):
         pgmdsl.loads("attribute X: Bool").ground().query("P(X)", method="interface")
 

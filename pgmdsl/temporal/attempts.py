@@ -91,8 +91,8 @@ def _declining(settings: Settings, span: Span | None) -> Iterator[None]:
 def _run(instance: Instance, job: _Job[_T], settings: Settings, is_filtering: bool, is_regular: bool) -> _T:
     if not is_dynamic(instance.template):
         raise Unsuited("the model has no `plate t: Time`")
-    has_no_rival = settings.method == METHOD or is_filtering
-    budget = Budget(settings.memory, None if has_no_rival else settings.time or _USUAL_SECONDS)
+    has_rival = settings.method != METHOD and not is_filtering
+    budget = Budget(settings.memory, settings.time or (_USUAL_SECONDS if has_rival else None), has_rival)
     if is_regular and (regular := as_regular(instance)):
         with suppress(Unsuited):
             return job(regular.variables, regular.evidence, Tiled(settings, budget, is_filtering, regular.tiler))

@@ -33,7 +33,7 @@ def planned(grounding: Grounding, factors: Factors, states: Ints, memory: int | 
         return None
     try:
         slices = variable_slices(grounding)
-        course = plan(factors, states, slices, NO_PROBES, Aim.WEIGH, Budget(memory, _LONGEST_PASS))
+        course = plan(factors, states, slices, NO_PROBES, Aim.WEIGH, Budget(memory, _LONGEST_PASS, has_rival=True))
     except Unsuited:
         return None
     return Counter(course.trellis(np.where(course.kinds.is_weighted[course.kind], course.start, -1)))

@@ -43,7 +43,8 @@ class Unsuited(Exception):
 
 class Budget(NamedTuple):
     memory: int | None = None
-    seconds: float | None = None  # if given, the junction tree is to be left whatever it does sooner
+    seconds: float | None = None
+    has_rival: bool = False  # whether the junction tree is to be left whatever it does sooner
     stretch: float = 1  # how many stages each planned one stands for
 
 
@@ -133,14 +134,12 @@ def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, b
     if found is None:
         raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
     memory = require_room(edge_counts(found), len(found.kind), budget)
-    if (
-        budget.seconds is not None
-        and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND
-    ):
+    if budget.has_rival and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND:
         raise Unsuited("its slices are too unlike")
     (kinds, kind), time = kinds_of(found, factors.cells), times[found.factor]
-    if budget.seconds is not None:
-        _require_sooner(kinds.cost[kind], original, states, budget.seconds)
+    require_time(cost := float(kinds.cost[kind].sum()), budget.seconds)
+    if budget.has_rival and cost > WIDE_STAGE * len(kind):
+        _require_sooner(cost, original, states)
     for_maxima = np.flatnonzero(found.factor < 0)
     time[for_maxima] = time[for_maxima - 1]
     is_cut = NO_CUTS if aim is not Aim.FILTER else np.diff(time, append=STATIC) != 0
@@ -173,10 +172,9 @@ def require_time(edges: float, seconds: float | None) -> None:
         raise Unsuited(f"its {edges:,.0f} products would take too long")
 
 
-def _require_sooner(edges: Ints, factors: Factors, states: Ints, seconds: float) -> None:
+def _require_sooner(edges: float, factors: Factors, states: Ints) -> None:
     """A slice that branches like a tree may be wide in any single order, and narrow in a junction tree."""
-    require_time(total := float(edges.sum()), seconds)
-    if total > WIDE_STAGE * len(edges) and (tree := exact.measure(factors, states)).complete and 4 * tree.cells < total:
+    if (tree := exact.measure(factors, states)).complete and 4 * tree.cells < edges:
         raise Unsuited("the junction tree is narrower")
 
 
