@@ -23,7 +23,7 @@ from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import expand
 from pgmdsl.statespace.sources import Source, Unfit
-from pgmdsl.statespace.tallies import Tally, pooled
+from pgmdsl.statespace.tallies import Tally, is_ascending, pooled
 
 
 class Question:
@@ -82,7 +82,7 @@ class Question:
         size, width, first = self._frame.size, len(self.targets[0][0].operands), self._asked[0]
         mean, covariance = np.empty((size, width)), np.empty((size, width, width))
         for tally in tallies:
-            if len(tallies) == 1 and (np.diff(tally.reader.rows) > 0).all():
+            if len(tallies) == 1 and is_ascending(tally.reader.rows):
                 mean, covariance = _over_replicates(tally)
             else:
                 mean[tally.reader.rows], covariance[tally.reader.rows] = _over_replicates(tally)

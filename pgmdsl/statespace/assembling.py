@@ -89,7 +89,8 @@ class _Assembly:
         if role is Role.TARGET and self._asked.is_filtered:
             steps[steps == STATIC] = self._last
         # Rows that read the same series make a series.
-        columns = [np.where(link.rows < 0, -1, link.parent.series[link.rows]) for link in source.links]
+        links = (link for link in source.links if link.parent.series_count > 1 or link.rows.min() < 0)
+        columns = [np.where(link.rows < 0, -1, link.parent.series[link.rows]) for link in links]
         source.series = group_rows(columns, frame.size).of_row
         return source
 

@@ -10,7 +10,6 @@ from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
-from pgmdsl.statespace.tallies import Mixture
 
 
 def kalman(job: Job, lanes: Lanes) -> Run:
@@ -42,27 +41,26 @@ def solved(job: Job, lanes: Lanes, system: System, provenance: Provenance) -> Ru
     )
     begins, ends, (means, roots) = batch.bounds[:-1].copy(), batch.bounds[1:].copy(), first_beliefs(job)
     trail = filtered(system, begins, ends, means, roots, is_smoothed)
-    scores = trail.scores + _constant_scores(lanes)
+    scores = trail.scores
+    _add_constants(scores, lanes)
     if np.isnan(scores).any() or not (np.isfinite(means).all() and np.isfinite(roots**2).all()):
         raise overflow()
     if (is_impossible := np.isneginf(scores)).any():
         raise Impossible(int(is_impossible.argmax()))
     if is_smoothed:
         smoothed(trail, begins, ends, np.zeros_like(means), np.zeros_like(roots) + np.eye(batch.slots))
-    tallies, nodes = job.tallies(), np.arange(batch.node_count + 1)
+    tallies = job.tallies()
     for tally in tallies:
-        tally.add(Mixture(nodes[:-1], nodes, np.ones(batch.node_count), trail.means, trail.covariances))
+        tally.add_gaussians(trail.means, trail.covariances)
     return Run(float(scores.sum()), tallies, provenance, Belief(np.zeros(1), means[:1], roots[:1]))
 
 
-def _constant_scores(lanes: Lanes) -> Floats:
+def _add_constants(scores: Floats, lanes: Lanes) -> None:
     batch = lanes.batch
-    scores = np.zeros(batch.node_count)
     for source, columns, rows in lanes.others:
         nodes = np.flatnonzero(rows >= 0)
         readings = batch.readings[nodes, columns.start - batch.slots : columns.stop - batch.slots]
         scores[nodes] += log_density(source, frame_at(source, rows[nodes], np.empty((0, 0))), readings)
-    return scores
 
 
 def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Floats, is_smoothed: bool) -> Trail:

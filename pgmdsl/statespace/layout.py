@@ -13,9 +13,9 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets
 from pgmdsl.relational.frame import Frame
-from pgmdsl.relational.keys import group_rows, stable_order
+from pgmdsl.relational.keys import group_rows, stable_order, starts_of_runs
 from pgmdsl.statespace.sequences import Sequences, series_pairs
-from pgmdsl.statespace.sources import Role, Source, Unfit, at, links_of
+from pgmdsl.statespace.sources import Link, Role, Source, Unfit, at, links_of
 
 MOST_COLUMNS = 2_000  # of one joint
 _MOST_CELLS = 400_000_000  # nodes times lanes, in one batch
@@ -94,7 +94,8 @@ class Batch:
         is_wanted = np.zeros(self.width, bool)
         for source, rows, _ in self.readers:
             for link in source.links:
-                starts = np.flatnonzero(np.bincount(link.columns[rows] + 1)[1:])
+                columns = link.columns[rows]
+                starts = np.flatnonzero(np.bincount(columns[starts_of_runs(columns)] + 1)[1:])
                 is_wanted[np.add.outer(starts, list(link.slots))] = True
         return np.flatnonzero(is_wanted)
 
@@ -116,6 +117,15 @@ def lay_out(sequences: Sequences) -> list[Batch]:
     return _Layout(sequences).batches()
 
 
+class _Reads(NamedTuple):
+    """The rows that read through a link. The last two have one element if that suits them all."""
+
+    rows: Ints
+    parents: Ints
+    series: Ints  # of the parents
+    lags: Ints
+
+
 class _Layout:
     """Its arrays run over the series of all sources."""
 
@@ -126,6 +136,7 @@ class _Layout:
         self._owner = np.repeat(np.arange(len(counts)), counts)
         self._group = np.concatenate([np.empty(0, np.int64), *(source.groups for source in self._sources)])
         self._width = np.array([source.width for source in self._sources], np.int64)[self._owner]
+        self._reads = {link: self._read(source, link) for source, link in links_of(self._sources)}
         self._depth, edges = self._lags()
         self._slots, self._widths = (
             self._totals(self._width * self._depth),
@@ -151,19 +162,25 @@ class _Layout:
         before[self._order] = totals[:-1] - totals[self._unit_bounds[self._group[self._order]]]
         return before
 
+    def _read(self, source: Source, link: Link) -> _Reads:
+        rows, parents = source.reads(link)
+        lags = at(source.steps, rows) - link.parent.steps[parents]
+        if lags.min(initial=0) < 0:
+            raise Unfit(f"`{source.name}` depends on a later slice, through `{link.parent.name}`", source.span)
+        if link.parent.series_count == 1 and len(lags) and lags.min() == lags.max():
+            return _Reads(rows, parents, np.array([self._start[link.parent]]), lags[:1])
+        return _Reads(rows, parents, self._start[link.parent] + link.parent.series[parents], lags)
+
     def _lags(self) -> tuple[Ints, Ints]:
         """How far back each series is read, and the (parent, child) edges within a slice."""
         depth, edges = np.zeros(len(self._group), np.int64), [np.empty((2, 0), np.int64)]
         for source, link in links_of(self._sources):
-            (rows, parents), start = source.reads(link), self._start[link.parent]
-            lags = at(source.steps, rows) - link.parent.steps[parents]
-            if lags.min(initial=0) < 0:
-                raise Unfit(f"`{source.name}` depends on a later slice, through `{link.parent.name}`", source.span)
-            if lags.any():
-                np.maximum.at(depth, start + link.parent.series[parents], lags)
+            rows, parents, series, lags = self._reads[link]
+            np.maximum.at(depth, series, lags)
             if not lags.all():
-                own, theirs = series_pairs(source, link, rows[lags == 0], parents[lags == 0])
-                edges.append(np.stack([theirs + start, own + self._start[source]]))
+                now = lags == 0 if lags.any() else slice(None)
+                own, theirs = series_pairs(source, link, rows[now], parents[now])
+                edges.append(np.stack([theirs + self._start[link.parent], own + self._start[source]]))
         return depth, np.concatenate(edges, axis=1)
 
     def _levels(self, edges: Ints) -> Ints:
@@ -222,11 +239,10 @@ class _Layout:
 
     def _find_columns(self, source: Source) -> None:
         for link in source.links:
-            rows, parents = source.reads(link)
-            series = self._start[link.parent] + (link.parent.series[parents] if link.parent.series_count > 1 else 0)
-            lags = at(source.steps, rows) - link.parent.steps[parents]
-            link.columns = np.full(len(link.rows), -1)
-            link.columns[rows] = np.where(lags, self._slot[series] + (lags - 1) * link.parent.width, self._lane[series])
+            rows, _, series, lags = self._reads[link]
+            columns = np.where(lags, self._slot[series] + (lags - 1) * link.parent.width, self._lane[series])
+            link.columns = np.full(len(link.rows), -1, np.int32)
+            link.columns[rows if len(rows) < len(link.rows) else slice(None)] = columns
 
     def _split(self, source: Source, kind_of: Ints, origins: Ints) -> Iterator[tuple[int, int, Ints, Ints]]:
         """The source's active rows, by batch and unit, with their nodes."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.arrays import Array, Floats, Ints, owners
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.derivatives import derivative
 from pgmdsl.model.types import REAL, width_of
@@ -94,7 +94,7 @@ class Lanes:
         for column, entries, _, leaf in self._leaves(self.gaussian, alike.first, origin):
             for place, mean in enumerate(self._means(leaf)):
                 offsets[entries, column + place - self.batch.slots] = mean
-        kind_of, offset_of = (np.array(each.of_row, np.int64) for each in (kinds, alike))
+        kind_of, offset_of = (each.of_row for each in (kinds, alike))
         return system._replace(kind_of=kind_of, offsets=offsets, offset_of=offset_of, readings=self.readings)
 
     def linearised(self, nodes: Ints, joints: Floats) -> System:
@@ -149,13 +149,14 @@ class Lanes:
         is_new = np.arange(count) == 0
         for column in columns:
             is_new |= starts_of_runs(column)
-        starts, run_of = np.flatnonzero(is_new), np.cumsum(is_new) - 1
+        starts = np.flatnonzero(is_new)
+        lengths = np.diff(starts, append=count)
         if 2 * len(starts) > count:
-            return Groups(starts, run_of)
+            return Groups(starts, owners(lengths))
         alike = group_rows(
             [np.nan_to_num(column[starts], nan=np.pi, posinf=1e300, neginf=-1e300) for column in columns], len(starts)
         )
-        return Groups(starts[alike.first], alike.of_row[run_of])
+        return Groups(starts[alike.first], np.repeat(alike.of_row, lengths))
 
 
 def is_scored(source: Source) -> bool:

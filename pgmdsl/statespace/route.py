@@ -24,7 +24,7 @@ from pgmdsl.relational.frame import World
 from pgmdsl.relational.joins import plate_rows
 from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked
-from pgmdsl.statespace.evidence import known_of
+from pgmdsl.statespace.evidence import Known, known_of
 from pgmdsl.statespace.runs import Job
 from pgmdsl.statespace.solving import METHODS, Laid, Solution, combined, deadline_of, laid_out, solve
 from pgmdsl.statespace.sources import Unfit
@@ -36,6 +36,7 @@ _FEWEST_DEFERRED = 5000  # instances of one attribute
 _WIDEST_JOINT = 150  # Beyond this, sparse factorisation of the whole network smooths sooner.
 
 _has_state: WeakKeyDictionary[Instance, bool] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Instance, Known] = WeakKeyDictionary()
 
 
 def is_state_space(instance: Instance) -> bool:
@@ -47,7 +48,8 @@ def is_state_space(instance: Instance) -> bool:
         _has_state[instance] = bool(read) and is_dynamic(template)
         if _has_state[instance]:
             with faults_as_errors(), suppress(Unfit):
-                observed = known_of(instance, (), World(instance.skeleton)).observed
+                _known[instance] = known_of(instance, (), World(instance.skeleton))
+                observed = _known[instance].observed
                 _has_state[instance] = any(each not in observed or np.isnan(observed[each]).any() for each in read)
     return _has_state[instance]
 
@@ -141,7 +143,9 @@ class _Answering:
         return Answered(results.Number(whole.log_likelihood - given.log_likelihood), provenance)
 
     def _laid(self, asked: Asked, keywords: tuple[str, ...] = ("observe", "given")) -> Laid:
-        known = known_of(self._instance, self._query.conditions, self._world, keywords)
+        is_usual = "observe" in keywords and not self._query.conditions
+        known = _known.get(self._instance) if is_usual else None
+        known = known or known_of(self._instance, self._query.conditions, self._world, keywords)
         return laid_out(self._instance.template, self._world, known, asked)
 
     def _solved(self, laid: Laid) -> Solution:

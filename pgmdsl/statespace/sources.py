@@ -73,7 +73,7 @@ class Source:
 
     @cached_property
     def series_count(self) -> int:
-        return int(self.series.max(initial=-1)) + 1
+        return int(self.series[: 1 if self.series.strides == (0,) else None].max(initial=-1)) + 1
 
     @cached_property
     def is_observed(self) -> bool:

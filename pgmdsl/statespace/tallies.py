@@ -1,6 +1,6 @@
 """The posterior of a target, from that of the columns that it reads."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -47,7 +47,7 @@ class Tally:
     def __init__(self, batch: Batch, reader: Reader, replicates: int = 1) -> None:
         self.reader, self._source, self._elements = reader, reader.source, reader.source.value.operands
         self._shape, width = (replicates, len(reader.rows)), len(self._elements)
-        self._starts = offsets(np.bincount(reader.nodes, minlength=batch.node_count))
+        self._node_count = batch.node_count
         self._position = np.zeros(batch.width + 1, np.int64)
         self._position[batch.wanted] = np.arange(len(batch.wanted))
         self._parents = [each for each in self._source.parents() if each[1].columns[reader.rows].max() >= 0]
@@ -56,6 +56,18 @@ class Tally:
         self.mean, self.covariance = np.empty((*self._shape, width)), np.empty((*self._shape, width, width))
         self.points = 0  # the fewest that stood for a Gaussian, if they did so only approximately
         self.integration_error = 0.0
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return offsets(np.bincount(self.reader.nodes, minlength=self._node_count))
+
+    def add_gaussians(self, means: Floats, covariances: Floats) -> None:
+        """One for every node."""
+        _, rows, nodes = self.reader
+        own = np.arange(len(rows) + 1)
+        entries = slice(None) if len(nodes) == len(means) and np.array_equal(nodes, own[:-1]) else nodes
+        cells = _Cells((0, own[:-1]), own, np.broadcast_to(1.0, len(rows)))
+        self._add(cells, rows, *self._of_parents(rows, means, covariances, entries))
 
     def add(self, mixture: Mixture) -> None:
         counts, sizes = self._starts[mixture.nodes + 1] - self._starts[mixture.nodes], np.diff(mixture.bounds)
@@ -67,7 +79,9 @@ class Tally:
         replicates = 0 if mixture.replicates is None else mixture.replicates[posteriors]
         cells = _Cells((replicates, own), offsets(sizes[posteriors]), mixture.weights[entries])
         rows = np.repeat(self.reader.rows[own], sizes[posteriors])
-        means, covariances = self._of_parents(rows, mixture, entries)
+        self._add(cells, rows, *self._of_parents(rows, mixture.means, mixture.covariances, entries))
+
+    def _add(self, cells: _Cells, rows: Ints, means: Floats, covariances: Floats | None) -> None:
         if covariances is None or not self._source.real_slots:
             self._add_points(cells, self._values(rows, means))
         elif not self.is_table and degree(self._source.value, self._source.real_slots) <= 1:
@@ -77,9 +91,10 @@ class Tally:
         else:
             self._integrate(cells, rows, means, roots_of(covariances))
 
-    def _of_parents(self, rows: Ints, mixture: Mixture, entries: Ints | slice) -> tuple[Floats, Floats | None]:
+    def _of_parents(
+        self, rows: Ints, means: Floats, covariances: Floats | None, entries: Ints | slice
+    ) -> tuple[Floats, Floats | None]:
         """The moments of each entry, in the order of the target's parents."""
-        means, covariances = mixture.means, mixture.covariances
         starts = {link: link.columns[rows] for link in {link for _, link, _ in self._parents}}
         is_uniform = all(each.min() == each.max() for each in starts.values())
         picks = np.zeros((1 if is_uniform else len(rows), len(self._parents)), np.int64)
@@ -183,7 +198,7 @@ class Tally:
     def _add_moments(self, cells: _Cells, means: Floats, covariances: Floats | None) -> None:
         if covariances is None or len(means) > len(cells.places[1]):
             means, covariances = pooled(cells.bounds, cells.weights, means, covariances)
-        if self._shape == (1, len(means)) and (np.diff(cells.places[1]) > 0).all():
+        if self._shape == (1, len(means)) and is_ascending(cells.places[1]):
             self.mean, self.covariance = means[None], covariances[None]
         else:
             self.mean[cells.places], self.covariance[cells.places] = means, covariances
@@ -199,6 +214,10 @@ class Tally:
         if self.is_table:
             return dict(self.chances.items())
         return {"mean": self.mean, "sd": np.sqrt(np.abs(np.einsum("arii->ari", self.covariance)))}
+
+
+def is_ascending(rows: Ints) -> bool:
+    return bool((rows[1:] > rows[:-1]).all())
 
 
 def pooled(bounds: Ints, weights: Floats, means: Floats, covariances: Floats | None) -> tuple[Floats, Floats]:
