@@ -48,7 +48,10 @@ def ratings(table: pl.DataFrame) -> None:
         table[name].cast(pl.String).cast(pl.Enum(table[name].unique(maintain_order=True).cast(pl.String)))
         for name in "sd"
     ]
-    effects = [sparse.csr_array((np.ones(len(table)), (np.arange(len(table)), each.to_physical()))) for each in codes]
+    effects = [
+        sparse.csr_array((np.ones(len(table)), (np.arange(len(table)), each.to_physical().to_numpy())))
+        for each in codes
+    ]
     design = sparse.hstack([np.ones((len(table), 1)), *effects]).tocsr()
     priors = np.repeat([100, 0.106, 0.274], [1, *(each.shape[1] for each in effects)])
     precision = (design.T @ design / 1.387).toarray() + np.diag(1 / priors)

@@ -70,6 +70,23 @@ def test_a_leaf_of_a_sum_of_many_bools_is_exact():
     assert pgmdsl.loads(model).ground().query("loglik(| Load = 12)", method="exact").result == approx(np.log(density))
 
 
+def test_a_component_is_normalised_for_its_observed_real_inputs():
+    model = f"""{COIN}
+    plate i: 0..1 {{ attribute X(i): Real ~ Normal(B, sd: 1) }}
+    component {{
+      plate i: 0..1 {{ attribute Y(i): Bool; feature Y(i) * (X(i) - 2 * B + (X(i) > 0)) }}
+      feature Y(0) == Y(1)
+    }}
+    observe X(0) = 0.5; observe X(1) = -1; observe Y(0); observe not Y(1)
+    """
+    first, second = 1.5 - np.array([0, 2]), -1 - np.array([0, 2])
+    labels = np.exp(first) / (np.e + np.exp(first) + np.exp(second) + np.exp(first + second + 1))
+    weights = [0.7, 0.3] * stats.norm([0, 1]).pdf(0.5) * stats.norm([0, 1]).pdf(-1) * labels
+    assert chance(model, "B") == approx(weights[1] / weights.sum())
+    assert ask(model, "loglik()") == approx(np.log(weights.sum()))
+    assert "every Real that it reads observed" in failure(f"{model}retract X(1)", "P(B)")
+
+
 def test_a_value_with_a_probability_outweighs_a_density():
     model = (
         f"{COIN}attribute X: Real ~ if B then 0 else Normal(0, sd: 1)\nattribute N: Int ~ if B then 0 else Poisson(1)"

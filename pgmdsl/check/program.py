@@ -103,9 +103,6 @@ def _factor(syntax: tree.Factor, scope: Scope) -> Factor:
         raise error(syntax.label.span, "a label is a name", f"write `{syntax.keyword} name: expression`")
     value = scope.condition(syntax.value) if syntax.keyword == "constraint" else scope.number(syntax.value)
     forbid_draws(value, f"a {syntax.keyword}", "draws belong after `~`: give this one an attribute")
-    if scope.component and value.is_hybrid:
-        hint = "make a known input a field, or give a comparison such as `X > 0` an attribute outside the component"
-        raise error(syntax.value.span, "the factors of a component read only finite attributes", hint)
     return Factor(syntax.keyword, label, scope.plate, value, syntax.value.span, scope.component)
 
 

@@ -135,7 +135,7 @@ def _factor_part(factor: Factor, builder: Builder, held: HeldFactors) -> Part:
     progress.report(f"grounding the {factor.keyword} at {factor.span.where}")
     frame, known_groups = plate_frame(factor.plate, builder.world), len(builder.groups)
     for weight, rows in log_weights(factor.keyword, factor.value, frame):
-        add_log_weights(weight, rows, builder)
+        (add_open_potential if factor.component and weight.is_hybrid else add_log_weights)(weight, rows, builder)
         if factor.component:
             held.add(factor.component, builder.groups[-1], rows)
     return Part(factor.keyword, factor.label or "", factor.span, frame.size, tuple(builder.groups[known_groups:]))

@@ -254,7 +254,13 @@ class Lowering:
             if self.builder.known_states is not None
             else []
         )
-        if not parents or test.has_draws or any(parent.attribute is None for parent in parents):
+        is_formula = test.reads_attributes and not parents
+        if (
+            self.builder.known_states is None
+            or is_formula
+            or test.has_draws
+            or any(p.attribute is None for p in parents)
+        ):
             return np.True_, np.True_
         frame = self.at(place)
         is_decided, holds = np.ones(frame.size, bool), np.zeros(frame.size, bool)

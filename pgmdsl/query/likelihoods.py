@@ -15,6 +15,7 @@ from pgmdsl.infer.relevance import drop_barren
 from pgmdsl.limits import MOST_CELLS
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.network.graph import Pairs
+from pgmdsl.query.component_inputs import require_inputs
 from pgmdsl.query.enumeration import Enumeration, copy_counts
 from pgmdsl.query.situation import Situation
 
@@ -52,6 +53,7 @@ def ancestors(factors: Factors, is_source: Mask) -> Mask:
 
 
 def needs_of(situation: Situation, targets: Ints) -> Needs:
+    require_inputs(situation.network, situation.stand_ins)
     factors, states = situation.factors, situation.states
     known, is_number = np.where(states < 0, np.nan, states), np.zeros(len(states), bool)
     is_source = states >= 0

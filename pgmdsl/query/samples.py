@@ -117,4 +117,5 @@ class Samples:
         return int(self._states.shape[1])
 
     def __repr__(self) -> str:
-        return f"<{counted(len(self), 'sample')} of {counted(sum(block.size for block in self._blocks.values()), 'variable')}, by {self.method}>"
+        variables = sum(block.size for block in self._blocks.values())
+        return f"<{counted(len(self), 'sample')} of {counted(variables, 'variable')}, by {self.method}>"

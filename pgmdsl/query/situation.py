@@ -11,6 +11,7 @@ from pgmdsl.ground.evidence import Evidence, Finding, Weighting, contradiction, 
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.factors import FactorGroup, Factors, append, cpds_of, without
 from pgmdsl.network.network import Network
+from pgmdsl.query.component_inputs import with_inputs
 
 
 class Situation(NamedTuple):
@@ -81,7 +82,8 @@ def situate(
         return Situation(grounding, evidence, factors, states)
     all_groups = [*(group for part in network.parts for group in part.groups), *evidence.groups, *groups]
     values = _numbers(network, evidence.findings, evidence.interventions)
-    return Situation(grounding, evidence, factors, states, values, tuple(_stand_ins(all_groups)))
+    factors, stand_ins = with_inputs(network, factors, values, tuple(_stand_ins(all_groups)))
+    return Situation(grounding, evidence, factors, states, values, stand_ins)
 
 
 def _numbers(network: Network, findings: Sequence[Finding], interventions: Sequence[Finding]) -> Floats:
