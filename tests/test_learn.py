@@ -121,6 +121,21 @@ def test_a_hidden_markov_model(random):
     assert fitted.log_likelihood == approx(fitted.model.ground(Time=frame).query("loglik()").result)
 
 
+def test_hidden_variables_that_are_too_entangled_get_belief_propagation(random):
+    skilled, easy = random.random(60) < 0.5, random.random(14) < 0.5
+    who, what = np.nonzero(random.random((60, 14)) < 0.8)
+    passed = random.random(len(who)) < np.array([[0.1, 0.5], [0.6, 0.95]])[skilled[who] * 1, easy[what] * 1]
+    text = """class Pupil; class Test; relation Sits(Pupil, Test); param p[Bool, Bool]: Prob = [[0.3, 0.5], [0.5, 0.7]]
+        plate a: Pupil { attribute Skilled(a): Bool ~ Bernoulli(0.5) }
+        plate b: Test { attribute Easy(b): Bool ~ Bernoulli(0.5) }
+        plate a: Pupil, b: Test where Sits(a, b) { attribute Pass(a, b): Bool ~ Bernoulli(p[Skilled(a), Easy(b)]) }"""
+    sits = pl.DataFrame({"a": [*who, 99], "b": [*what, 99], "Pass": [*passed, True]})
+    exact, rough = (pgmdsl.loads(text).fit(Sits=sits, memory=memory) for memory in (None, 20_000))
+    assert (exact.exact, rough.exact, rough.method) == (True, False, "bp")
+    assert rough.values["p"] == approx(exact.values["p"], abs=0.005)
+    assert rough.log_likelihood == approx(exact.log_likelihood, abs=0.1)
+
+
 def test_hidden_reals_by_direct_ascent(random):
     x = random.normal(4, np.sqrt(9 + 1), 40)
     text = """param m: Real = 0; param v: Positive

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import pgmdsl
+from pgmdsl.api.set_lines import set_lines
 from pgmdsl.learn.choosing import source_of
 from pgmdsl.learn.differences import Differenced
 from pgmdsl.learn.params import params_of
-from pgmdsl.learn.writing import set_lines
 from pgmdsl.query.settings import Settings
 
 ITEMS = """

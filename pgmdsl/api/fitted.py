@@ -13,11 +13,11 @@ import numpy as np
 
 from pgmdsl.api.loading import extended
 from pgmdsl.api.model import Model
+from pgmdsl.api.set_lines import as_written, set_lines
 from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, printable, suggest
 from pgmdsl.files import format_of, replacing
 from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.writing import as_written, set_lines
 from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:

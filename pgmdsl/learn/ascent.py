@@ -58,7 +58,8 @@ class Ascent:
     def _tolerance(self) -> float:
         """In nats. It leaves each param within about a hundredth of its standard error."""
         count = self._params.size
-        return min(1e-10 * count**2, 1e-5 * count) + 1e-13 * abs(self.point.objective)
+        noise = 1e-13 if self.point.score.provenance.exact else 1e-8
+        return min(1e-10 * count**2, 1e-5 * count) + noise * abs(self.point.objective)
 
     def _at(self, values: Floats, detail: bool = False) -> Point:
         score = self._source.score(values, detail)

@@ -6,14 +6,16 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.arrays import Floats, Ints, offsets, owners
 from pgmdsl.infer import counts as exact_counts
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.ordering import eliminate_narrow
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
-from pgmdsl.network.factors import FactorGroup, Factors, Role, append
+from pgmdsl.infer.relevance import component_labels
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.query.normalisers import normalised
 from pgmdsl.query.pieces import Pieces
 from pgmdsl.query.settings import Provenance, Settings
@@ -24,6 +26,7 @@ _TREE = Provenance("junction tree")
 _AFFORDABLE_CELLS = 3e9  # swept in a whole fit,
 _CELLS_PER_VARIABLE = 2_000  # and in each sweep so many more, since a large network takes long whatever is done
 _MOST_BYTES = 1 << 29  # for a tree over hidden variables, past which `auto` approximates
+_NARROW_CELLS = 2.0**16
 _NONE = np.empty(0, np.int32)
 
 
@@ -48,22 +51,44 @@ def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Si
 
         if plan := planned(situation.grounding, factors, states, settings.memory):
             return lambda cells: Counted(*plan.expected_counts(cells), Provenance("forward-backward"))
-    if settings.method != "bp":
-        is_strict = settings.method != "auto"
-        try:
-            limit = (
-                settings.memory
-                if is_strict
-                else min(memory_limit(settings.memory), _MOST_BYTES + 64 * factors.scope.size)
-            )
-            count = exact_counts.prepare(factors, states, limit)
-        except PlanTooLarge:
-            if is_strict:
-                raise
-            settings = settings._replace(memory=min(limit, _MOST_BYTES >> 3))
-        else:
-            return lambda cells: Counted(*count(cells), _TREE)
-    return partial(_chosen, factors, states, settings)
+    if settings.method == "bp":
+        return partial(_chosen, factors, states, settings)
+    if settings.method != "auto":
+        return _exact(factors, states, settings.memory)
+    limit = min(memory_limit(settings.memory), _MOST_BYTES + 64 * len(factors.scope))
+    try:
+        return _exact(factors, states, limit)
+    except PlanTooLarge:
+        return _in_two_parts(factors, states, settings, limit)
+
+
+def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
+    count = exact_counts.prepare(factors, states, memory)
+    return lambda cells: Counted(*count(cells), _TREE)
+
+
+def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: int) -> Counter:
+    """The narrow components exactly, and the wide ones by belief propagation."""
+    graph, labels = (
+        reduce(factors, states, _NONE, Goal.MASS).graph,
+        component_labels(factors, factors.role != Role.DELETED, states),
+    )
+    is_narrow = eliminate_narrow(graph, min(_NARROW_CELLS, memory / 64))[1]
+    is_wide = np.isin(labels, labels[graph.variables[~is_narrow[graph.variables]]]) & (states < 0)
+    is_in_wide = np.zeros(len(factors.role), bool)
+    is_in_wide[owners(np.diff(factors.scope_start))[is_wide[factors.scope]]] = True
+
+    def part(wide: bool) -> tuple[Factors, Ints]:
+        own = np.where(is_wide == wide, states, states.clip(min=0))
+        return without(factors, np.flatnonzero(is_in_wide != wide)), own
+
+    narrow, wide = _exact(*part(False), memory), partial(_chosen, *part(True), settings._replace(method="bp"))
+
+    def count(cells: Floats) -> Counted:
+        first, second = narrow(cells), wide(cells)
+        return Counted(first.value + second.value, first.counts + second.counts, second.provenance)
+
+    return count
 
 
 def _chosen(factors: Factors, states: Ints, settings: Settings, cells: Floats) -> Counted:
