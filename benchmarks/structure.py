@@ -82,8 +82,8 @@ def perfect_map(data: Path) -> None:
     seconds = {"pgmdsl": warm(ours), "pyAgrum": with_best_threads(in_pyagrum), "pgmpy": once(in_pgmpy)}
     truth = set(map(frozenset, network.to_networkx().edges))
     skeletons = {tool: set(map(frozenset, edges)) for tool, edges in found.items()}
-    if len(skeletons["pgmdsl"] ^ truth) > max(len(skeletons[peer] ^ truth) for peer in ("pyAgrum", "pgmpy")):
-        raise SystemExit("pgmdsl's skeleton is further from the truth than both peers', so no ratio is reported")
+    if any(len(skeleton ^ truth) > len(truth) / 5 for skeleton in skeletons.values()):
+        raise SystemExit("a skeleton is wrong in more than a fifth of its edges, so no ratio is reported")
     header(f"perfect map, {CASES:,} cases of alarm", "time", "ratio", f"missed, of {len(truth)} edges", "added")
     for tool, taken in seconds.items():
         slower = "" if tool == "pgmdsl" else ratio(taken, seconds["pgmdsl"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.analysis.gtest import CASES_PER_DEGREE, Sample, Tested
-from pgmdsl.analysis.oracles import Nodes, Oracle, Skeleton
+from pgmdsl.analysis.oracles import MOST_VARIABLES, Nodes, Oracle, Skeleton
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import counted, error
 from pgmdsl.query.settings import Provenance
@@ -95,17 +95,34 @@ class CaseOracle(Oracle):
             if is_apart:
                 found.witnesses[x, y] = set()
             else:
-                found.adjacent[x].add(y)
-                found.adjacent[y].add(x)
+                found.join(x, y)
         for size in count(1) if most_given is None else range(1, most_given + 1):
             if not self._thin(found, size, strength):
                 break
+        self._choose_witnesses(found, strength)
         return found
+
+    def _choose_witnesses(self, found: Skeleton, strength: Floats) -> None:
+        """The first witness of a weak dependence may lack the variable between, which would make a false immorality.
+
+        So each pair with a common neighbour takes the witness with the largest p-value, and the surest go first.
+        """
+        near, best = found.adjacent, dict[tuple[int, int], tuple[float, set[int]]]()
+        sizes = {pair: len(each) + 1 for pair, each in found.witnesses.items() if near[pair[0]] & near[pair[1]]}
+        for size in range(max(sizes.values(), default=-1) + 1):
+            pairs = [pair for pair, most in sizes.items() if size <= most]
+            tests = [test for x, y in pairs for test in _witnesses(x, y, near, size, _widest(size), strength)]
+            for (x, y, *witness), p_value in zip(tests, self._tested(tests).p_value.tolist() if tests else ()):
+                if p_value >= best.get((x, y), (self.significance,))[0]:
+                    best[x, y] = p_value, set(witness)
+        for pair in sorted(sizes, key=lambda pair: -best.get(pair, (0,))[0]):
+            first = found.witnesses.pop(pair)
+            found.witnesses[pair] = best.get(pair, (0, first))[1]
 
     def _thin(self, found: Skeleton, size: int, strength: Floats) -> bool:
         """Remove the edges that have a witness of this size. Returns whether there was anything to test."""
         near = [set(each) for each in found.adjacent]
-        widest = len(near) if size == 1 else next(n for n in count(size) if comb(n + 1, size) > _MOST_SUBSETS)
+        widest = _widest(size)
         self._require_few(sum(len(each) * comb(min(len(each) - 1, widest), size) for each in near if each), size)
         edges = [(x, y) for x, each in enumerate(near) for y in sorted(each) if x < y]
         searches = {(x, y): _witnesses(x, y, near, size, widest, strength) for x, y in edges}
@@ -114,7 +131,8 @@ class CaseOracle(Oracle):
             progress.report(f"testing {counted(len(searches), 'edge')} given {counted(size, 'variable')}")
             p_values = self._tested(tests).p_value
             passed = np.flatnonzero(p_values >= self.significance)
-            for x, y, *witness in (tests[at] for at in passed[np.argsort(-p_values[passed], kind="stable")].tolist()):
+            for at in passed[np.argsort(-p_values[passed], kind="stable")].tolist():
+                x, y, *witness = tests[at]
                 if searches.pop((x, y), None):
                     found.witnesses[x, y] = set(witness)
                     found.adjacent[x].remove(y)
@@ -136,12 +154,17 @@ def _strength(tested: Tested) -> Floats:
     return tested.statistic - tested.degrees
 
 
+def _widest(size: int) -> int:
+    """The most neighbours whose subsets of this size are all tried."""
+    return MOST_VARIABLES if size <= 1 else next(n for n in count(size) if comb(n + 1, size) > _MOST_SUBSETS)
+
+
 def _witnesses(
     x: int, y: int, near: list[set[int]], size: int, widest: int, strength: Floats
 ) -> Iterator[tuple[int, ...]]:
     """The tests of one edge. The variables that tell most of both its ends are the likeliest to separate them."""
     promise, tried = np.minimum(strength[x], strength[y]).tolist(), set[int]()
-    for neighbours in [near[x] | near[y]] if size == 1 else [near[x], near[y]]:
+    for neighbours in [near[x] | near[y]] if size <= 1 else [near[x], near[y]]:
         pool = sorted(neighbours - {x, y}, key=lambda z: (-promise[z], z))[:widest]
-        yield from ((x, y, *each) for each in combinations(pool, size) if not tried.issuperset(each))
+        yield from ((x, y, *each) for each in combinations(pool, size) if not (each and tried.issuperset(each)))
         tried = set(pool)

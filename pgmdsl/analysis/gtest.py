@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.kernels import Kernel, helper, unsigned
+from pgmdsl.kernels import Kernel, helper, thread_count, unsigned
 from pgmdsl.relational.keys import group_rows
 
 CASES_PER_DEGREE = 5  # With fewer for each degree of freedom the statistic is far from chi-squared.
-_STEPS_PER_CALL = 100_000_000  # so that Ctrl-C is seen
+_STEPS_WORTH_THREADS = 5_000_000
 
 
 class Tested(NamedTuple):
@@ -21,6 +21,12 @@ class Tested(NamedTuple):
     degrees: Floats
     cases: Floats
     p_value: Floats
+
+
+class _Scratch(NamedTuple):
+    places: Ints  # (distinct case,): its cell
+    table: Ints
+    sums: Floats
 
 
 class Sample(NamedTuple):
@@ -42,15 +48,26 @@ class Sample(NamedTuple):
         sizes = self.sizes[tests].astype(np.float64)
         most_degrees = (sizes[:, :2] - 1).clip(min=1).prod(axis=1) * sizes[:, 2:].prod(axis=1)
         rows, found = np.flatnonzero(CASES_PER_DEGREE * most_degrees <= self.counts.sum()), np.zeros((len(tests), 3))
-        cells, steps = int(sizes[rows].prod(axis=1).max(initial=0)), len(self.counts) * tests.shape[1]
-        scratch = np.empty(len(self.counts), np.int32), np.empty(cells + 1, np.int32), np.empty(int(self.sizes.max()))
-        for some in np.array_split(rows, 1 + len(rows) * steps // _STEPS_PER_CALL):
-            _test_all.sized(len(rows) * steps)(self, tests, some, *scratch, found)
+        self._run(tests, rows, int(sizes[rows].prod(axis=1).max(initial=0)), found)
         statistic, degrees, cases = found.T
         p_value = np.where(degrees > 0, chdtrc(degrees.clip(min=1), statistic.clip(min=0)), 1)
         return Tested(
             statistic.clip(min=0), degrees, cases, np.where(cases >= CASES_PER_DEGREE * most_degrees, p_value, np.nan)
         )
+
+    def _run(self, tests: Ints, rows: Ints, cells: int, found: Floats) -> None:
+        steps, stop = len(rows) * len(self.counts) * tests.shape[1], np.zeros(1, np.int64)
+
+        def call(some: Ints) -> "tuple[Sample, Ints, Ints, _Scratch, Floats, Ints]":
+            scratch = _Scratch(
+                np.empty(len(self.counts), np.int32), np.empty(cells + 1, np.int32), np.empty(self.sizes.max())
+            )
+            return self, tests, some, scratch, found, stop
+
+        if steps < _STEPS_WORTH_THREADS:
+            _test_all.sized(steps)(*call(rows))
+        else:
+            _test_all.stoppable(steps, [call(some) for some in np.array_split(rows, thread_count())], stop)
 
     def tested_jointly(self, groups: Sequence[Sequence[int]]) -> Tested:
         """One test, of the left, the right and the given columns. Each group counts as one column."""
@@ -62,8 +79,11 @@ class Sample(NamedTuple):
 
 
 @Kernel
-def _test_all(sample: Sample, tests: Ints, rows: Ints, places: Ints, table: Ints, sums: Floats, found: Floats) -> None:
+def _test_all(sample: Sample, tests: Ints, rows: Ints, scratch: _Scratch, found: Floats, stop: Ints) -> None:
+    places, table, sums = scratch
     for row in rows:
+        if stop[0]:
+            return
         test = tests[row]
         cells = _tally(sample, test, places, table)
         width, height = sample.sizes[test[0]], sample.sizes[test[1]]

@@ -24,6 +24,10 @@ class Skeleton(NamedTuple):
     adjacent: list[set[int]]
     witnesses: dict[tuple[int, int], set[int]]  # a pair that is left out has all its common neighbours for witness
 
+    def join(self, x: int, y: int) -> None:
+        self.adjacent[x].add(y)
+        self.adjacent[y].add(x)
+
 
 class Oracle(ABC):
     has_sampling_error = False
@@ -122,8 +126,7 @@ class GraphOracle(Oracle):
         for done, (x, y) in enumerate(pairs):
             progress.report(f"looking for witnesses: {done:,} of {len(pairs):,} pairs")
             if (witness := self.witness(x, y, most_given)) is None:
-                found.adjacent[x].add(y)
-                found.adjacent[y].add(x)
+                found.join(x, y)
             else:
                 found.witnesses[x, y] = witness
         return found

@@ -18,8 +18,7 @@ class PerfectMap(NamedTuple):
 
 def perfect_map(oracle: Oracle, most_given: int | None = None) -> PerfectMap:
     skeleton = oracle.skeleton(most_given)
-    pattern, conflict = _directed(skeleton, oracle)
-    pdag = MixedGraph.of(oracle.names, pattern.arrows(), pattern.lines())
+    pdag, conflict = _directed(skeleton, oracle)
     return PerfectMap(pdag, skeleton, conflict or _flaw(pdag, skeleton, oracle), oracle.is_small or oracle.is_generic)
 
 
@@ -31,7 +30,7 @@ def _immoralities(skeleton: Skeleton) -> list[tuple[int, int, int]]:
     ]
 
 
-def _directed(skeleton: Skeleton, oracle: Oracle) -> tuple[Pattern, str | None]:
+def _directed(skeleton: Skeleton, oracle: Oracle) -> tuple[MixedGraph, str | None]:
     """Of two immoralities that conflict, the first stays."""
     pattern, conflict, names = Pattern(skeleton.adjacent), None, oracle.names
     for x, z, y in _immoralities(skeleton):
@@ -41,7 +40,7 @@ def _directed(skeleton: Skeleton, oracle: Oracle) -> tuple[Pattern, str | None]:
             pattern.direct(x, z)
             pattern.direct(y, z)
     pattern.complete(may_conflict=True)
-    return pattern, conflict
+    return MixedGraph.of(names, pattern.arrows(), pattern.lines()), conflict
 
 
 def _flaw(pdag: MixedGraph, skeleton: Skeleton, oracle: Oracle) -> str | None:
