@@ -207,3 +207,16 @@ def test_a_method_says_why_it_has_no_answer(change, query, method, words):
     net = pgmdsl.loads(LEVEL.replace(*change) + "observe Y(0) = 1; observe Y(1) = 2").ground(steps=4)
     with pytest.raises(pgmdsl.PgmError, match=words.replace("(", r"\(").replace(")", r"\)")):
         net.query(query, method=method)
+
+
+def test_what_is_exact_stays_exact_under_auto():
+    dense, evidence = level(3), {"Y(0)": 1, "Y(2)": 2}
+    alarmed = LEVEL + "plate t: Time { attribute High(t): Bool = X(t) > 1 }" + observing(evidence)
+    chance = 1 - NormalDist(*dense.summary({"Y(0)": 1}, "X(1)").values()).cdf(1)
+    assert ask(pgmdsl.loads(alarmed).ground(), "filter(High)", "auto")["High(1)"]["true"] == approx(chance)
+    pulled = pgmdsl.loads(LEVEL + "plate t: Time { feature -((X(t) - 4) ** 2) / 2 }").ground(steps=2)
+    assert ask(pulled, "P(X(0))", "auto") == approx(dense.summary({"Y(0)": 4, "Y(1)": 4}, "X(0)"))
+    driven = LEVEL.replace("0.9 *", "U(t) *") + "plate t: Time { attribute U(t): Real }" + observing(evidence)
+    net = pgmdsl.loads(driven + observing({f"U({t})": 0.9 for t in range(3)}, "given")).ground()
+    assert ask(net, "P(X(1))") == approx(dense.summary(evidence, "X(1)"))
+    assert ask(net, "loglik()") == approx(dense.given(evidence)[2])

@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 from gaussians import Dense, observing
 from pytest import approx
+from support import ROOT
 
 import pgmdsl
 
@@ -65,3 +66,19 @@ def test_constant_velocity_does_not_depend_on_how_time_is_cut():
     coarse, fine = after(2, 1), after(0.25, 8)
     assert coarse["mean"] == approx([2, 4, 1, 2]) == fine["mean"]
     assert np.array(coarse["cov"]) == approx(np.array(fine["cov"])) and coarse["cov"][2][2] == approx(1.5)
+
+
+def test_the_lanes_example_matches_a_fine_grid():
+    model = pgmdsl.load(ROOT / "examples/lanes/lanes.pgm")
+    fixes, grid = pl.read_csv(ROOT / "examples/lanes/fixes.csv")["offset"].to_numpy(), np.arange(-7, 10, 0.04)
+    fits = np.exp(-0.5 * np.nan_to_num((fixes[:, None] - grid) / 0.4) ** 2)
+    turns = np.array([[0.94, 0.03, 0.03], [0.17, 0.83, 0], [0.17, 0, 0.83]])
+    moves = np.array([np.exp(-0.5 * ((grid - grid[:, None] - step) / 0.06) ** 2) for step in (0, 0.6, -0.6)])
+    forward, backward = [np.outer([1, 0, 0], np.exp(-0.5 * (grid / 2) ** 2) * fits[0])], [np.ones((3, len(grid)))]
+    for t in range(1, len(fixes)):
+        forward.append(np.einsum("dx,dxy->dy", turns.T @ forward[-1], moves) * fits[t] / forward[-1].sum())
+        backward.insert(0, turns @ np.einsum("dxy,dy->dx", moves, backward[0] * fits[-t]) / backward[0].sum())
+    then, later, tunnel = forward[14].sum(1), (forward[14] * backward[14]).sum(1), (forward[40] * backward[40]).sum(0)
+    found = [model.ground().query(query).result for query in model.queries[:3]]
+    assert [found[0]["left"], found[1]["left"]] == approx([then[1] / then.sum(), later[1] / later.sum()], abs=1e-3)
+    assert found[2]["mean"] == approx(tunnel @ grid / tunnel.sum(), abs=5e-3)

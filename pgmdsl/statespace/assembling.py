@@ -10,14 +10,14 @@ from pgmdsl.ground.grounding import log_weights
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Cpd, Template
-from pgmdsl.model.types import INT, REAL, is_unbounded
+from pgmdsl.model.types import BOOL, INT, REAL, is_unbounded
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import plate_frame
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.evidence import Known
 from pgmdsl.statespace.hoisting import Hoisting
 from pgmdsl.statespace.lowering import lower
-from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit
+from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, links_of
 from pgmdsl.temporal.slices import times_of
 
 
@@ -47,7 +47,7 @@ class _Assembly:
         self._template, self._world, self._known, self._asked = template, world, known, asked
         self._window = asked.window or Window(0, False, {})
         self._last = world.skeleton.timeline.length - 1
-        self._hoisting = Hoisting()
+        self._cpds, self._hoisting = dict(template.cpds), Hoisting()
         self._totals: list[Source] = []
         self._variables: dict[Attribute, Source] = {}
 
@@ -55,11 +55,8 @@ class _Assembly:
         stated: list[tuple[ex.Expr, Frame, Role, None]]
         stated = [(expr, frame, Role.TARGET, None) for expr, frame in self._asked.targets]
         stated += [(expr, frame, Role.WEIGHT, None) for expr, frame in self._known.weights]
-        exprs, readers = list[ex.Expr](), list[Source]()
-        for expr, frame, role, steps in (*stated, *self._factors()):
-            exprs.append(self._hoisting.drawless(expr))
-            readers.append(self._reader(exprs[-1], frame, role, steps))
-        values, read = self._relevant(exprs)
+        readers = [self._reader(*each) for each in (*stated, *self._factors())]
+        values, read = self._relevant(link.parent.attribute for _, link in links_of([*readers, *self._totals]))
         horizon = self._horizon(readers, values)
         for reader in (each for each in readers if each.role is Role.WEIGHT):
             reader.active = self._in_window(reader.steps, horizon)
@@ -68,6 +65,8 @@ class _Assembly:
             source.active = self._active(attribute, horizon, attribute in read)
             if isinstance(value, ex.Apply) and value.operator == "state":
                 source.domain, (value,) = self._world.skeleton.finite(attribute.type).values, value.operands
+            if value is None and is_unbounded(attribute.type) and source.is_observed:  # an input
+                source.active, value = source.active[:0], ex.constant(0, REAL, attribute.span)
             lower(source, value or self._without_cpd(attribute), self._variable)
         return [*readers, *self._totals, *(self._variables[attribute] for attribute in values), *self._carried()]
 
@@ -82,6 +81,7 @@ class _Assembly:
                 yield weight, rows, Role.WEIGHT, rows[times[0].slot].astype(np.int64) - start if times else None
 
     def _reader(self, expr: ex.Expr, frame: Frame, role: Role, steps: Ints | None) -> Source:
+        expr = self._hoisting.drawless(expr)
         rows, steps = np.arange(frame.size), np.full(frame.size, STATIC) if steps is None else steps
         is_real = any(each.type == REAL or each.is_open for each in expr.operands)
         source = Source(expr.span.text, expr.span, REAL if is_real else INT, role, frame, steps, rows, rows)
@@ -94,10 +94,10 @@ class _Assembly:
         source.series = group_rows(columns, frame.size).of_row
         return source
 
-    def _relevant(self, roots: Iterable[ex.Expr]) -> tuple[dict[Attribute, ex.Expr | None], set[Attribute]]:
+    def _relevant(self, roots: Iterable[Attribute | None]) -> tuple[dict[Attribute, ex.Expr | None], set[Attribute]]:
         """The CPDs of the ancestors of the evidence and the targets, and which attributes something reads."""
-        cpds, values = dict(self._template.cpds), dict[Attribute, ex.Expr | None]()
-        read = {*self._window.lags, *(attribute for root in roots for attribute in _attributes_read(root))}
+        cpds, values = self._cpds, dict[Attribute, ex.Expr | None]()
+        read = {*self._window.lags, *filter(None, roots)}
         pending = [each for each in self._template.attributes if each in read or each in self._known.observed]
         pending += [each for each in self._hoisting.cpds if each in read]
         for attribute in pending:
@@ -159,7 +159,17 @@ class _Assembly:
                 readings,
                 attribute,
             )
+            self._variables[attribute].formula = self._formula(attribute) if readings is None else None
         return self._variables[attribute]
+
+    def _formula(self, attribute: Attribute) -> ex.Expr | None:
+        """A plain function of other attributes needs no lane, where it could spoil a linear system."""
+        value = None if attribute in self._window.lags else self._cpds.get(attribute)
+        if value is None or value.has_draws or attribute.type not in (BOOL, REAL):
+            return None
+        value = value.operands[0] if attribute.type == BOOL else value
+        is_plain = not any(isinstance(part, ex.Aggregate | ex.Let | ex.Shared) for part in value.walk())
+        return value if is_plain and attribute not in _attributes_read(value) else None
 
     def _without_cpd(self, attribute: Attribute) -> ex.Expr:
         """A finite attribute that factors shape is drawn uniformly, and weighed by them."""

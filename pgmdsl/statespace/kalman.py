@@ -3,6 +3,7 @@
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
+from pgmdsl.infer.errors import NotConverged
 from pgmdsl.query.settings import Provenance
 from pgmdsl.statespace.conditionals import log_density
 from pgmdsl.statespace.layout import frame_at
@@ -10,6 +11,8 @@ from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
+
+_SECONDS_PER_CUBE = 2e-10  # of the width of the joint, for one node
 
 
 def kalman(job: Job, lanes: Lanes) -> Run:
@@ -24,6 +27,9 @@ def require_one_gaussian(job: Job, lanes: Lanes) -> None:
         raise Unfit(f"`{source.name}` is finite and hidden", source.span)
     if job.start and (job.start.roots is None or len(job.start.means) > 1):
         raise Unfit("the belief so far is not one Gaussian")
+    if not job.affords(seconds := _SECONDS_PER_CUBE * job.batch.node_count * job.batch.width**3, is_needed=True):
+        message = f"with {job.batch.width:,} numbers in a slice, the filter may take {seconds:,.1f} s"
+        raise NotConverged(message, "allow that with `--time`")
 
 
 def first_beliefs(job: Job) -> tuple[Floats, Floats]:

@@ -58,6 +58,7 @@ class _Lowering(Lowering):
         super().__init__(Builder(source.frame.world, {}, 0), source.frame)
         self._source, self._source_of = source, source_of
         self._dated: set[Hashable] = set()
+        self._expanding: set[Source] = set()
         self.totals: list[Source] = []
         self.links: dict[int, Link] = {}  # by the slot of the parent's rows
 
@@ -83,6 +84,12 @@ class _Lowering(Lowering):
             where, steps = slice(None) if place.rows is None else place.rows, self._source.steps
             steps[where] = np.maximum(steps[where], parent.steps[self.frame[rows][where]])
             self._dated |= {instance} if place.rows is None else set()
+        if self._source.role is Role.TARGET and parent.formula is not None and parent not in self._expanding:
+            self._expanding.add(parent)
+            arguments = {binder.slot: each for binder, each in zip(read.attribute.arguments, read.operands)}
+            value = self.residual(substituted(parent.formula, arguments), place)
+            self._expanding.remove(parent)
+            return value
         if (readings := parent.readings) is None:
             return self._hidden(read, parent, rows)
         values = self.column(("value", read.key), place, lambda frame: readings[frame[rows], read.element], 0)

@@ -33,6 +33,7 @@ from pgmdsl.temporal.slices import is_dynamic, longest_lag, statements, window
 _T = TypeVar("_T")
 _KINDS = ("P", "filter", "E", "loglik")
 _FEWEST_DEFERRED = 5000  # instances of one attribute
+_MOST_UNROLLED = 200  # slices, for which a sampler on the whole network is still worth a try
 _WIDEST_JOINT = 150  # Beyond this, sparse factorisation of the whole network smooths sooner.
 
 _has_state: WeakKeyDictionary[Instance, bool] = WeakKeyDictionary()
@@ -85,6 +86,8 @@ def _attempt(instance: Instance, query: Query, settings: Settings, job: Callable
             raise Unfit("the model has no slices of Time")
         if query.kind not in _KINDS:
             raise Unfit(f"it answers P, filter, E and loglik, and not `{query.kind}`")
+        if not is_named and _has_real_factors(instance) and (query.kind != "filter" or _is_short(instance)):
+            return None  # The whole network may be a Gaussian field.
         with faults_as_errors():
             return job(_Answering(instance, query, settings))
     except Unfit as unfit:
@@ -92,11 +95,20 @@ def _attempt(instance: Instance, query: Query, settings: Settings, job: Callable
             message = f"the method `{settings.method}` does not apply: {unfit.reason}"
             raise error(unfit.span or query.span, message, "leave the method to `auto`") from None
     except NotConverged as failure:
-        is_last_resort = is_state_space(instance) and (query.kind == "filter" or instance.skeleton.timeline.length > 50)
+        is_last_resort = is_state_space(instance) and (query.kind == "filter" or not _is_short(instance))
         if is_named or is_last_resort or settings.time is not None:
             hint = failure.hint + "; `--method ekf` gives a linearised answer" * (not is_named and _is_smooth(instance))
             raise error(query.span, failure.message, hint) from None
     return None
+
+
+def _is_short(instance: Instance) -> bool:
+    return instance.skeleton.timeline.length <= _MOST_UNROLLED
+
+
+def _has_real_factors(instance: Instance) -> bool:
+    parts = (part for factor in instance.template.factors for part in factor.value.walk())
+    return any(part.is_open for part in parts) and is_state_space(instance)
 
 
 def _is_smooth(instance: Instance) -> bool:
@@ -138,6 +150,9 @@ class _Answering:
         return found
 
     def _log_likelihood(self) -> Answered:
+        with_cpds, inputs = dict(self._instance.template.cpds), known_of(self._instance, (), self._world, ("observe",))
+        for attribute in (each for each in inputs.observed if each not in with_cpds and is_unbounded(each.type)):
+            raise Unfit(f"`{attribute.name}` has no CPD to score it by, and is not `given`", attribute.span)
         whole, given = (self._solved(self._laid(Asked(), each)) for each in (("observe", "given"), ("given",)))
         provenance = whole.provenance if given.provenance.exact else merged([whole.provenance, given.provenance], True)
         return Answered(results.Number(whole.log_likelihood - given.log_likelihood), provenance)

@@ -31,6 +31,7 @@ class Belief(NamedTuple):
     log_weights: Floats
     means: Floats  # (part, slot)
     roots: Floats | None  # (part, slot, slot)
+    rougher: "Belief | None" = None  # the same with fewer hypotheses, kept to see how much that matters
 
 
 class Impossible(Exception):

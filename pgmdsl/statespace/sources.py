@@ -61,6 +61,7 @@ class Source:
     active: Ints  # the rows that take part: not set by `do`, not past all that matters, not summed up in a belief
     readings: Floats | None = None  # (row, element): what is observed or set, else NaN
     attribute: Attribute | None = None
+    formula: ex.Expr | None = None  # what a target may read in its place
     value: ex.Expr = field(init=False)  # reads only the frame's columns, and links
     domain: Ints | None = None  # the values that its type allows, if it is a finite attribute
     links: list[Link] = field(default_factory=list)

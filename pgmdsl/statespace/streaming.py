@@ -85,9 +85,11 @@ def _placed(belief: Belief, columns: Ints, slots: int) -> Belief:
     if belief.roots is not None:
         roots = np.zeros((count, slots, slots))
         roots[:, columns, :width] = belief.roots
-    return belief._replace(means=means, roots=roots)
+    return Belief(belief.log_weights, means, roots, belief.rougher and _placed(belief.rougher, columns, slots))
 
 
 def _only(belief: Belief, columns: Ints) -> Belief:
     roots = None if belief.roots is None else np.linalg.qr(belief.roots[:, columns].swapaxes(1, 2)).R.swapaxes(1, 2)
-    return belief._replace(means=belief.means[:, columns], roots=roots)
+    return Belief(
+        belief.log_weights, belief.means[:, columns], roots, belief.rougher and _only(belief.rougher, columns)
+    )

@@ -1,6 +1,7 @@
 """Switching linear systems: a Kalman filter for each history of the finite variables, collapsed where they agree."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from pgmdsl.statespace.tallies import Mixture, Tally, pooled
 MOST_HISTORIES = 2**13  # that are all followed by default,
 MOST_EXACT_HISTORIES = 2**19  # and on request
 _BUDGETS = (16, 64, 256, 1024)  # hypotheses for each sequence
+_STREAMING_BUDGETS = (32, 128)
 _MOST_BRANCHES = 2**17  # of one sequence in one slice
 _GOOD_ERROR = 0.002
 
@@ -41,25 +43,35 @@ def switching(job: Job, lanes: Lanes, is_checked: bool = True) -> Run:
             return _Pass(job, lanes, None, MOST_EXACT_HISTORIES if is_exact else MOST_HISTORIES).run()
     if not is_checked:
         return _Pass(job, lanes, _BUDGETS[1]).run()
+    best, error = _streamed(job, lanes) if job.is_stream else _refined(job, lanes)
+    if is_exact and not best.provenance.exact:
+        raise Unfit(f"its finite variables have more than {MOST_EXACT_HISTORIES:,} histories")
+    if not best.provenance.exact and error > runs.ACCEPTED_ERROR:
+        moves = f"with {best.provenance.diagnostics['hypotheses']:,} hypotheses it still moves by {error:.2g}"
+        raise NotConverged(f"the switching filter has not settled: {moves}", "allow more `--time`, or try `particle`")
+    return best
+
+
+def _refined(job: Job, lanes: Lanes) -> tuple[Run, float]:
     last = _Pass(job, lanes, _BUDGETS[0])
     best, error = last.run(), np.inf
-    for budget in () if is_exact else _BUDGETS[1:]:
+    for budget in () if job.settings.method == "exact" else _BUDGETS[1:]:
         if last.is_lossless or error <= _GOOD_ERROR:
             break
         if np.isfinite(error) and not job.affords(last.seconds(4), error > runs.ACCEPTED_ERROR):
             break
         last = _Pass(job, lanes, budget)
         best, error = _compared(last.run(), best)
-    if last.is_lossless:
-        return best
-    if is_exact:
-        raise Unfit(f"its finite variables have more than {MOST_EXACT_HISTORIES:,} histories")
-    if error > runs.ACCEPTED_ERROR:
-        message = (
-            f"the switching filter has not settled: with {last.largest:,} hypotheses it still moves by {error:.2g}"
-        )
-        raise NotConverged(message, "allow more with `--time`, or try `--method particle`")
-    return best
+    return best, 0.0 if last.is_lossless else error
+
+
+def _streamed(job: Job, lanes: Lanes) -> tuple[Run, float]:
+    """A stream cannot go back to do better, so it carries two beliefs all along."""
+    rough = _Pass(
+        replace(job, start=job.start and (job.start.rougher or job.start)), lanes, _STREAMING_BUDGETS[0]
+    ).run()
+    best, error = _compared(_Pass(job, lanes, _STREAMING_BUDGETS[1]).run(), rough)
+    return best._replace(end=best.end._replace(rougher=rough.end)), error
 
 
 def _compared(run: Run, earlier: Run) -> tuple[Run, float]:
