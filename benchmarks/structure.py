@@ -54,12 +54,12 @@ def separation(scratch: Path) -> None:
 
 
 def perfect_map(data: Path) -> None:
-    """Each tool starts from a data frame. Their tests differ in detail, so each is scored against the true skeleton."""
+    """Each tool starts from categorical columns. Their tests differ, so each is scored against the true skeleton."""
     import pyagrum
     from pgmpy.causal_discovery import PC
 
     network = pgmdsl.load(data / "networks/alarm.bif.gz").ground()
-    cases = network.sample(CASES, seed=0).to_frame().select(pl.all().cast(pl.String))
+    cases = network.sample(CASES, seed=0).to_frame()
     frame = as_pandas(cases)
     found: dict[str, Any] = {}
 
@@ -75,11 +75,13 @@ def perfect_map(data: Path) -> None:
         graph = learner.learnPDAG()
         found["pyAgrum"] = [tuple(map(learner.nameFromId, edge)) for edge in (*graph.arcs(), *graph.edges())]
 
-    def in_pgmpy() -> None:
-        search = PC(variant="stable", ci_test="g_sq", significance_level=SIGNIFICANCE, show_progress=False)
-        found["pgmpy"] = list(search.fit(frame).causal_graph_.edges())
+    def in_pgmpy(variant: str) -> None:
+        """`stable` is the same procedure as the others'. `orig` is quicker, and depends on the order of the columns."""
+        search = PC(variant=variant, ci_test="g_sq", significance_level=SIGNIFICANCE, show_progress=False)
+        found[f"pgmpy, {variant}"] = list(search.fit(frame).causal_graph_.edges())
 
-    seconds = {"pgmdsl": warm(ours), "pyAgrum": with_best_threads(in_pyagrum), "pgmpy": once(in_pgmpy)}
+    seconds = {"pgmdsl": warm(ours), "pyAgrum": with_best_threads(in_pyagrum, 1)}
+    seconds |= {f"pgmpy, {variant}": warm(partial(in_pgmpy, variant), 1) for variant in ("stable", "orig")}
     truth = set(map(frozenset, network.to_networkx().edges))
     skeletons = {tool: set(map(frozenset, edges)) for tool, edges in found.items()}
     if any(len(skeleton ^ truth) > len(truth) / 5 for skeleton in skeletons.values()):
@@ -93,4 +95,6 @@ def perfect_map(data: Path) -> None:
 def as_pandas(cases: pl.DataFrame) -> Any:
     import pandas
 
-    return pandas.DataFrame({column.name: pandas.Categorical(column.to_list()) for column in cases.get_columns()})
+    return pandas.DataFrame(
+        {column.name: pandas.Categorical(column.cast(pl.String).to_list()) for column in cases.get_columns()}
+    )

@@ -94,10 +94,11 @@ def _test_all(sample: Sample, tests: Ints, rows: Ints, scratch: _Scratch, found:
 @helper
 def _tally(sample: Sample, test: Ints, places: Ints, table: Ints) -> int:
     """The first column varies fastest. The cell past the last takes the cases that have a blank."""
-    cells, count = 1, unsigned(len(places))
+    cells, count = int(sample.sizes[test[0]] * sample.sizes[test[1]]), unsigned(len(places))
+    first, second, width = sample.codes[test[0]], sample.codes[test[1]], np.int32(sample.sizes[test[0]])
     for case in range(count):
-        places[case] = 0
-    for column in test:
+        places[case] = first[case] + width * second[case]
+    for column in test[2:]:
         codes, stride = sample.codes[column], np.int32(cells)
         for case in range(count):
             places[case] += stride * codes[case]
