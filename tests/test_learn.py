@@ -244,6 +244,12 @@ def test_rows_that_share_one_table_have_a_closed_form_too():
     assert [fit(text, N=[n, n]).values["rate"] for n in (4, 0)] == approx([4, 0], abs=1e-9)
 
 
+def test_a_param_that_no_data_reaches_is_named():
+    text = """param a: Real; param b: Real
+        plate r: Row { attribute X(r): Bool ~ Bernoulli(sigmoid(a)); attribute Y(r): Bool ~ Bernoulli(sigmoid(b)) }"""
+    assert [each.message for each in fit(text, X=[True, True, False]).warnings] == ["the data says nothing about `b`"]
+
+
 def test_a_spread_that_collapses_is_an_error():
     with pytest.raises(pgmdsl.PgmError, match="shrinks to nothing"):
         fit("param m: Real; param s: Positive; plate r: Row { attribute X(r): Real ~ Normal(m, sd: s) }", X=[2.5, 2.5])

@@ -18,7 +18,8 @@ MODELS = {
     "tables with blanks": """
         param start: Prob; param move[Bool]: Dist(1..3)
         plate i: Item { attribute A(i): Bool ~ Bernoulli(start); attribute B(i): 1..3 ~ move[A(i)] }
-        observe A(a); observe B(a) = 2; observe B(b) = 3; observe B(c) != 1; observe A(d) likelihood {true: 3, false: 1}""",
+        observe A(a); observe B(a) = 2; observe B(b) = 3; observe B(c) != 1
+        observe A(d) likelihood {true: 3, false: 1}""",
     "noisy-or": """
         param leak: Prob; param strength[Item]: Prob; param rate: Prob
         plate i: Item { attribute Cause(i): Bool ~ Bernoulli(rate) }
@@ -86,7 +87,8 @@ MODELS = {
         param r[Bool]: Positive; param k: Positive; param p: Prob; param w: Real
         attribute Z: Bool ~ Bernoulli(0.4)
         attribute N: Int ~ Poisson(3 * r[Z]); attribute M: Int ~ Poisson(exp(w * N)); attribute G: Int ~ Geometric(p)
-        attribute E: Real ~ Exponential(r[Z]); attribute T: Real ~ Gamma(k, scale: r[Z]); attribute B: Real ~ Beta(k, r[Z])
+        attribute E: Real ~ Exponential(r[Z]); attribute T: Real ~ Gamma(k, scale: r[Z])
+        attribute B: Real ~ Beta(k, r[Z])
         attribute L: Real ~ exp(Normal(w, sd: k)); attribute H: Int ~ Binomial(N + 4, p)
         observe N = 2; observe M = 0; observe G = 3; observe E = 0.7; observe T = 1.2; observe B = 0.3
         observe L = 2; observe H = 5""",

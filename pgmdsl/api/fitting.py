@@ -78,7 +78,7 @@ def fit(
         if candidates is None or len(candidates) > 1:
             make = data.source_of or partial(source_of, params=data.params, settings=settings, objective=objective)
             scores = held_out_scores(data.instances(), data.params, make, candidates, options)
-        options = options._replace(prior=max(scores, key=scores.__getitem__) if scores else (candidates or ())[0])
+        options = options._replace(prior=max(candidates or scores, key=lambda each: scores.get(each, 0)))
         learned = learn(data.source, data.params, options)
         warnings = [*data.warnings, *_unread(model, data.params, held), *_doubts(data.params, learned)]
         return data.result(model, data.params, learned, data.source.traits.objective, options.prior, scores, warnings)
@@ -178,9 +178,8 @@ def _doubts(params: Params, learned: Learned) -> Iterator[Diagnostic]:
     if not learned.converged:
         message = f"the fit stopped after {counted(learned.iterations, 'iteration')}, before it had converged"
         yield Diagnostic(None, message, "fit again from these values, or leave out `--iterations`", "warning")
-    for param in params.params if learned.curvature is not None else ():
-        assert learned.curvature is not None
-        is_idle = (learned.curvature[params.slice_of(param.name)] == 0).reshape(param.start.shape)
+    for param in params.params:
+        is_idle = learned.is_idle[params.slice_of(param.name)].reshape(param.start.shape)
         is_idle = is_idle.all(axis=-1) if param.is_chance else is_idle
         if is_idle.any():
             first = np.unravel_index(is_idle.argmax(), is_idle.shape)

@@ -1,7 +1,7 @@
 """Fitted values as `set` statements. They are a stored format: only what the language has always read is written."""
 
 from collections.abc import Collection
-from itertools import compress, product
+from itertools import product
 
 import numpy as np
 
@@ -27,8 +27,9 @@ def set_lines(params: Params, values: Floats, declared: Collection[str]) -> list
         if param.otherwise is not None:
             lines.append(f"set {name} = {_values(param, param.otherwise)[0]}")
         targets = [f"{name}[{indices}]" for indices in map(", ".join, product(*axes))] if axes else [name]
-        has_value = (~np.isnan(own)).reshape(len(targets), -1).all(axis=1).tolist() if targets else []
-        lines += [f"set {target} = {value}" for target, value in compress(zip(targets, _values(param, own)), has_value)]
+        has_value = np.flatnonzero(~np.isnan(own[..., 0] if param.kind == "Dist" else own)).tolist()
+        texts = _values(param, own)
+        lines += [f"set {targets[at]} = {texts[at]}" for at in has_value]
     return lines
 
 

@@ -27,7 +27,8 @@ def taken(statements: Sequence[tree.Set], axes: Sequence[Type], kind: str) -> It
 
 
 def has_whole(statements: Sequence[tree.Set]) -> bool:
-    return any(isinstance(each.target, tree.Name) and Lines is not type(each.value) for each in statements)
+    values: Iterator[object] = (each.value for each in statements if isinstance(each.target, tree.Name))
+    return not all(isinstance(value, Lines) for value in values)
 
 
 def _cells(span: Span, axes: Sequence[Type], kind: str) -> Cells | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.closed_forms import CLOSED_ROLES, SMALLEST, maximised
@@ -39,6 +39,7 @@ class Ascent:
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_HISTORY)
         self._quiet_steps = 0
         self._curvature: Floats | None = None
+        self._is_idle = np.ones(params.size, bool)
         self.point = self._at(start, detail=True)
         self.iterations = 0
         self.has_converged = False
@@ -55,6 +56,11 @@ class Ascent:
             progress.report(f"fitting: iteration {self.iterations}, objective {rounded(self.point.objective)}")
 
     @property
+    def is_idle(self) -> Mask:
+        """The cells that nothing in the data has been seen to bear on."""
+        return self._is_idle & (self._curvature is not None)
+
+    @property
     def _tolerance(self) -> float:
         """In nats. It leaves each param within about a hundredth of its standard error."""
         count = self._params.size
@@ -65,6 +71,7 @@ class Ascent:
         score = self._source.score(values, detail)
         if score.curvature is not None:
             self._curvature = score.curvature
+            self._is_idle &= score.curvature + (0 if score.exposure is None else score.exposure) == 0
         objective = score.log_likelihood - float(self._penalty * values @ values) / 2
         if self._prior:
             with np.errstate(divide="ignore"):

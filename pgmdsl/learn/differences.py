@@ -54,7 +54,11 @@ class Differenced:
             from pgmdsl.statespace.likelihood import likelihood_of
 
             self._kalman = likelihood_of(instance, settings)
-        self._log_likelihood(params.filled)  # An error here is the model's, and not that of a step too far.
+        _, provenance = self._log_likelihood(params.filled)  # An error here is the model's, not a step's too far.
+        if "standard_error" in provenance.diagnostics:
+            message = f"the likelihood of this model is only estimated ({provenance.method}), and too noisy to climb"
+            hint = "observe the hidden Reals, give them finite types, or make what reads them linear and Normal"
+            raise error(None, message, hint)
         if params.size > MOST_CELLS:
             message = f"this model is fitted by differences, which take at most {MOST_CELLS} values"
             hint = "observe the Reals that others read, or `--fix` some params"

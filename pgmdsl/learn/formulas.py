@@ -92,7 +92,7 @@ class Formulas:
             require(is_inside, frame, expr.span, lambda row: message.format(rounded(values[row])), hint)
             return values.clip(0, 1)
 
-        return graph.pointwise(checked, lambda *_: 1.0, self.value(expr, frame))
+        return graph.passed(checked, self.value(expr, frame))
 
     def _cells(self, expr: ex.Lookup, frame: Frame) -> Ints:
         if any(map(self.depends, expr.operands)):

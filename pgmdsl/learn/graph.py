@@ -105,6 +105,11 @@ def pointwise(function: Callable[..., Floats], partial: Callable[..., Floats], *
     return function(*operands) if is_fixed else Pointwise(function, partial, *operands)
 
 
+def passed(check: Callable[[Floats], Floats], value: Value) -> Value:
+    """The value, after a function that at most looks at it."""
+    return pointwise(check, lambda *_: np.ones(1), value)
+
+
 def _mapped(matrix: Any, node: Node) -> Linear:
     if not isinstance(node, Linear):
         return Linear({node: matrix}, np.zeros(matrix.shape[0]))

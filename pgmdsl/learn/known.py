@@ -139,7 +139,7 @@ class _Data:
         if not is_known[own].any():
             return np.full(block.size, np.nan)
         if not is_unbounded(attribute.type):
-            values = self._world.skeleton.finite(attribute.type).values[situation.states[own]]
+            values = self._world.skeleton.finite(attribute.type).values[situation.states[own]].astype(np.float64)
         else:
             assert situation.values is not None
             values = situation.values[block.elements(np.arange(block.size))[:, element]]
@@ -180,7 +180,7 @@ class _Rewriter:
         keys = tuple(ex.variable(binder, span) for binder in plate.binders)
         point = [ex.FieldOf(element_type(attribute.type), span, keys, data.field(attribute, each)) for each in columns]
         if (is_blank := np.isnan(columns).all(axis=0)).any():
-            guard = ex.FieldOf(BOOL, span, keys, data.field(attribute, 1.0 - is_blank))
+            guard = ex.FieldOf(BOOL, span, keys, data.field(attribute, np.where(is_blank, 0.0, 1.0)))
             plate = Plate(plate.binders, (*plate.guards, guard), plate.span or span)
         density = log_density(self.statement(value), point, data.slots)
         return [Factor("feature", label, plate, ex.Apply(REAL, span, (density,), "log weight"), span, None)]

@@ -1,15 +1,17 @@
 """Fitting: where to start, which start to keep, and whether the result can be trusted."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import counted, error, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.ascent import Ascent
-from pgmdsl.learn.params import Params
+from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.sources import OutOfRange, Source
 from pgmdsl.query.settings import Provenance
 
@@ -17,6 +19,7 @@ MOST_ITERATIONS = 10_000
 _STARTS = 10
 _TRIAL_ITERATIONS = 40  # after so many, only the best few starts go on
 _FINALISTS = 3
+_MOST_STATES = 64  # A longer axis is taken for a vocabulary, where equal values mean nothing.
 
 
 class Options(NamedTuple):
@@ -35,39 +38,50 @@ class Learned(NamedTuple):
     optimiser: str
     provenance: Provenance
     starts: int
-    curvature: Floats | None
+    is_idle: Mask  # see `Ascent`
 
 
 def learn(source: Source, params: Params, options: Options) -> Learned:
-    count = options.restarts or (
-        (_FINALISTS if source.traits.is_costly else _STARTS) if source.traits.is_latent and _is_symmetric(params) else 1
-    )
-    limit = options.iterations or MOST_ITERATIONS
-    failures: list[OutOfRange] = []
-    ascents: list[Ascent] = []
-    for start in _starts(source, params, options, count):
-        try:
-            ascent = _begun(source, params, options.prior, start)
-            ascent.climb(min(limit, _TRIAL_ITERATIONS))
-            ascents.append(ascent)
-        except OutOfRange as failure:
-            failures.append(failure)
-    if not ascents:
-        raise failures[0].args[0]
-    finalists = sorted(ascents, key=lambda each: -each.point.objective)[:_FINALISTS]
-    best = None
-    for ascent in (each for each in ascents if each in finalists or each is ascents[0]):
-        ascent.climb(limit)
-        if best is None or _is_better(ascent, best):
-            best = ascent
-    assert best is not None
+    is_symmetric = source.traits.is_latent and not all(_tells_apart(each, params) for each in params.params)
+    count = options.restarts or ((_FINALISTS if source.traits.is_costly else _STARTS) if is_symmetric else 1)
+    best = _best(source, params, options, _starts(source, params, options, count, is_symmetric))
     if not options.iterations:
         _require_optimum(best)
     (values, score, objective), optimiser = best.point, ", then ".join(best.methods) or "L-BFGS"
     return Learned(
         values, objective, score.log_likelihood, best.iterations, best.has_converged and not best.obstacle,
-        optimiser, score.provenance, count, score.curvature,
+        optimiser, score.provenance, count, best.is_idle,
     )  # fmt: skip
+
+
+def _best(source: Source, params: Params, options: Options, starts: Iterator[Floats]) -> Ascent:
+    """A start that leads nowhere, as when a spread collapses onto one point, is dropped for the next."""
+    limit, failures = options.iterations or MOST_ITERATIONS, list[Exception]()
+    tried: list[Ascent] = []
+    for start in starts:
+        with _noting(failures):
+            ascent = _begun(source, params, options.prior, start)
+            ascent.climb(min(limit, _TRIAL_ITERATIONS))
+            tried.append(ascent)
+    finished: list[Ascent] = []
+    for ascent in sorted(tried, key=lambda each: -each.point.objective):
+        if ascent is tried[0] or sum(not each.obstacle for each in finished) < _FINALISTS:
+            with _noting(failures):
+                ascent.climb(limit)
+                finished.append(ascent)
+    if not finished:
+        raise failures[0]
+    return reduce(lambda best, other: other if _is_better(other, best) else best, sorted(finished, key=tried.index))
+
+
+@contextmanager
+def _noting(failures: list[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except OutOfRange as failure:
+        failures.append(failure.args[0])
+    except ImpossibleEvidence as failure:
+        failures.append(failure)
 
 
 def _is_better(later: Ascent, earlier: Ascent) -> bool:
@@ -100,51 +114,32 @@ def _begun(source: Source, params: Params, prior: float, start: Floats) -> Ascen
     return Ascent(source, params, prior, params.normalised(start))
 
 
-def _is_symmetric(params: Params) -> bool:
-    """Whether the initial values fail to say which hidden state is which."""
-    for param in params.params:
-        rows = param.start.reshape(-1, param.start.shape[-1] if param.is_chance else 1)
-        if np.isnan(rows).any():
-            return True
-    tables = [param.start for param in params.params if param.start.ndim > param.is_chance]
-    if tables:
-        return all((table == table[:1]).all() for table in tables) or _is_flat(params)
-    return len(np.unique(params.start)) < params.size > 2
+def _tells_apart(param: Param, params: Params) -> bool:
+    """Whether it has initial values, and no two states that they could belong to have the same."""
+    start = param.start
+    if start.ndim == param.is_chance:
+        twins = (each for each in params.params if each is not param and each.role not in ("var", "sd"))
+        return not (np.isnan(start).any() or any(np.array_equal(each.start, start) for each in twins))
+    axes = (axis for axis in range(start.ndim - param.is_chance) if start.shape[axis] <= _MOST_STATES)
+    is_distinct = all(np.unique(start, axis=axis).shape == start.shape for axis in axes)
+    return not np.isnan(start).any() and (is_distinct or param.role in ("var", "sd"))
 
 
-def _is_flat(params: Params) -> bool:
-    """Whether each param has one value for all of its cells."""
-    cells = (param.start.reshape(-1, param.start.shape[-1] if param.is_chance else 1) for param in params.params)
-    return all((rows == rows[:1]).all() for rows in cells)
-
-
-def _starts(source: Source, params: Params, options: Options, count: int) -> Iterator[Floats]:
-    """The initial values, unless they are symmetric; then random values around the fit that keeps them so."""
-    is_symmetric = source.traits.is_latent and _is_symmetric(params)
+def _starts(source: Source, params: Params, options: Options, count: int, is_symmetric: bool) -> Iterator[Floats]:
+    """Random values around the fit that keeps the states alike. The first start keeps what tells them apart."""
     if not is_symmetric:
         yield params.filled
-    if count == 1 and not is_symmetric:
-        return
-    random = np.random.default_rng(options.seed)
+        if count == 1:
+            return
+    random, chances = np.random.default_rng(options.seed), params.chances
     centre, units = _pooled(source, params, options.prior)
-    is_told = _told(params)
+    is_told = np.concatenate([np.full(each.start.size, _tells_apart(each, params)) for each in params.params])
     for number in range(not is_symmetric, count):
         noise = random.standard_normal(params.size)
         start = np.where(params.is_real, centre + units * noise, centre * np.exp(noise / 2))
         start = np.where(params.in_role("var", "sd"), centre, start)
-        start[params.chances] = (params.filled[params.chances] > 0) * random.exponential(size=len(params.chances))
-        start = params.normalised(start)
-        yield np.where(is_told, params.filled, start) if number == 0 else start
-
-
-def _told(params: Params) -> Floats:
-    """The cells whose initial values tell states apart."""
-    told = np.zeros(params.size)
-    for param in params.params:
-        rows = param.start.reshape(-1, param.start.shape[-1] if param.is_chance else 1)
-        is_set = ~np.isnan(param.start.ravel())
-        told[params.slice_of(param.name)] = is_set & (len(rows) == 1 or (rows != rows[:1]).any())
-    return told
+        start[chances] = (params.filled[chances] > 0) * random.exponential(size=len(chances))
+        yield np.where(is_told & (number == 0), params.filled, params.normalised(start))
 
 
 def _pooled(source: Source, params: Params, prior: float) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ from pgmdsl.learn.piecewise import Piecewise
 from pgmdsl.learn.pseudo import pseudo_terms
 from pgmdsl.learn.sources import Traits
 from pgmdsl.learn.tracing import Trace
-from pgmdsl.network.factors import Factors, Role, cpds_of, without
+from pgmdsl.network.factors import Factors, Role, cpd_of_each, cpds_of, without
 from pgmdsl.query.pieces import Pieces, find_pieces
 from pgmdsl.query.relevance import needed_variables
 from pgmdsl.query.settings import Settings
@@ -40,42 +40,39 @@ class Objective:
         self._copies = cases.count if cases else 1
         self._sweeps = 10 + 2 * len(trace.values) ** 0.5  # about how many L-BFGS takes
         self.terms: Terms = []
-        self._has_em, self._is_pseudo = True, False
+        self._has_em = True
         self._replaced: list[tuple[Factors, Ints, Ints]] = []  # networks whose mass a pseudo-likelihood stands for
-        whole, given = self._situations()
-        if cases and whole.network.components:
+        is_complete = self._add_terms(*self._situations()) and not trace.has_hidden_draws
+        substitute = "piecewise likelihood" if wanted == "piecewise" else "pseudo-likelihood"
+        name = substitute if self._replaced else "likelihood"
+        self.traits = Traits(self._has_em, is_complete, trace.rewritten.is_latent, name)
+
+    def _add_terms(self, whole: Situation, given: Situation) -> bool:
+        """Returns whether nothing had to be summed out."""
+        if self._cases and whole.network.components:
             raise Untraceable
         pieces = _pieces(whole)
-        if pieces and trace.rewritten.are_components_given:
-            given_pieces = _pieces(given)
-            assert given_pieces is not None
+        if pieces and self._trace.rewritten.are_components_given and (given_pieces := _pieces(given)):
             if len(given_pieces.parents):
                 self._add_normalised(whole, pieces, 1)
                 self._add_normalised(given, given_pieces, -1)
-                self.traits = self._traits(is_complete=False)
-                return
+                return False
             pieces = None  # The normalisers are the same on both sides.
         elif pieces:
-            inside = np.concatenate([each.variables for each in whole.network.components])
-            given.states[inside] = given.states[inside].clip(min=0)
-            given = given._replace(factors=without(given.factors, pieces.potentials()))
+            given = _without_components(given, pieces)
         self._subtract(given.factors, given.states, whole.states, np.arange(len(given.factors.role)), given)
         if pieces and len(pieces.parents):
             self._add_normalised(whole, pieces, 1)
-            self.terms += [(-1, counter_of(each, states, settings)) for each, states, _ in self._replaced]
-            self.traits = self._traits(is_complete=False)
-            return
+            self._subtract_replaced()
+            return False
         if pieces:
             clamped = np.where(pieces.is_inside, whole.states[pieces.originals], pieces.states).astype(np.int32)
             self._subtract(pieces.factors, pieces.states, clamped, pieces.original_factors, None)
             self._add_constant(-float(np.log(whole.factors.sizes[pieces.untouched]).sum()))
-        self.traits = self._traits(self._add_evidence(whole))
+        return self._add_evidence(whole)
 
-    def _traits(self, is_complete: bool) -> Traits:
-        substitute = "piecewise likelihood" if self._wanted == "piecewise" else "pseudo-likelihood"
-        name = substitute if self._is_pseudo else "likelihood"
-        is_complete &= not self._trace.has_hidden_draws
-        return Traits(self._has_em, is_complete, self._trace.rewritten.is_latent, name)
+    def _subtract_replaced(self) -> None:
+        self.terms += [(-1, counter_of(each, states, self._settings)) for each, states, _ in self._replaced]
 
     def _situations(self) -> tuple[Situation, Situation]:
         """With all the evidence, and with the `given` evidence; without the factors that would cancel."""
@@ -105,12 +102,10 @@ class Objective:
         self, factors: Factors, given: Ints, states: Ints, originals: Ints, situation: Situation | None
     ) -> None:
         """The normaliser of these factors, or else their pseudo-likelihood in place of their likelihood."""
-        is_child = np.zeros(len(given), bool)
-        is_child[factors.scope[factors.scope_start[1:][factors.role <= Role.FUNCTION] - 1]] = True
+        is_child = cpd_of_each(factors) >= 0
         if not _has_potentials(factors) and not (is_child & (given >= 0)).any():
             return self._add_constant(-self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum()))
-        is_strict = self._wanted == "likelihood" or self._settings.method != "auto"
-        if self._wanted in ("auto", "likelihood") and (is_strict or is_affordable(factors, given, self._sweeps)):
+        if self._keeps_likelihood(factors, given, states):
             counter = counter_of(factors, given, self._settings, situation)
             first = counter(factors.cells)
             if not first.counts[self._trace.is_learned].any():
@@ -130,8 +125,16 @@ class Objective:
             else:
                 self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
             self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
-            self._is_pseudo = True
         self._has_em = False
+
+    def _keeps_likelihood(self, factors: Factors, given: Ints, states: Ints) -> bool:
+        """A field that is wholly hidden has no pseudo-likelihood."""
+        read = factors.scope[np.repeat(factors.role == Role.POTENTIAL, np.diff(factors.scope_start))]
+        if not self._cases and len(read) and (states[read] == given[read]).all():
+            return True
+        if self._wanted != "auto":
+            return self._wanted == "likelihood"
+        return self._settings.method != "auto" or is_affordable(factors, given, self._sweeps)
 
     def _add_evidence(self, whole: Situation) -> bool:
         """The mass of all the evidence. Returns whether nothing had to be summed out."""
@@ -146,19 +149,25 @@ class Objective:
         rest = without(factors, np.concatenate([_NONE, *(covered for _, _, covered in self._replaced)]))
         if is_settled := _is_settled(whole._replace(factors=rest)):
             self.terms.append((1, fixed_counter(rest, states)))
-            is_free = states < 0
-            is_free[factors.scope[factors.scope_start[1:][factors.role <= Role.FUNCTION] - 1]] = False
-            self._add_constant(0 if self._is_pseudo else float(np.log(factors.sizes[is_free]).sum()))
+            is_free = (states < 0) & (cpd_of_each(factors) < 0)
+            self._add_constant(0 if self._replaced else float(np.log(factors.sizes[is_free]).sum()))
         else:
             self.terms.append((1, counter_of(factors, states, self._settings, whole)))
-            self.terms += [(-1, counter_of(each, own, self._settings)) for each, own, _ in self._replaced]
-        return is_settled and not self._is_pseudo
+            self._subtract_replaced()
+        return is_settled and not self._replaced
 
 
 def _pieces(situation: Situation) -> Pieces | None:
     if not situation.network.components:
         return None
     return find_pieces(situation.network, situation.factors, situation.states, situation.evidence.forced)
+
+
+def _without_components(situation: Situation, pieces: Pieces) -> Situation:
+    """Nothing in the situation depends on them, and they sum to one."""
+    inside, states = np.concatenate([each.variables for each in situation.network.components]), situation.states.copy()
+    states[inside] = states[inside].clip(min=0)
+    return situation._replace(factors=without(situation.factors, pieces.potentials()), states=states)
 
 
 def _has_potentials(factors: Factors) -> bool:
@@ -179,10 +188,8 @@ def _is_settled(situation: Situation) -> bool:
 def _unobserved_parts(whole: Situation, given: Situation) -> Ints:
     """The potentials of the parts of the network where nothing is observed, which add the same to both sides."""
     factors, is_scored = whole.factors, (whole.states >= 0) & (given.states < 0)
-    labels, factor = (
-        component_labels(factors, factors.role != Role.DELETED, given.states),
-        owners(np.diff(factors.scope_start)),
-    )
+    labels = component_labels(factors, factors.role != Role.DELETED, given.states)
+    factor = owners(np.diff(factors.scope_start))
     is_scored[factors.scope[(factors.role != given.factors.role)[factor]]] = True
     is_part_scored = np.zeros(len(labels), bool)
     is_part_scored[labels[is_scored & (given.states < 0)]] = True

@@ -28,8 +28,8 @@ class Outcomes(NamedTuple):
 
 def outcomes(expr: ex.Expr, frame: Frame, formulas: Formulas) -> Outcomes:
     if not frame.size or not formulas.depends(expr):
-        rows, values, weights = draws.outcomes(expr, frame)
-        return Outcomes(rows, values.astype(np.float64), weights)
+        fixed = draws.outcomes(expr, frame)
+        return Outcomes(fixed.rows, fixed.values.astype(np.float64), fixed.weights)
     if not expr.has_draws:
         return Outcomes(np.arange(frame.size), formulas.value(expr, frame), np.ones(frame.size))
     if isinstance(expr, ex.Cases):
@@ -124,7 +124,7 @@ def _chances(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Value:
         return values
 
     rows, first = np.tile(np.arange(frame.size), len(expr.operands)), graph.now(weights).reshape(-1, frame.size).sum(0)
-    weights = graph.pointwise(checked, lambda *_: 1.0, weights)
+    weights = graph.passed(checked, weights)
     totals = graph.taken(graph.summed(weights, rows, frame.size), rows)
     return operation("/", expr.span, frame.take(rows), weights, totals)
 

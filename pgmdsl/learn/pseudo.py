@@ -99,7 +99,7 @@ class _Stars:
         self._provenance = COUNTING
         if entries.hidden_others.any():
             # Kept apart from what follows, so that its large matrix is not multiplied into theirs.
-            scores = self._with_messages(graph.pointwise(np.asarray, lambda *_: 1.0, scores), entries)
+            scores = self._with_messages(graph.passed(np.asarray, scores), entries)
         self._scored = np.flatnonzero(self._states >= 0)
         self._output = graph.taken(scores, self._rows(self._scored, self._count))
         assert isinstance(self._output, Node)

@@ -39,9 +39,13 @@ def roles_of(template: Template, fix: Collection[str]) -> dict[Table, str]:
 
 
 def tables_of(template: Template, names: Collection[str]) -> list[Table]:
-    values = (each.value for each in (*template.cpds, *template.factors))
-    tables = (part.table for value in values for part in value.walk() if isinstance(part, ex.Lookup))
+    tables = (part.table for part in _all_parts(template) if isinstance(part, ex.Lookup))
     return [table for table in dict.fromkeys(tables) if table.name in names]
+
+
+def _all_parts(template: Template) -> Iterator[ex.Expr]:
+    values = [each.value for each in template.cpds] + [each.value for each in template.factors]
+    return (part for value in values for part in value.walk())
 
 
 def _role(table: Table, uses: set[str]) -> str:
@@ -86,8 +90,7 @@ class _Finder:
             if each.attribute.type == REAL and not each.value.has_draws
         }
         self.read: set[ex.Expr] = set()
-        parts = (part for each in (*template.cpds, *template.factors) for part in each.value.walk())
-        self._named = {part.slot: part.operands[0] for part in parts if isinstance(part, ex.Let)}
+        self._named = {part.slot: part.operands[0] for part in _all_parts(template) if isinstance(part, ex.Let)}
         self._seen: set[tuple[ex.Expr, str]] = set()
 
     def _is_free(self, expr: ex.Expr) -> bool:
