@@ -16,6 +16,7 @@ from pgmdsl.api.model import Model
 from pgmdsl.api.set_lines import as_written, set_lines
 from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, printable, suggest
 from pgmdsl.files import format_of, replacing
+from pgmdsl.infer.provenance import Provenance
 from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Params
 from pgmdsl.text.provenance import render_provenance
@@ -28,7 +29,7 @@ _MOST_LINES_SHOWN = 20
 
 
 class Fitted:
-    """`objective` includes the prior, and `log_likelihood` does not; `criterion` says if both are pseudo-likelihoods."""
+    """`objective` includes the prior, and `log_likelihood` does not. `criterion` says which likelihood it is."""
 
     def __init__(
         self,
@@ -98,7 +99,8 @@ class Fitted:
         verdict = "converged" if self.converged else "NOT converged"
         inference = f"  (exact inference, by {provenance.method})"
         lines = [
-            f"log {self.criterion} {self.log_likelihood:.10g}; objective {self.objective:.10g} with prior {self.prior:g}",
+            f"log {self.criterion} {self.log_likelihood:.10g}; "
+            f"objective {self.objective:.10g} with prior {self.prior:g}",
             f"{verdict} after {counted(self.iterations, 'iteration')} ({self.optimiser}){starts}",
             next(render_provenance(provenance), inference).strip(" ()"),
         ]
@@ -125,5 +127,5 @@ class Fitted:
         return "\n".join([*self.report(), *lines[:_MOST_LINES_SHOWN], *["..."] * (len(lines) > _MOST_LINES_SHOWN)])
 
 
-def _how(provenance: Any) -> str:
+def _how(provenance: Provenance) -> str:
     return "exact" if provenance.exact else f"by {provenance.method}"
