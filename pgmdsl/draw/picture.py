@@ -56,7 +56,7 @@ class Picture:
         try:
             return {"image/svg+xml": self.svg()}
         except PgmError as failure:
-            return {"text/plain": f"{failure}\n\n{self.dot}"}
+            return {"text/plain": f"{failure}\n\n{self._dot}"}
 
     def __repr__(self) -> str:
         return "<Picture: read `.dot`, or call `.save(path)`>"

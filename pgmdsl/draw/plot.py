@@ -37,6 +37,7 @@ class Plot(Picture):
         self, panels: Sequence[Bands | Shares], labels: Any, last_observed: int | None, given: str, notes: Sequence[str]
     ) -> None:
         """`labels` name the slices."""
+        super().__init__("")
         self.panels, self._labels, self._last_observed = panels, labels, last_observed
         self._given, self._notes = given, notes
 
@@ -77,9 +78,6 @@ class Plot(Picture):
         ticks = sorted({round(time) - origin for time in times if 0 <= round(time) - origin < len(labels)}) or [0]
         axes.set_xticks(ticks, [style.shown(str(labels[tick])) for tick in ticks])
         axes.set_xlim(-0.5, len(labels) - 0.5)
-
-    def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        return {"image/svg+xml": self.svg()}
 
     def __repr__(self) -> str:
         return "<Picture: call `.save(path)` or `.svg()`>"

@@ -122,33 +122,36 @@ class Islands:
         joints[: batch.slots] = last.joints[batch.keep, :count]
         cloud = _Cloud(joints, last.log_weights[: len(nodes) * ISLANDS].copy(), np.arange(count))
         is_uneven = True
-        for unit, witnesses in self._schedule:
-            rows, source = unit.rows[nodes], unit.source
-            is_read = (
-                np.zeros((len(rows), source.width), bool)
-                if source.readings is None
-                else ~np.isnan(source.readings[rows])
-            )
-            is_drawn, is_seen = (rows >= 0) & ~is_read.all(axis=1), is_read.any(axis=1) | (not source.width)
-            if is_drawn.any() and is_uneven:
+        for stage in self._schedule:
+            source, rows = stage.unit.source, stage.unit.rows[nodes]
+            is_read = np.zeros((len(rows), source.width), bool)
+            if source.readings is not None:
+                is_read = ~np.isnan(source.readings[rows])
+            if is_uneven and not is_read[rows >= 0].all():
                 self._even_out(cloud, rng)
                 is_uneven = False
-            if is_drawn.all() and witnesses and _is_few(source):
-                scores = self._draw_in_sight(unit, witnesses, nodes, joints, rng)
-            else:
-                if is_drawn.any():
-                    entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
-                    joints[unit.columns, entries] = drawn(
-                        source, frame, rng, readings if is_seen[is_drawn].any() else None
-                    ).T
-                scores = self._scores(
-                    [(unit, np.where(is_seen, rows, -1)), *((w, w.rows[nodes]) for w in witnesses)], joints
-                )
-            if scores is not None:
+            if (scores := self._draw(stage, is_read, nodes, joints, rng)) is not None:
                 cloud.log_weights.ravel()[:] += scores
                 self._normalise(cloud.log_weights, position, is_scored)
                 is_uneven = True
         return cloud
+
+    def _draw(
+        self, stage: Stage, is_read: Array, nodes: Ints, joints: Floats, rng: np.random.Generator
+    ) -> Floats | None:
+        """Fills in what is not read (sequence, element), and returns the log weights that the stage adds, if any."""
+        (unit, witnesses), rows = stage, stage.unit.rows[nodes]
+        is_drawn, is_seen = (rows >= 0) & (~is_read).any(axis=1), (is_read.sum(axis=1) > 0) | (not unit.source.width)
+        if is_drawn.all() and witnesses and _is_few(unit.source):
+            return self._draw_in_sight(unit, witnesses, nodes, joints, rng)
+        if is_drawn.any():
+            entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
+            joints[unit.columns, entries] = drawn(
+                unit.source, frame, rng, readings if is_seen[is_drawn].any() else None
+            ).T
+        return self._scores(
+            [(unit, np.where(is_seen, rows, -1)), *((each, each.rows[nodes]) for each in witnesses)], joints
+        )
 
     def _scores(self, seen: Sequence[tuple[Unit, Ints]], joints: Floats) -> Floats | None:
         """The log density of what some units read, on a row for each sequence. None if they read nothing."""

@@ -18,7 +18,8 @@ from pgmdsl.statespace.sources import Source, Unfit, at
 _FIRST_SIZE, _FIRST_STREAMING_SIZE, _LARGEST_SIZE = 2**8, 2**11, 2**17  # of an island
 _GROWTH = 4
 _PARTICLES_AT_ONCE = 2**17
-_GOOD_ERROR = 0.004
+_GOOD_ERROR, _FINE_ERROR = 0.004, 0.001  # the second where it takes only a moment
+_MOMENT = 0.5  # seconds
 _LEAST_EFFECTIVE_SIZE = 2 * LEAST_EFFECTIVE_SIZE  # over all islands; each one's estimate is biased when it has few
 
 
@@ -44,7 +45,8 @@ def particles(job: Job) -> Run:
         is_hopeless = (
             error * (size / _LARGEST_SIZE) ** 0.5 > runs.ACCEPTED_ERROR and size >= 2**12 and np.isfinite(error)
         )
-        if best_error <= _GOOD_ERROR or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
+        aim = _FINE_ERROR if _seconds(job, size * _GROWTH) < _MOMENT else _GOOD_ERROR
+        if best_error <= aim or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
             break
         if not job.affords(_seconds(job, size * _GROWTH), best is None):
             break
