@@ -56,7 +56,7 @@ def _hmm(kind: str) -> None:
 
 def _predicted(data: Path, name: str, test: object, **options: Any) -> pl.DataFrame:
     """From the files to the most probable label of each held-out item."""
-    text = (ROOT / "examples/pages" / f"{name}.pgm").read_text(encoding="utf-8")
+    text = (ROOT / "docs/recipes" / f"{name}.pgm").read_text(encoding="utf-8")
     text = re.sub(r'load "', lambda _: f'load "{(data / name).as_posix()}/', text)
     model = pgmdsl.loads(text, set={"test": test, **dict.fromkeys(options.get("fix", ()), 0)}).fit(**options).model
     return model.ground().query(model.queries[0]).to_frame()
