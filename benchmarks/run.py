@@ -23,6 +23,7 @@ JOBS = (
     "cases",
     "information",
     "gaussian",
+    "learning",
 )
 
 if __name__ == "__main__":
