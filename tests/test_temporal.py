@@ -179,6 +179,90 @@ def test_many_sequences_may_share_a_static_parent():
     assert_same({name: filtered.result[name] for name in expected}, expected)
 
 
+WARDS = """
+class Ward
+class Patient { ward: Ward }
+attribute Season: 0..2 ~ [0.2, 0.3, 0.5]
+plate w: Ward { attribute Dirty(w): Bool ~ Bernoulli(0.2 + 0.3 * Season * LINK) }
+plate p: Patient, t: Time {
+  attribute Ill(p, t): Bool
+    ~ Bernoulli(0.3 * Dirty(p.ward) + 0.1 * Season * LINK + 0.5 * (not first(t) and Ill(p, t - 1)))
+  attribute Fever(p, t): Bool ~ Bernoulli(if Ill(p, t) then 0.8 else 0.1)
+}
+skeleton { Ward: 0..1 }
+"""
+
+
+@pytest.mark.parametrize("link", "01")
+def test_sequences_that_share_static_parents_are_filtered_in_one_pass(link):
+    rng, model = np.random.default_rng(0), pgmdsl.loads(WARDS.replace("LINK", link))
+    patients = pl.DataFrame({"id": range(50), "ward": np.arange(50) % 2})
+    rows = [(p, t, bool(rng.random() < 0.3)) for p in range(50) for t in range(4) if rng.random() < 0.8]
+    fevers = pl.DataFrame(rows, schema=["p", "t", "Fever"], orient="row")
+    net = model.ground(Patient=patients, Fever=fevers).observe("Ill(4, 2)")
+    found = net.query("filter(Ill)", method="interface").result
+    either = net.query("filter(Ill(p, 1) or Season == 1 for p: Patient)", method="interface").result
+    for time in range(4):
+        early = model.ground(Patient=patients, Fever=fevers.filter(pl.col("t") <= time))
+        early = early.observe("Ill(4, 2)") if time >= 2 else early
+        expected = unrolled(early, f"P(Ill(p, {time}) for p: Patient)")
+        assert_same({name: found[name] for name in expected}, expected)
+        if time == 1:
+            assert_same(either, unrolled(early, "P(Ill(p, 1) or Season == 1 for p: Patient)"))
+    assert_same(net.query("filter(Dirty)", method="interface").result, unrolled(net, "P(Dirty)"))
+
+
+def test_sequences_may_conflict_about_what_they_share():
+    text = """class P; skeleton { P: 1..30; Time: 0..2 }
+    attribute S: Bool ~ Bernoulli(0.5)
+    plate p: P, t: Time {
+      attribute X(p, t): Bool ~ Bernoulli(if first(t) or X(p, t - 1) then 0.7 else 0.4)
+      attribute Y(p, t): Bool = S
+      attribute Z(p, t): Bool ~ Bernoulli(0.1 + 0.4 * S + 0.4 * X(p, t))
+    }
+    observe all(Z(p, t) for p: P, t: Time); observe Y(1, 2); observe not Y(2, 2)"""
+    with pytest.raises(pgmdsl.PgmError, match=r"impossible|zero"):
+        pgmdsl.loads(text).ground().query("filter(X(p, 0) for p: P)", method="interface")
+
+
+SPANNING = """
+class Unit
+skeleton { Unit: a, b }
+plate t: Time {
+  attribute Rain(t): Bool ~ Bernoulli(if first(t) then 0.5 else if Rain(t - 1) then 0.7 else 0.3)
+  attribute Umbrella(t): Bool ~ Bernoulli(if Rain(t) then 0.9 else 0.2)
+  plate u: Unit { attribute On(u, t): Bool ~ Bernoulli(0.2 + 0.5 * Rain(t)) }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "feature 2 * Rain(t - 1) - count(On(u, t) for u: Unit)",
+        "feature sum(On(u, t - 1) + 0.5 * On(u, t) + Rain(t - 1) + Umbrella(t) + Rain(t) for u: Unit)",
+        "constraint any(On(u, t - 1) for u: Unit) and any(On(u, t) for u: Unit)",
+    ],
+)
+def test_a_factor_that_is_ground_as_terms_belongs_to_its_latest_slice(statement):
+    model = pgmdsl.loads(f"{SPANNING} plate t: Time where not first(t) {{ {statement} }}")
+    net, stream = model.ground(steps=4), model.stream("Rain")
+    expected = {f"Rain({t})": unrolled(model.ground(steps=t + 1), f"P(Rain({t}))") for t in range(4)}
+    assert_same(net.query("filter(Rain)", method="interface").result, expected)
+    assert_same(cuts.answer(net.instance, net.checked("filter(Rain)"), Settings()).content.result(), expected)
+    tiled = model.ground(steps=1000).query("filter(Rain)").result
+    assert_same({name: tiled[name] for name in expected}, expected)
+    assert_same(stream.update().result | stream.extend({"Umbrella": [None] * 3}).result, expected)
+
+
+def test_a_term_about_an_earlier_number_waits_too():
+    text = f"""{SPANNING} plate t: Time {{ attribute Y(t): Real ~ Normal(0, sd: 1) }}
+    plate t: Time where not first(t) {{ feature Y(t - 1) * Rain(t - 1) + count(On(u, t) for u: Unit) }}"""
+    model = pgmdsl.loads(text)
+    found = model.ground(Time=pl.DataFrame({"t": [0, 1], "Y": [2.0, 1.0]})).query("filter(Rain)")
+    assert found.result["Rain(0)"]["true"] == pytest.approx(0.5)
+
+
 def test_static_evidence_counts_at_every_slice():
     text = UMBRELLA + "attribute Flood: Bool ~ Bernoulli(0.1 + 0.8 * all(Rain(t) for t: Time))\nobserve Flood"
     net = pgmdsl.loads(text).ground(steps=3)

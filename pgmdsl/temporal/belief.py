@@ -25,10 +25,10 @@ from pgmdsl.relational.frame import World
 from pgmdsl.relational.joins import plate_frame
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.temporal.engine import finite
-from pgmdsl.temporal.grouping import STATIC
-from pgmdsl.temporal.passes import Passes
+from pgmdsl.temporal.grouping import NEVER, NO_DELAYS, STATIC, Delays
 from pgmdsl.temporal.planning import MOST_STATES, TOO_WIDE, Aim, Budget, Unsuited, plan
 from pgmdsl.temporal.slices import is_time_invariant, lags_read, times_of, variable_slices
+from pgmdsl.temporal.spanning import delayed_tables
 from pgmdsl.temporal.stepping import Rows, after_context
 
 _NONE = np.empty(0, np.int64)
@@ -58,18 +58,18 @@ class FiniteStepper:
         self._is_invariant = is_time_invariant(template)
         self._belief: _Belief | None = None
         self._base: _Belief | None = None  # with only the `given` evidence
-        self._last: tuple[tuple[int, int], Grounding] | None = None
+        self._last: tuple[tuple[int, int], Grounding, Delays] | None = None
         self.log_likelihood = 0.0
 
     def advance(self, rows: Rows) -> list[Answered]:
-        grounding = self._grounding(rows)
+        grounding, delays = self._grounding(rows)
         require_values(grounding.world)
         situation = situate(grounding, with_evidence(grounding, no_evidence(grounding.network), rows.stated))
         slices = variable_slices(grounding)
         asked = [_new_rows(grounding.blocks[each], slices, rows.context) for each in self._targets]
         variables = [grounding.blocks[each].first + own for each, own in zip(self._targets, asked)]
         targets, carried = np.concatenate([_NONE, *variables]), _interface(situation, slices, self._lags)
-        belief, found = self._step(self._belief, situation, rows.context, targets, carried)
+        belief, found = self._step(self._belief, situation, rows.context, targets, carried, delays)
         base = self._base
         if base is None or self._template.kind != "bayesian":
             given = situation.only({"given"})
@@ -84,19 +84,26 @@ class FiniteStepper:
             answers.append(Answered(content, Provenance("interface")))
         return answers
 
-    def _grounding(self, rows: Rows) -> Grounding:
+    def _grounding(self, rows: Rows) -> tuple[Grounding, Delays]:
         if self._belief is None:
-            return ground(self._template, rows.skeleton)
+            grounding = ground(self._template, rows.skeleton)
+            return grounding, delayed_tables(grounding)
         start, length, _ = rows.skeleton.timeline
         if self._is_invariant and self._last is not None and self._last[0] == (rows.context, length):
-            return _moved(self._last[1], rows.skeleton)
+            return _moved(self._last[1], rows.skeleton), self._last[2]
         in_time = tuple(factor for factor in self._template.factors if times_of(factor.plate))
         grounding = ground(after_context(replace(self._template, factors=in_time), start + rows.context), rows.skeleton)
-        self._last = (rows.context, length), grounding
-        return grounding
+        self._last = (rows.context, length), grounding, delayed_tables(grounding)
+        return self._last[1:]
 
     def _step(
-        self, belief: _Belief | None, situation: Situation, context: int, targets: Ints, carried: Ints
+        self,
+        belief: _Belief | None,
+        situation: Situation,
+        context: int,
+        targets: Ints,
+        carried: Ints,
+        delays: Delays = NO_DELAYS,
     ) -> tuple[_Belief, Floats]:
         grounding, slices = situation.grounding, variable_slices(situation.grounding)
         is_old = slices < (STATIC if belief is None else context)
@@ -114,13 +121,13 @@ class FiniteStepper:
         starts = offsets(sizes.astype(np.int64))
         probes = np.full((np.count_nonzero(hidden), scopes.shape[1]), -1)
         probes[:, 0] = targets[hidden]
-        course = plan(
-            factors, states, slices, np.vstack([probes, scopes]), Aim.FILTER, Budget(self._memory), len(scopes)
-        )
+        last = Delays(len(factors.role) + len(probes) + np.arange(len(scopes)), np.full(len(scopes), NEVER))
+        probes = np.vstack([probes, scopes])
+        course = plan(factors, states, slices, probes, Aim.FILTER, Budget(self._memory), delays.joined(last))
         # An earlier variable that no factor uses any more has been summed out already.
         course = course._replace(untouched=np.setdiff1d(course.untouched, np.flatnonzero(is_old)))
-        sinks = course.by_stage(np.concatenate([bounds[:-1][hidden], bounds[-1] + starts[:-1]]))
-        log_mass, logs = Passes(course.trellis(sinks), factors.cells).posteriors(bounds[-1] + starts[-1], in_logs=True)
+        sinks = np.concatenate([bounds[:-1][hidden], bounds[-1] + starts[:-1]])
+        log_mass, logs = course.passes(sinks).posteriors(bounds[-1] + starts[-1], in_logs=True)
         found = np.exp(logs[: bounds[-1]])
         found[bounds[:-1][~hidden] + states[targets[~hidden]]] = 1
         tables = FactorGroup(Role.POTENTIAL, places, np.arange(len(places)), starts[:-1], logs[bounds[-1] :])

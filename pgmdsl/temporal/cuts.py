@@ -21,6 +21,7 @@ from pgmdsl.temporal.engine import finite
 from pgmdsl.temporal.grouping import NEVER, STATIC, factor_slices
 from pgmdsl.temporal.planning import Unsuited, with_probes
 from pgmdsl.temporal.slices import variable_slices
+from pgmdsl.temporal.spanning import delayed_terms
 
 _SECONDS_PER_FACTOR, _SECONDS_PER_CELL = 5e-7, 1e-9  # for the average cut
 _USUAL_SECONDS = 60
@@ -61,7 +62,7 @@ def cuts(situation: Situation, asked: Sequence[Ints], chooser: Chooser) -> Itera
     probed = factors
     for variables in asked:
         probed = with_probes(probed, owner[variables])
-    times = factor_slices(probed, probed.role != Role.DELETED, slices)
+    times = factor_slices(probed, probed.role != Role.DELETED, slices, delayed_terms(situation.grounding))
     times, wanted = times[: len(factors.role)], np.where(times == STATIC, NEVER, times)[len(factors.role) :]
     is_known = situation.states >= 0
     if situation.values is not None:

@@ -1,11 +1,12 @@
 """The interface algorithm, behind the three calls that a query makes of an engine."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, as_index, offsets
+from pgmdsl.arrays import Floats, Ints, as_index, offsets, runs
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.model.dependencies import dependencies
 from pgmdsl.model.template import Cpd
@@ -15,12 +16,17 @@ from pgmdsl.query.relevance import needed_variables
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 from pgmdsl.query.specialising import context_specific, specialised
+from pgmdsl.temporal import sharing
+from pgmdsl.temporal.grouping import STATIC
 from pgmdsl.temporal.passes import Passes
 from pgmdsl.temporal.planning import Aim, Budget, Unsuited, plan
 from pgmdsl.temporal.slices import times_of, variable_slices
+from pgmdsl.temporal.spanning import delayed_tables
 from pgmdsl.temporal.tiling import Tiler
 
 HIDDEN_NUMBER = "it depends on a Real or an Int that is not observed"
+_T = TypeVar("_T")
+_NARROW = 256  # joint states
 _NONE = np.empty(0, np.int64)
 
 
@@ -34,9 +40,8 @@ class Interface(Engine):
     def marginals(self, situation: Situation, targets: Ints) -> Floats:
         states, bounds = situation.states[as_index(targets)], offsets(situation.factors.sizes[as_index(targets)])
         observed, hidden = np.flatnonzero(states >= 0), as_index(np.flatnonzero(states < 0))
-        aim = Aim.FILTER if self.is_filtering else Aim.SMOOTH
         with self._blaming(situation):
-            _, output = self._passes(situation, targets[hidden], bounds[:-1][hidden], aim).posteriors(bounds[-1])
+            output = self._posteriors(situation, targets[hidden], bounds[:-1][hidden], bounds[-1])
         output[bounds[observed] + states[observed]] = 1
         return output
 
@@ -60,28 +65,60 @@ class Interface(Engine):
         except ImpossibleEvidence:
             raise ImpossibleEvidence(np.arange(len(situation.states))) from None
 
-    def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
+    def _posteriors(self, situation: Situation, targets: Ints, sinks: Ints, size: int) -> Floats:
         """`targets` are open, and `sinks` says where each one's result goes."""
-        slices = variable_slices(situation.grounding)
-        if aim is Aim.FILTER:
-            _require_static_first(situation, targets)
-            _require_no_normalisers(situation)
+        if not self.is_filtering:
+            return self._passes(situation, targets, sinks, Aim.SMOOTH).posteriors(size)[1]
+        _require_static_first(situation, targets)
+        _require_no_normalisers(situation)
         situation = finite(situation, targets)
 
-        def attempt(more: list[Cpd]) -> Passes:
-            if aim is Aim.FILTER:
-                ready = specialised(situation, list(dict.fromkeys([*situation.grounding.outlined, *more])), targets)
-            else:
-                ready = completed(situation, targets, self.memory, aim is Aim.WEIGH, more)
-            course = plan(ready.factors, ready.states, slices, targets[:, None], aim, self.budget)
-            return Passes(course.trellis(course.by_stage(sinks)), course.factors.cells)
+        def attempt(more: list[Cpd]) -> Floats:
+            ready = specialised(situation, list(dict.fromkeys([*situation.grounding.outlined, *more])), targets)
+            return _filtered(ready, targets, sinks, size, self.budget)
 
-        try:
-            return attempt([])
-        except Unsuited:
-            if not (more := context_specific(situation)):
-                raise
-        return attempt(more)
+        return _else_specialised(situation, attempt)
+
+    def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
+        slices, situation = variable_slices(situation.grounding), finite(situation, targets)
+
+        def attempt(more: list[Cpd]) -> Passes:
+            ready = completed(situation, targets, self.memory, aim is Aim.WEIGH, more)
+            return plan(ready.factors, ready.states, slices, targets[:, None], aim, self.budget).passes(sinks)
+
+        return _else_specialised(situation, attempt)
+
+
+def _else_specialised(situation: Situation, attempt: Callable[[list[Cpd]], _T]) -> _T:
+    """A second attempt has the CPDs that the evidence makes narrower."""
+    try:
+        return attempt([])
+    except Unsuited:
+        if not (more := context_specific(situation)):
+            raise
+    return attempt(more)
+
+
+def _filtered(situation: Situation, targets: Ints, sinks: Ints, size: int, budget: Budget) -> Floats:
+    """Sequences that share static variables are carried together only while they are narrow."""
+    grounding, _, factors, states = situation[:4]
+    slices, delays = variable_slices(grounding), delayed_tables(grounding)
+    is_static = (targets < len(slices)).all() and (slices[targets] == STATIC).all()
+    aim, choices = Aim.SMOOTH if is_static else Aim.FILTER, list(sharing.candidates(grounding, slices, states))
+
+    def together(budget: Budget) -> Floats:
+        return plan(factors, states, slices, targets[:, None], aim, budget, delays).passes(sinks).posteriors(size)[1]
+
+    if choices and not is_static:
+        with suppress(Unsuited):
+            return together(budget._replace(widest=_NARROW))
+        for shared in choices:
+            with suppress(Unsuited):
+                found = sharing.filtered(factors, states, slices, targets, shared, budget, delays)
+                output = np.zeros(size)
+                output[runs(sinks, factors.sizes[targets])] = found
+                return output
+    return together(budget)
 
 
 def finite(situation: Situation, targets: Ints) -> Situation:
@@ -126,6 +163,10 @@ class Tiled(Interface):
             yield
         except ImpossibleEvidence:
             raise Unsuited("only the ground network shows which evidence conflicts") from None
+
+    def _posteriors(self, situation: Situation, targets: Ints, sinks: Ints, size: int) -> Floats:
+        aim = Aim.FILTER if self.is_filtering else Aim.SMOOTH
+        return self._passes(situation, targets, sinks, aim).posteriors(size)[1]
 
     def _passes(self, situation: Situation, targets: Ints, sinks: Ints, aim: Aim) -> Passes:
         if len(situation.factors.role) or situation.evidence.interventions:

@@ -13,7 +13,20 @@ STATIC = -1
 NEVER = 2**31 - 1  # later than any slice
 
 
-def factor_slices(factors: Factors, kept: Mask, slices: Ints) -> Ints:
+class Delays(NamedTuple):
+    """Factors that count from a later slice than their variables show."""
+
+    factors: Ints
+    times: Ints
+
+    def joined(self, other: "Delays") -> "Delays":
+        return Delays(*map(np.concatenate, zip(self, other)))
+
+
+NO_DELAYS = Delays(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def factor_slices(factors: Factors, kept: Mask, slices: Ints, delays: Delays = NO_DELAYS) -> Ints:
     """The latest slice that each factor reads, through any helpers. `slices` has one for each named variable.
 
     A helper's own factor waits for the slice that uses it, unless it adds something up over time.
@@ -23,6 +36,7 @@ def factor_slices(factors: Factors, kept: Mask, slices: Ints) -> Ints:
     latest[: len(slices)] = slices
     times, maker, is_tied = np.empty(len(kept), np.int32), np.full(count, -1), np.zeros(count, np.bool_)
     _place.sized(job_steps(factors))(factors, kept, len(slices), latest, wanted, is_tied, maker, times)
+    times[delays.factors] = delays.times
     return times
 
 

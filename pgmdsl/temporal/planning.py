@@ -14,8 +14,8 @@ from pgmdsl.infer.plan import memory_limit
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.sizes import format_bytes
 from pgmdsl.temporal.edges import MATRIX, WIDE_STAGE, Kinds, edge_counts, kinds_of
-from pgmdsl.temporal.grouping import NEVER, STATIC, agenda_of, connected, factor_slices
-from pgmdsl.temporal.passes import SHORTEST_CHAIN, Tables, Trellis, segment_length
+from pgmdsl.temporal.grouping import NEVER, NO_DELAYS, STATIC, Delays, agenda_of, connected, factor_slices
+from pgmdsl.temporal.passes import SHORTEST_CHAIN, Passes, Tables, Trellis, segment_length
 from pgmdsl.temporal.sweeps import Stages
 from pgmdsl.temporal.walk import walk
 
@@ -46,6 +46,7 @@ class Budget(NamedTuple):
     seconds: float | None = None
     has_rival: bool = False  # whether the junction tree is to be left whatever it does sooner
     stretch: float = 1  # how many stages each planned one stands for
+    widest: int = MOST_STATES
 
 
 class Course(NamedTuple):
@@ -67,9 +68,10 @@ class Course(NamedTuple):
     def log_constant(self) -> float:
         return float(np.log(self.factors.sizes[self.untouched]).sum())
 
-    def by_stage(self, sinks: Ints) -> Ints:
-        """The probes' sinks, for each stage."""
-        return np.append(sinks, -1)[np.maximum(self.factor - self.first_probe, -1)]
+    def passes(self, sinks: Ints) -> Passes:
+        """`sinks` says where each probe's result goes."""
+        by_stage = np.append(sinks, -1)[np.maximum(self.factor - self.first_probe, -1)]
+        return Passes(self.trellis(by_stage), self.factors.cells)
 
     def trellis(self, sinks: Ints) -> Trellis:
         cost = float(self.kinds.cost[self.kind].sum())
@@ -110,27 +112,28 @@ def _segment(stages: Stages, first: int, period: int, repeats: int) -> Stages:
     return Stages(stages.kind[own], start, sink, stages.is_cut[own])
 
 
-def plan(factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, budget: Budget, late: int = 0) -> Course:
+def plan(
+    factors: Factors, states: Ints, slices: Ints, probes: Ints, aim: Aim, budget: Budget, delays: Delays = NO_DELAYS
+) -> Course:
     """`slices` has one for each named variable. Each row of `probes` holds open variables, and -1 for none.
 
-    In filtering, the last `late` probes see all the evidence, as do those of static variables.
+    In filtering, the probes of static variables see all the evidence. `delays` numbers the probes after the factors.
     """
     original, first_probe, states = factors, len(factors.role), states.astype(np.int64)
     factors = with_probes(factors, probes)
     kept, is_maximised = factors.role != Role.DELETED, np.zeros(len(states), np.bool_)
     barren = relevance.drop_barren(factors, kept, states >= 0)
-    times = factor_slices(factors, kept, slices)
+    times = factor_slices(factors, kept, slices, delays)
     joins = states < 0
     if aim is Aim.FILTER:
         times[first_probe:][times[first_probe:] == STATIC] = NEVER
-        times[len(times) - late :] = NEVER
     else:
         joins[: len(slices)] &= slices != STATIC
     if aim is Aim.MAXIMISE:
         is_maximised[probes[probes >= 0]] = True
         relevance.follow_functions(factors, kept, states, is_maximised)
     sequences = connected(factors, kept, joins)
-    found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, MOST_STATES)
+    found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, budget.widest)
     if found is None:
         raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
     memory = require_room(edge_counts(found), len(found.kind), budget)

@@ -15,9 +15,11 @@ from pgmdsl.arrays import Ints, Mask
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
+from pgmdsl.temporal.grouping import NO_DELAYS
 from pgmdsl.temporal.passes import Passes, Trellis, segment_length
 from pgmdsl.temporal.planning import Aim, Budget, Course, Unsuited, plan, require_room, require_time
 from pgmdsl.temporal.slices import shifted, variable_slices
+from pgmdsl.temporal.spanning import delayed_tables
 from pgmdsl.temporal.sweeps import Stages
 
 
@@ -62,7 +64,8 @@ class Tiler:
         factors, tested = self._window.network.factors, np.flatnonzero(roles.is_tested)
         first_test, probes = len(factors.role), np.flatnonzero(roles.is_asked)
         budget = budget._replace(stretch=1 + self._extra / self._length)
-        course = plan(_with_tests(factors, tested), roles.states, self._slices, probes[:, None], aim, budget)
+        delays = delayed_tables(self._window) if aim is Aim.FILTER else NO_DELAYS
+        course = plan(_with_tests(factors, tested), roles.states, self._slices, probes[:, None], aim, budget, delays)
         if (self._slices[course.untouched[course.untouched < len(self._slices)]] >= 0).any():
             raise Unsuited("some variable has no factor")
         runs = [self._repeating(course, run) for run in _runs(course.time)]
