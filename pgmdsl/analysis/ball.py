@@ -55,12 +55,22 @@ def rolled(web: Web, left: Ints, right: Ints, known: Ints, weighted: Ints) -> tu
     `weighted` are the variables that open the colliders above them: usually the known ones.
     """
     count, factors = len(web.first_use), len(web.is_loose)
+    visits = 2, 3 * count
     roll = Roll(
-        *(np.zeros(count, type_) for type_ in (np.int8, np.int32, bool, bool)),
-        np.zeros((count, 2), np.int8),
-        *(np.zeros(factors, bool), np.zeros(factors, np.int32), np.zeros((factors, 2), np.int8)),
-        *(np.empty((2, 3 * count), type_) for type_ in (np.int32, np.int32, np.int32, np.int8, np.int32)),
-        np.zeros((2, 2), np.int64),
+        known=np.zeros(count, np.int8),
+        below=np.zeros(count, np.int32),
+        is_computed=np.zeros(count, bool),
+        is_touched=np.zeros(count, bool),
+        seen=np.zeros((count, 2), np.int8),
+        is_open=np.zeros(factors, bool),
+        missing=np.zeros(factors, np.int32),
+        crossed=np.zeros((factors, 2), np.int8),
+        places=np.empty(visits, np.int32),
+        before=np.empty(visits, np.int32),
+        via=np.empty(visits, np.int32),
+        step=np.empty(visits, np.int8),
+        ways_back=np.empty(visits, np.int32),
+        bounds=np.zeros((2, 2), np.int64),
     )
     roll.known[known] = KNOWN
     _roll.sized(4 * len(web.variable))(web, roll, left, right, weighted)

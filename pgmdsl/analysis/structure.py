@@ -62,7 +62,7 @@ class Structure:
             return Search.of(reduced.web, left, right, ids(bare, reduced.fixed.keys()), ids(bare, reduced.weighted))
 
         def search_case(case: Mapping[int, int]) -> Search | None:
-            return search_in(reduced) if (reduced := self._reduced(case)) else None
+            return search_in(in_case) if (in_case := self._reduced(case)) else None
 
         if (search := search_in(reduced) if reduced else plain).is_separated:
             return Outcome("context")

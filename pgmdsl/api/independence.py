@@ -118,7 +118,8 @@ class Independence(Consulting):
         query = self.network.checked(f"independent({statement})")
         question = posed(self.network.instance, query, takes_expressions=True)
         structure = Structure(question.situation)
-        if structure.independent(*question.groups[:3], span=query.span).shown_by:
+        left, right, bare = question.groups
+        if structure.independent(left, right, bare, query.span).shown_by:
             return Verdict(title, verdict(True, ["the structure guarantees it"]), Provenance("separation"))
         variables, nodes = _numbered(question.groups)
         names = question.names_of(variables)
