@@ -180,10 +180,10 @@ def _doubts(params: Params, learned: Learned) -> Iterator[Diagnostic]:
         yield Diagnostic(None, message, "fit again from these values, or leave out `--iterations`", "warning")
     for param in params.params:
         is_idle = learned.is_idle[params.slice_of(param.name)].reshape(param.start.shape)
-        is_idle = is_idle.all(axis=-1) if param.is_chance else is_idle
+        is_idle = np.asarray(is_idle.all(axis=-1)) if param.is_chance else is_idle
         if is_idle.any():
             first = np.unravel_index(is_idle.argmax(), is_idle.shape)
-            cell = ", ".join(labels[at] for labels, at in zip(param.labels, first))
+            cell = ", ".join(labels[int(at)] for labels, at in zip(param.labels, first))
             more = f" and {counted(int(is_idle.sum()) - 1, 'more cell')}" if is_idle.sum() > 1 else ""
             message = f"the data says nothing about `{param.name}{f'[{cell}]' if cell else ''}`{more}"
             yield Diagnostic(param.span, message, "such a cell keeps its prior, or else its initial value", "note")
