@@ -13,7 +13,7 @@ from support import failure
 
 import pgmdsl
 from pgmdsl import kernels
-from pgmdsl.lifted import weighing
+from pgmdsl.lifted import decoupling, weighing
 from pgmdsl.repl.shell import Shell
 
 SEEDS = range(int(os.environ.get("PGM_SEEDS", "14")))
@@ -157,12 +157,48 @@ def test_contagion_with_evidence_matches_a_sum_over_the_carriers():
 
 
 @pytest.mark.parametrize("coupling", [1.5, 2.77, -20])
-def test_a_lattice_of_histograms_gives_the_full_sum(coupling, monkeypatch):
+@pytest.mark.parametrize("is_integral", [False, True])
+def test_a_lattice_or_an_integral_gives_the_full_sum(coupling, is_integral, monkeypatch):
     net, found = ground(potts(900, 3, coupling)), []
+    monkeypatch.setattr(weighing, "lattice_of" if is_integral else "integral_of", lambda *_: None)
     for many in (10**30, 10**6):
         monkeypatch.setattr(weighing, "_MANY_STEPS", many)
         found.append([lifted(net, "logZ()").result, *lifted(net, "P(X)").result["X(1)"].values()])
     assert found[1] == approx(found[0], rel=1e-11)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_integral_over_fields_equals_the_sum_over_histograms(seed, monkeypatch):
+    rng, integrals = np.random.default_rng(seed), []
+    a, b, c, d = rng.normal(size=4) * rng.choice([0.02, 0.2, 1])
+    text = f"""
+        class Person {{ age: Real }}
+        plate p: Person {{ attribute S(p): Bool; attribute C(p): Bool; feature p.age * (S(p) implies C(p)) }}
+        plate x: Person, y: Person where x != y {{
+          attribute F(x, y): Bool
+          feature {a} * (F(x, y) and S(x) implies S(y)) + {b} * (C(x) == C(y)) + {c} * (S(x) and C(y)) + {d} * F(x, y)
+        }}"""
+    seen = {name: [None, None, *rng.choice(np.array([None, True, False]), 8)] for name in "SC"}
+    net = ground(text, Person=pl.DataFrame({"id": range(10), "age": rng.integers(2, size=10), **seen}, strict=False))
+    queries = "P(S)", "loglik()", "P(F(0, 1))"
+    expected = [flat(net.query(each, method="lifted").result) for each in queries]
+
+    def integral_of(*arguments):
+        integrals.append(decoupling.integral_of(*arguments[:-1], 10**8))
+        return integrals[-1]
+
+    monkeypatch.setattr(weighing, "_MANY_STEPS", 0)
+    monkeypatch.setattr(weighing, "integral_of", integral_of)
+    for query, result in zip(queries, expected):
+        assert flat(net.query(query, method="lifted").result) == approx(result, abs=1e-10)
+    assert any(integrals)
+
+
+def test_thousands_of_people_who_all_differ_come_close_to_the_mean_field():
+    text = potts(3000, 3, 1.5).replace("class Person", "class Person { age: Real }").replace("0.1 *", "p.age *")
+    ages = np.random.default_rng(0).normal(size=3000)
+    found = lifted(ground(text, Person=pl.DataFrame({"id": range(1, 3001), "age": ages})), "P(X)").to_numpy()
+    assert found == approx(special.softmax(np.outer(ages, range(3)) + 1.5 * found.mean(axis=0), axis=1), abs=5e-4)
 
 
 def test_four_values_over_a_million_objects_come_close_to_the_mean_field():

@@ -21,8 +21,6 @@ from pgmdsl.relational.keys import group_rows
 _NEGLIGIBLE, _UNDERFLOW = 80, 800
 _STEP_SECONDS = 1.5e-8
 _STATE_SECONDS = 2e-3
-_BOX_SECONDS = 4e-6
-_MOST_BOXES = 6_000_000
 
 
 class Planned(Exception):
@@ -49,7 +47,7 @@ class Budget:
         self.kinds = sum(len(population.kinds.sizes) for population in tables.populations)
         self.spent += 2 * (self.objects * _STEP_SECONDS + _STATE_SECONDS)
         for weighing in each:
-            self.histograms += weighing.census.length
+            self.histograms += weighing.length
             self.classes = max(self.classes, len(weighing.census.examples))
             self.spent += min(weighing.steps, 10**30) * _STEP_SECONDS + _STATE_SECONDS
             count = f"{self.histograms:,}" if self.histograms < 10**15 else f"1e{int(log10(self.histograms))}"
@@ -79,8 +77,8 @@ class _Piece(NamedTuple):
 
 
 def planned(tables: Tables, budget: Budget) -> list[Weighing]:
-    most_boxes = min((budget.allowed - budget.spent) / _BOX_SECONDS / max(tables.count, 1), _MOST_BOXES)
-    found = weighings(tables, *tables.pair_weights(), int(most_boxes))
+    most_steps = (budget.allowed - budget.spent) / _STEP_SECONDS / max(tables.count, 1)
+    found = weighings(tables, *tables.pair_weights(), most_steps)
     budget.charge(tables, found)
     return found
 
@@ -140,6 +138,16 @@ def _heaviest_first(weighing: Weighing) -> list[tuple[Array | float, range]]:
 
 
 def _pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
+    if (integral := weighing.integral) is None:
+        yield from _histogram_pieces(weighing, wants_cells)
+        return
+    census, logs = weighing.census, weighing.census.cells.log_weight
+    shares = relative(logs, log_sums(logs[None], census.slot_starts)[0][census.slots])
+    values = weighing.targets(census.fixed_totals[None])  # which read no totals
+    yield _Piece(weighing.common + integral.log_mass, values, np.ones(1), integral.counts[census.slots] * shares)
+
+
+def _histogram_pieces(weighing: Weighing, wants_cells: bool) -> Iterator[_Piece]:
     census, best, chunks = weighing.census, np.array(-np.inf, Wide), _heaviest_first(weighing)
     margin = _UNDERFLOW if any(reader.elements for reader in weighing.tables.targets) else _NEGLIGIBLE
     for done, (ceiling, chunk) in enumerate(chunks):

@@ -12,7 +12,8 @@ from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.lifted.census import Census
 from pgmdsl.lifted.histograms import log_factorials
 
-MOST_COORDINATES = 12
+_MOST_COORDINATES, _MOST_KINDS = 12, 100
+_BOX_STEPS, _MOST_BOXES = 250, 6_000_000
 _NEGLIGIBLE = 36  # the logarithm of the share that a dropped box may have
 _STEPS_IN_SD = 1.2
 _CHUNK = 2**15
@@ -65,13 +66,15 @@ class _Landscape:
         return logs + rise, logs + np.log(self.spacing(points, counts[:, self.rest])).sum(axis=1)
 
 
-def lattice_of(census: Census, slot_logs: Floats, pairs: Floats, is_smooth: bool, most: int) -> Lattice | None:
-    """`pairs` is by class. None if it takes over `most` boxes at once. Unless `is_smooth`, the step is one."""
+def lattice_of(census: Census, slot_logs: Floats, pairs: Floats, is_smooth: bool, most_steps: float) -> Lattice | None:
+    """`pairs` is by class. None if it takes too long. Unless `is_smooth`, the step is one."""
+    if not 0 < len(slot_logs) - len(census.sizes) <= _MOST_COORDINATES or len(census.sizes) > _MOST_KINDS:
+        return None
     land = _Landscape(census, slot_logs, pairs)
     sizes = land.origin[land.rest].astype(np.int32)
     low, high, steps = np.zeros_like(sizes)[None], sizes[None], np.ones_like(sizes)
     best, is_spaced = -np.inf, not is_smooth
-    while len(low) <= most:
+    while len(low) <= min(most_steps / _BOX_STEPS, _MOST_BOXES):
         room = (sizes - low @ land.is_same_kind).astype(np.int32)
         high = np.minimum(high, low + room) // steps * steps
         is_real = (high >= low).all(axis=1)

@@ -9,8 +9,9 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.lifted.census import Census, ListedCensus, censuses_of
+from pgmdsl.lifted.decoupling import Integral, integral_of
 from pgmdsl.lifted.histograms import TwoWays
-from pgmdsl.lifted.lattice import MOST_COORDINATES, lattice_of
+from pgmdsl.lifted.lattice import lattice_of
 from pgmdsl.lifted.logs import Wide, log_sums, starts_of, times
 from pgmdsl.lifted.populations import unless_set
 from pgmdsl.lifted.scene import Scene, Total, atom_of
@@ -21,8 +22,6 @@ from pgmdsl.model.declarations import Attribute
 from pgmdsl.relational.keys import group_rows
 
 _MANY_STEPS = 2 * 10**7
-_BOX_STEPS = 200
-_MOST_KINDS = 100
 _MOST_GLOBAL_STATES = 2**16
 _FOLDS: dict[str, tuple[np.ufunc, float]] = {
     **dict.fromkeys(("count", "sum", "mean"), (np.add, 0.0)),
@@ -40,25 +39,31 @@ class Weighing:
     state: int
     common: Array  # the log weight that no histogram changes
     pairs: Array  # (face, face)
-    most_boxes: int  # for the search for a lattice
+    most_steps: float  # for a shortcut past the histograms
+
+    @property
+    def census(self) -> Census:
+        return self._plan[0]
+
+    @property
+    def integral(self) -> Integral | None:
+        """If there is one, it stands for all the histograms."""
+        return self._plan[1]
 
     @cached_property
-    def census(self) -> Census:
+    def _plan(self) -> tuple[Census, Integral | None]:
         options, reads_totals = censuses_of(self.tables, self.state, self.pairs), bool(self._own_readers)
         steps, best = min(((each.length * each.width(reads_totals), each) for each in options), key=itemgetter(0))
-        return (steps > _MANY_STEPS and self._listed(options[0], min(steps // _BOX_STEPS, self.most_boxes))) or best
-
-    def _listed(self, census: Census, most_boxes: int) -> Census | None:
+        census, most_steps = options[0], min(steps, self.most_steps)
         pairs = self.pairs[census.examples][:, census.examples].astype(np.float64)
-        is_small = (
-            0 < len(census.slot_starts) - len(census.sizes) <= MOST_COORDINATES and len(census.sizes) <= _MOST_KINDS
-        )
-        if self.tables.readers or not (most_boxes and is_small and np.isfinite(pairs).all()):
-            return None
+        if steps <= _MANY_STEPS or most_steps <= 0 or self.tables.readers or not np.isfinite(pairs).all():
+            return best, None
         slot_logs = log_sums(census.cells.log_weight[None], census.slot_starts)[0]
         is_smooth = not any(reader.elements for reader in self.tables.targets)
-        lattice = lattice_of(census, slot_logs, pairs, is_smooth, most_boxes)
-        return lattice and ListedCensus(census, *lattice)
+        if is_smooth and (integral := integral_of(census, slot_logs, pairs, self.tables.noise, most_steps)):
+            return census, integral
+        lattice = lattice_of(census, slot_logs, pairs, is_smooth, most_steps)
+        return ListedCensus(census, *lattice) if lattice else best, None
 
     @cached_property
     def _own_readers(self) -> list[Reader]:
@@ -66,7 +71,12 @@ class Weighing:
 
     @property
     def steps(self) -> int:
-        return self.census.length * self.census.width(bool(self._own_readers))
+        return self.integral.steps if self.integral else self.length * self.census.width(bool(self._own_readers))
+
+    @property
+    def length(self) -> int:
+        """How many histograms are summed, or points in their place."""
+        return self.integral.points if self.integral else self.census.length
 
     @property
     def chunks(self) -> list[range]:
@@ -172,11 +182,11 @@ class Weighing:
             yield totals[:, [number]] - (classes == number), elements.of_others[self.state, cells.face, face]
 
 
-def weighings(tables: Tables, common: Array, pairs: Array, most_boxes: int = 0) -> list[Weighing]:
+def weighings(tables: Tables, common: Array, pairs: Array, most_steps: float = 0) -> list[Weighing]:
     if tables.count > _MOST_GLOBAL_STATES:
         raise NotLiftable(None, f"the global and named variables have {tables.count:,} joint states")
     logs = common + tables.globals.log_weights
-    return [Weighing(tables, state, logs[state], pairs[state], most_boxes) for state in range(tables.count)]
+    return [Weighing(tables, state, logs[state], pairs[state], most_steps) for state in range(tables.count)]
 
 
 def _total(reader: Reader, elements: Elements, parts: Iterator[tuple[Array, Array]]) -> Total:
