@@ -13,7 +13,7 @@ from support import failure
 
 import pgmdsl
 from pgmdsl import kernels
-from pgmdsl.lifted import decoupling, weighing
+from pgmdsl.lifted import decoupling, route, weighing
 from pgmdsl.repl.shell import Shell
 
 SEEDS = range(int(os.environ.get("PGM_SEEDS", "14")))
@@ -318,3 +318,21 @@ def test_the_repl_never_grounds(tmp_path):
     assert text.endswith("1  observe not Smokes(2)\n  2  retract Smokes(7)\n  3  observe not Smokes(7)")
     expected = lifted(ground(smokers(20_000, "observe not Smokes(2) and not Smokes(7)")), "loglik()").result
     assert lifted(shell.session.network, "loglik()").result == approx(expected)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_template_gives_the_sizes_of_the_ground_network(seed, monkeypatch):
+    monkeypatch.setattr(route, "_HUGE", -1)
+    lines = Program(seed).text.splitlines()
+    net = ground("\n".join(line for line in lines if not line.startswith(("observe", "given", "do "))))
+    if found := route.summary(net.instance, net.dataset):
+        expected, keys = net.summary(), ("name", "kind", "variables", "factors")
+        for ours, theirs in zip(found["templates"], expected["templates"], strict=True):
+            assert [ours[key] for key in keys] == [theirs[key] for key in keys]
+        assert found["joint_log10"] == approx(expected["joint_log10"])
+
+
+def test_a_model_too_large_to_ground_is_still_summarised():
+    net = ground(smokers(10**5, "observe Smokes(1); observe Friends(1, 2)"))
+    found = route.summary(net.instance, net.dataset)
+    assert (found["variables"], found["observed"], found["lifted"]) == (10**10 + 10**5, 2, True)

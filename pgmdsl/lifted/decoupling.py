@@ -1,9 +1,9 @@
 """The sum over all histograms as an integral over a few fields, given which the objects are independent.
 
 The pairs' log weight is a quadratic in the counts, so a sum of terms s**2 / 2 and -s**2 / 2 with each s linear in them.
-For a standard normal z, exp(s**2 / 2) = E exp(z s) and exp(-s**2 / 2) = E exp(i z s). So the work grows with the rank of
-the quadratic, and only in proportion to the kinds of object. The integrand is a mixture of unit Gaussians, which the
-trapezoid rule sums to about twelve digits.
+For a standard normal z, exp(s**2 / 2) = E exp(z s) and exp(-s**2 / 2) = E exp(i z s). So the work grows with the rank
+of the quadratic, and only in proportion to the kinds of object. The integrand is a mixture of unit Gaussians, which
+the trapezoid rule sums to about twelve digits.
 """
 
 from collections.abc import Iterator

@@ -91,6 +91,12 @@ def compares_objects(expr: ex.Expr) -> bool:
     return is_test and all(_is_whole_object(operand, type_) for operand in expr.operands)
 
 
+def ordering_in(exprs: Iterable[ex.Expr]) -> ex.Expr | None:
+    """A part that asks which of two objects was listed first."""
+    parts = (part for expr in exprs for part in expr.walk() if isinstance(part, ex.Apply))
+    return next((part for part in parts if part.operator in ORDERINGS and compares_objects(part)), None)
+
+
 def partition(population: Type, traits: Iterable[Trait], world: World, more: Sequence[Array] = ()) -> Kinds:
     """Objects are of one kind if they agree on the traits and on `more` columns."""
     objects, columns = world.skeleton.values(population), list(more)

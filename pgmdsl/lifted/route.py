@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pgmdsl import progress
 from pgmdsl.arrays import Array
-from pgmdsl.data.dataset import Statement
+from pgmdsl.data.dataset import Dataset, Statement
 from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.lifted import answering
@@ -19,6 +19,7 @@ from pgmdsl.lifted.facts import facts_of
 from pgmdsl.lifted.marginals import LiftedMarginals
 from pgmdsl.lifted.model import Outline, outline_of, require_valid, singles_of
 from pgmdsl.lifted.parts import Part
+from pgmdsl.lifted.summary import summarise_template
 from pgmdsl.lifted.terms import NotLiftable
 from pgmdsl.limits import MOST_GROUNDINGS
 from pgmdsl.model.template import Query
@@ -29,7 +30,7 @@ from pgmdsl.query.results import Number, Result
 from pgmdsl.query.settings import Answered, Provenance, Settings
 
 _T = TypeVar("_T")
-_MANY_PAIRS = 500
+_MANY_PAIRS, _HUGE = 500, 10**7
 _MANY_OBJECTS = 20_000
 _LONG_AGGREGATE = 1_000
 _SECONDS_BESIDE_A_TREE, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
@@ -88,6 +89,20 @@ def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[
         ("classes", f"{budget.classes:,} that objects are counted into"),
         ("histograms", f"{budget.histograms:,}"),
     ]
+
+
+def summary(instance: Instance, dataset: Dataset) -> dict[str, Any] | None:
+    """None unless the model is counted, and too large to be worth grounding for its sizes."""
+    outline = instance.derived(outline_of)
+    if isinstance(outline, NotLiftable) or not (outline.pair_assignments > _HUGE or _cannot_be_ground(outline)):
+        return None
+
+    def make() -> dict[str, Any]:
+        facts = _whole(instance, instance.stated, Budget(_SECONDS_BESIDE_AN_ESTIMATE)).facts
+        return summarise_template(instance.template, _accepted(instance.derived(singles_of)), facts, dataset)
+
+    with faults_as_errors():
+        return _attempt(instance, Settings(), None, make)
 
 
 def _accepted(found: _T | NotLiftable) -> _T:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats
-from pgmdsl.lifted.kinds import ORDERINGS, compares_objects
+from pgmdsl.lifted.kinds import ordering_in
 from pgmdsl.lifted.logs import Wide, log_quiet
 from pgmdsl.lifted.pairs import FaceTable, meetings_of
 from pgmdsl.lifted.parts import Part
@@ -115,8 +115,7 @@ def _if_surely_reached(aggregate: ex.Aggregate, term: Term) -> Iterator[None]:
 
 
 def _ordering(part: Part) -> ex.Expr | None:
-    parts = (each for term in part.terms for expr in (*term.guards, term.value) for each in expr.walk())
-    return next((e for e in parts if isinstance(e, ex.Apply) and e.operator in ORDERINGS and compares_objects(e)), None)
+    return ordering_in(expr for term in part.terms for expr in (*term.guards, term.value))
 
 
 def _snapped(values: Array, noise: float) -> Array:
