@@ -83,9 +83,7 @@ def _ground_answer(instance: Instance, query: Query, engine: Engine) -> Answered
 
 def _ground_marginals(instance: Instance, engine: Engine) -> Marginals:
     network = instance.grounding.network
-    marginals = Marginals(network, _posteriors(instance, np.arange(network.named_count), engine))
-    marginals.provenance = engine.provenance
-    return marginals
+    return Marginals(network, _posteriors(instance, np.arange(network.named_count), engine), engine.provenance)
 
 
 class _Lifted(Exception):

@@ -52,7 +52,7 @@ def check_program(
     cpds, factors = _check_bodies(placer.placed, names)
     for scope in placer.def_scopes:
         check_unread_arguments(scope)
-    data, amendments = _check_data(statements, names, headers_of)
+    data, amendments = check_data(statements, names, headers_of)
     with names.reporting():
         data += (facts.check_finding(finding, names) for finding in imported.findings)
     relations = _check_unread(statements, names)
@@ -106,7 +106,7 @@ def _factor(syntax: tree.Factor, scope: Scope) -> Factor:
     return Factor(syntax.keyword, label, scope.plate, value, syntax.value.span, scope.component)
 
 
-def _check_data(
+def check_data(
     statements: Sequence[tree.Statement], names: Names, headers_of: Callable[[TableFile], Sequence[str]]
 ) -> tuple[list[Fact | Observation | Load], list[tree.Evidence | tree.Retract]]:
     data: list[Fact | Observation | Load] = []

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from pgmdsl.check.facts import check_finding
-from pgmdsl.check.program import Program, _check_data
+from pgmdsl.check.program import Program, check_data
 from pgmdsl.check.sources import gather
 from pgmdsl.diagnostics import error
 from pgmdsl.model.template import TableFile
@@ -18,7 +18,7 @@ def with_files(program: Program, paths: Sequence[Path], headers_of: Callable[[Ta
         hint = "the model is the same in every world: move this to it"
         raise error(other.span, "a world's file holds only `skeleton`, `load` and evidence", hint)
     names, statements = replace(program.names, problems={}), [*program.statements, *own]
-    data, amendments = _check_data(statements, names, headers_of)
+    data, amendments = check_data(statements, names, headers_of)
     data += (check_finding(finding, names) for finding in program.template.imported.findings)
     names.raise_errors()
     return Program(replace(program.template, data=tuple(data)), names, statements, amendments)

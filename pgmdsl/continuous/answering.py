@@ -74,9 +74,7 @@ def marginals(grounding: Grounding, evidence: Evidence, engine: HybridEngine) ->
     summaries = {
         b.name: results.summaries(Instances.of(b), *each, bool(b.shape)) for b, each in zip(reals, found.moments)
     }
-    everything = Marginals(grounding.network, found.marginals, summaries)
-    everything.provenance = engine.provenance
-    return everything
+    return Marginals(grounding.network, found.marginals, engine.provenance, summaries)
 
 
 def numbers_of(expr: ex.Expr, frame: Frame, builder: Builder) -> Ints:

@@ -10,11 +10,11 @@ from pgmdsl.diagnostics import PgmError
 from pgmdsl.infer.errors import PlanTooLarge
 from pgmdsl.infer.exact import is_possible
 from pgmdsl.network.factors import without
-from pgmdsl.query.failures import _Conflict
+from pgmdsl.query.failures import Conflict
 from pgmdsl.query.situation import Situation
 
 
-class HybridConflict(_Conflict):
+class HybridConflict(Conflict):
     """`finite` integrates the numbers out of a situation."""
 
     def __init__(self, situation: Situation, finite: Callable[[Situation], Situation]) -> None:

@@ -15,7 +15,7 @@ from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.provenance import Provenance, merged
-from pgmdsl.network.factors import append, numbering
+from pgmdsl.network.factors import numbered
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.likelihoods import Needs, likelihoods, needs_of, with_tables
 from pgmdsl.query.settings import Settings
@@ -69,12 +69,9 @@ class HybridEngine(Engine):
             if self._settings.method == "exact" or prod(sizes) > _MOST_JOINT_STATES:
                 message = f"`map` of so many variables needs exact inference, and {failure.reason}"
                 raise error(failure.span, message, "ask for a few variables, or for `P` of each") from None
-        joint = len(situation.states)
-        factors = append(
-            situation.factors, np.array([prod(sizes)], np.int32), [numbering(list(targets), joint, prod(sizes))]
-        )
-        numbered = situation._replace(factors=factors, states=np.append(situation.states, np.int32(-1)))
-        return np.array(np.unravel_index(self.marginals(numbered, np.array([joint])).argmax(), sizes), np.int64)
+        factors, states, joint = numbered(situation.factors, situation.states, targets[None])
+        chances = self.marginals(situation._replace(factors=factors, states=states), joint)
+        return np.array(np.unravel_index(chances.argmax(), sizes), np.int64)
 
     def _either(
         self,

@@ -12,7 +12,7 @@ from pgmdsl.continuous.linear import Linearised
 from pgmdsl.continuous.pieces import Pieces
 from pgmdsl.continuous.systems import Improper, Solution
 from pgmdsl.diagnostics import PgmError, error
-from pgmdsl.network.factors import FactorGroup, Role, append
+from pgmdsl.network.factors import numbered
 from pgmdsl.network.graph import Pairs
 from pgmdsl.query.likelihoods import Needs, likelihoods, with_tables
 from pgmdsl.query.settings import Settings
@@ -90,17 +90,9 @@ class Mixture:
 
     def numbered(self, pieces: Ints) -> tuple[Situation, Ints]:
         """The finite network with a variable for each of these pieces, whose state is its copy."""
-        situation, copies = self.situation, self.pieces.copies
-        variables, sizes = len(situation.states) + np.arange(len(pieces)), copies.counts[pieces].astype(np.int32)
-        scopes, zeros = (
-            np.column_stack([copies.scopes[pieces], variables]).astype(np.int32),
-            np.zeros(len(pieces), np.int64),
-        )
-        group = FactorGroup(
-            Role.FUNCTION, scopes, zeros, np.zeros(1, np.int64), np.arange(sizes.max(initial=0), dtype=np.float64)
-        )
-        states = np.append(situation.states, np.full(len(pieces), -1, np.int32))
-        return situation._replace(factors=append(situation.factors, sizes, [group]), states=states), variables
+        situation = self.situation
+        factors, states, variables = numbered(situation.factors, situation.states, self.pieces.copies.scopes[pieces])
+        return situation._replace(factors=factors, states=states), variables
 
     def posterior(
         self, finite: Ints, groups: Sequence[Ints], marginals: Callable[[Situation, Ints], Floats]

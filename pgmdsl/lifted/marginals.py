@@ -24,8 +24,7 @@ from pgmdsl.query.settings import Provenance
 class LiftedMarginals(Marginals):
     def __init__(self, singles: Grounding, asking: Asking, ask: Callable[[Callable[[Asking], Any]], Any]) -> None:
         found = (answering.posteriors(asking, attribute).probabilities.ravel() for attribute in singles.blocks)
-        super().__init__(singles.network, np.concatenate([np.empty(0), *found]))
-        self.provenance = Provenance("lifted")
+        super().__init__(singles.network, np.concatenate([np.empty(0), *found]), Provenance("lifted"))
         self._pairs = {each.name: each for each in asking.whole.attributes if each not in singles.blocks}
         self._world, self._ask = singles.world, ask
         self._of_pairs = cache(lambda name: ask(partial(answering.posteriors, attribute=self._pairs[name])))

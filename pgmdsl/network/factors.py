@@ -109,7 +109,20 @@ def freed(factors: Factors, variables: Ints) -> Factors:
 
 def numbering(parents: Sequence[int], child: int, size: int) -> FactorGroup:
     """A FUNCTION whose child numbers the combinations of its parents' states, so that its posterior is their joint."""
-    one = np.zeros(1, np.int64)
-    return FactorGroup(
-        Role.FUNCTION, np.array([[*parents, child]], np.int32), one, one, np.arange(size, dtype=np.float64)
-    )
+    return _numberings(np.array([[*parents, child]]), size)
+
+
+def _numberings(scopes: Ints, size: int) -> FactorGroup:
+    table_of, start = np.zeros(len(scopes), np.int64), np.zeros(1, np.int64)
+    return FactorGroup(Role.FUNCTION, scopes.astype(np.int32), table_of, start, np.arange(size, dtype=np.float64))
+
+
+def numbered(factors: Factors, states: Ints, scopes: Ints) -> tuple[Factors, Ints, Ints]:
+    """With a new unobserved variable for each row of `scopes`, whose posterior is that row's joint. -1 pads a row.
+
+    Returns the factors, the states and the new variables.
+    """
+    sizes = np.where(scopes < 0, 1, factors.sizes[scopes]).prod(axis=1, dtype=np.int64).astype(np.int32)
+    joints, unobserved = len(states) + np.arange(len(scopes)), np.full(len(scopes), -1, np.int32)
+    group = _numberings(np.column_stack([scopes, joints]), sizes.max(initial=1))
+    return append(factors, sizes, [group]), np.append(states, unobserved), joints

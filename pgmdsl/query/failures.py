@@ -34,7 +34,7 @@ def explained(situation: Situation, span: Span | None) -> Iterator[None]:
 def _explanation(failure: ImpossibleEvidence | PlanTooLarge, situation: Situation, span: Span | None) -> PgmError:
     if isinstance(failure, ImpossibleEvidence):
         progress.report("looking for the evidence that conflicts")
-        return _Conflict(situation, failure.variables).as_error(span)
+        return Conflict(situation, failure.variables).as_error(span)
     cost, bound = failure.cost, "" if failure.cost.complete else "at least "
     message = (
         f"exact inference needs {bound}{format_bytes(cost.bytes)} of memory, and the limit is "
@@ -44,7 +44,7 @@ def _explanation(failure: ImpossibleEvidence | PlanTooLarge, situation: Situatio
     return error(span, message, hint)
 
 
-class _Conflict:
+class Conflict:
     """Finds a few pieces of evidence that cannot all hold. A piece is a variable, or a factor as `-1 - factor`."""
 
     def __init__(self, situation: Situation, suspects: Ints) -> None:

@@ -22,12 +22,15 @@ if TYPE_CHECKING:
 class Marginals(Mapping[str, dict[str, Any]]):
     """Maps a variable's name, such as `Grade(ann, cs170)`, to its posterior. Names are made only when asked for."""
 
-    provenance = Provenance("junction tree")
-
     def __init__(
-        self, network: Network, probabilities: Floats, summaries: Mapping[str, Summaries | VectorSummaries] = {}
+        self,
+        network: Network,
+        probabilities: Floats,
+        provenance: Provenance,
+        summaries: Mapping[str, Summaries | VectorSummaries] = {},
     ) -> None:
         """`probabilities` are those of the finite attributes, and `summaries` hold the others, by name."""
+        self.provenance = provenance
         self._summaries = summaries
         self._network = network
         self._probabilities = probabilities

@@ -16,7 +16,7 @@ from pgmdsl.diagnostics import PgmError, counted, error, listing
 from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
 from pgmdsl.limits import MOST_CELLS, MOST_VALUES
-from pgmdsl.network.factors import FactorGroup, Factors, Role, append, freed, without
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append, freed, numbered, without
 from pgmdsl.network.network import Network
 from pgmdsl.query.failures import explained
 from pgmdsl.query.pieces import find_pieces
@@ -123,7 +123,7 @@ class _Normalisers:
         """The weights under which every state of a piece's parents has the same mass; -inf if it cannot arise."""
         logs, is_checked = np.zeros(int(self._sizes[which].sum())), False
         while len(which):
-            shares = self._shares(*self.pieces.only(which), self._weights(which, logs), which)
+            shares = self._shares(*self.pieces.only(which), self._weights(which, logs))
             if shares.min() < _FLOOR and not is_checked:
                 logs[self._harmless_zeros(which)], is_checked = -np.inf, True
             logs = logs - np.log(shares.clip(min=_FLOOR))
@@ -131,14 +131,11 @@ class _Normalisers:
                 break
         return logs
 
-    def _shares(self, factors: Factors, states: Ints, weights: FactorGroup, which: Ints) -> Floats:
+    def _shares(self, factors: Factors, states: Ints, weights: FactorGroup) -> Floats:
         """For each piece, how its mass is shared among its parents' states, after these weights on them."""
-        sizes, zeros = self._sizes[which].astype(np.int32), np.zeros(len(which), np.int64)
-        joints, numbers = len(states) + np.arange(len(which), dtype=np.int32), np.arange(sizes.max(), dtype=np.float64)
-        numbering = FactorGroup(Role.FUNCTION, np.column_stack([weights.scopes, joints]), zeros, zeros[:1], numbers)
-        evidence = np.append(states, np.full(len(which), -1)).astype(np.int32)
+        weighted = append(factors, np.empty(0, np.int32), [weights])
         try:
-            return exact.marginals(append(factors, sizes, [weights, numbering]), evidence, joints, self._memory)
+            return exact.marginals(*numbered(weighted, states.astype(np.int32), weights.scopes), self._memory)
         except ImpossibleEvidence as failure:
             raise self._zero_among(failure.variables) from None
 

@@ -145,9 +145,7 @@ class _Answering:
             elif isinstance(content, results.Summaries | results.VectorSummaries):
                 summaries[attribute.name] = content
         variables = ground(replace(template, cpds=(), factors=()), self._world.skeleton)
-        found = Marginals(variables.network, np.concatenate(tables), summaries)
-        found.provenance = solution.provenance
-        return found
+        return Marginals(variables.network, np.concatenate(tables), solution.provenance, summaries)
 
     def _log_likelihood(self) -> Answered:
         with_cpds, inputs = dict(self._instance.template.cpds), known_of(self._instance, (), self._world, ("observe",))

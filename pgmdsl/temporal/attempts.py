@@ -67,9 +67,7 @@ def marginals(instance: Instance, settings: Settings, is_regular: bool) -> Margi
         answering.require_values(grounding.world)
         network, situation = grounding.network, situate(grounding, evidence)
         with explained(situation, None):
-            found = Marginals(network, engine.marginals(situation, np.arange(network.named_count)))
-        found.provenance = Provenance(METHOD)
-        return found
+            return Marginals(network, engine.marginals(situation, np.arange(network.named_count)), Provenance(METHOD))
 
     with _declining(settings, None):
         if instance.template.has_reals:
