@@ -20,6 +20,7 @@ JOBS = (
     "lifted",
     "chains",
     "kalman",
+    "structure",
     "cases",
     "information",
     "gaussian",

@@ -230,6 +230,11 @@ class Network:
 
     def summary(self) -> dict[str, Any]:
         """What `pgm compile --json` prints."""
+        if not self.instance.is_ground and self.instance.most_objects:
+            from pgmdsl.lifted import route
+
+            if found := route.summary(self.instance, self.dataset):
+                return found
         return summarise(self.grounding, self.evidence, self.dataset)
 
     def draw(

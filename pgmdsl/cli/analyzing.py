@@ -13,7 +13,12 @@ from pgmdsl.api import tasks
 from pgmdsl.api.analysis import Analysis
 from pgmdsl.api.analyzing import analyze
 from pgmdsl.api.task import Task
-from pgmdsl.cli.commands import _ground, _load, _new_path, _warn
+from pgmdsl.cli.options import (
+    ground_model,
+    load_model,
+    output_path,
+    print_warnings,
+)
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
 from pgmdsl.files import is_table_file
@@ -36,13 +41,13 @@ def run(words: list[str]) -> int:
     options = _files_parser().parse_intermixed_args(words[:at], options)
     if not options.files:
         _take_files_from_about(task, options)
-    output = _new_path(options) if options.output else None
+    output = output_path(options) if options.output else None
     with showing_progress():
         outcome = tasks.run_task(task, _analysis(task, options), options)
         if output:
             from pgmdsl.cli.output import write_answers  # polars is slow to import
 
-            _warn(tasks.save_outcome(outcome, output, write_answers))
+            print_warnings(tasks.save_outcome(outcome, output, write_answers))
             print(f"wrote {output}", file=sys.stderr)
     if options.json:
         print(json.dumps(tasks.as_json(outcome)))
@@ -96,5 +101,5 @@ def _analysis(task: Task, options: Namespace) -> Analysis:
         if options.settings or options.steps is not None:
             raise error(None, "`--set` and `--steps` need a model", "leave them out")
         return analyze(files[0], memory=options.memory)
-    model, data = _load(options)
-    return analyze(_ground(model, data, options), memory=options.memory, data=data)
+    model, data = load_model(options)
+    return analyze(ground_model(model, data, options), memory=options.memory, data=data)

@@ -5,7 +5,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from pgmdsl.cli import commands
+from pgmdsl.cli.options import (
+    load_model,
+    output_path,
+    print_warnings,
+)
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
 from pgmdsl.files import read_bytes
@@ -31,12 +35,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def fit(options: Namespace) -> None:
     with showing_progress():
-        model, data = commands._load(options)
+        model, data = load_model(options)
         output = _output(options, bool(model.program.template.imported.nodes))
         fitted = model.fit(*data, **{name: vars(options)[name] for name in _OPTIONS.split()})
         if output:
             fitted.save(output)
-    commands._warn(fitted.warnings)
+    print_warnings(fitted.warnings)
     if options.json:
         print(json.dumps(fitted.to_dict() | ({} if output else {"text": fitted.text}), indent=2))
     elif output:
@@ -57,4 +61,4 @@ def _output(options: Namespace, is_network: bool) -> Path | None:
         raise error(None, f"cannot write `set` statements to {path}", "end its name in .pgm")
     if path.is_file() and read_bytes(path, most=len(HEADER)) == HEADER.encode():
         return path
-    return commands._new_path(options)
+    return output_path(options)

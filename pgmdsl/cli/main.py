@@ -61,7 +61,14 @@ def _parser(command: str) -> ArgumentParser:
     add("query score", "--scheduler", metavar="ADDRESS", help="spread the work over this Dask cluster")
     add("sample", "-n", "--count", type=int, default=1, metavar="N", help="how many samples (default: 1)")
     add("sample", "-o", "--output", metavar="PATH", help="a table with a row for each sample, or a folder of tables")
-    add("sample query score draw repl", "--seed", type=int, default=0, metavar="N", help="for what is random (default: 0)")
+    add(
+        "sample query score draw repl",
+        "--seed",
+        type=int,
+        default=0,
+        metavar="N",
+        help="for what is random (default: 0)",
+    )
     add("draw", "--view", help=f"{', '.join(VIEWS)} (default: plates)")
     add("draw", "--around", action="append", default=[], metavar="VARIABLE", help="draw only this, or its neighbours")
     add("draw", "--radius", type=int, default=1, metavar="N", help="how many edges the neighbourhood reaches")

@@ -18,7 +18,8 @@ def render_summary(summary: Mapping[str, Any]) -> Iterator[str]:
     names = [
         row["name"] if row["kind"] == "attribute" else f"{row['kind']} {row['name']}" for row in summary["templates"]
     ]
-    yield from _counts("template", names, summary["templates"], ("variables", "observed", "factors", "parameters"))
+    totals = [key for key in ("variables", "observed", "factors", "parameters") if key in summary]
+    yield from _counts("template", names, summary["templates"], totals)
     yield ""
     yield from table(list(zip(*_facts(summary))), "<<")
     if loads := summary["loads"]:
@@ -36,6 +37,9 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for key in ("objects", "tuples"):
         if summary[key]:
             yield key, ", ".join(f"{name} {count:,}" for name, count in summary[key].items())
+    if "lifted" in summary:
+        yield "lifted", "this network is not built: queries count its objects on the template"
+        return
     if "continuous" in summary:  # which has no table and no junction tree
         yield "continuous", counted(summary["continuous"], "variable")
         return
