@@ -51,7 +51,7 @@ def _row(name: str, kind: str, variables: int, observed: int, factors: int) -> d
 def _observed(attribute: Attribute, facts: Facts, world: World) -> int:
     if attribute in facts.states:
         return int(np.count_nonzero((facts.states[attribute] >= 0) > facts.is_set.get(attribute, 0)))
-    stated = ((ex.as_assignment(term.value), term) for term in facts.conditions)
+    stated = ((ex.as_assignment(term.value.operands[0]), term) for term in facts.conditions)  # each a log indicator
     pairs = {found[0].key: term for found, term in stated if found and found[0].attribute is attribute}
     return sum(_assignments(term, world) for term in pairs.values())
 
