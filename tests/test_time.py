@@ -39,9 +39,7 @@ def test_a_query_never_adds_slices_and_steps_never_drop_data():
     assert "would leave out data" in failure(WEATHER, Time=diary(1, 5), steps=4)
 
 
-@pytest.mark.parametrize(
-    "times", [("01/02/2024", "02/01/2024"), ("Jan 2024", "Feb 2024"), ("2024-01-02", "2024-13-45")]
-)
+@pytest.mark.parametrize("times", [("01/02/2024", "02/01/2024"), ("1/13/24", "1/14/24"), ("2024-01-02", "2024-13-45")])
 def test_times_whose_order_is_unclear_are_refused(times):
     assert "with the year first" in failure(WEATHER, Time=diary(*times))
 

@@ -12,7 +12,7 @@ from pgmdsl.cli.options import (
 )
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
-from pgmdsl.files import read_bytes
+from pgmdsl.files import read_start
 
 _OPTIONS = "cases steps prior fix restarts iterations objective method memory seed scheduler"
 
@@ -59,6 +59,6 @@ def _output(options: Namespace, is_network: bool) -> Path | None:
     path = Path(options.output)
     if not is_network and path.suffix.lower() != ".pgm":
         raise error(None, f"cannot write `set` statements to {path}", "end its name in .pgm")
-    if path.is_file() and read_bytes(path, most=len(HEADER)) == HEADER.encode():
+    if path.is_file() and read_start(path, len(HEADER)) == HEADER.encode():
         return path
     return output_path(options)

@@ -1,5 +1,6 @@
 """Cells to values: text, numbers, members of finite types, objects and time slices."""
 
+import re
 from dataclasses import replace
 from math import nan
 
@@ -7,12 +8,16 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.data import dates
+from pgmdsl.data.numerals import Unclear, with_points
 from pgmdsl.data.tables import Column, converted, whole_numbers
 from pgmdsl.diagnostics import PgmError, counted, error, suggest
 from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Tensor, Type, width_of
 from pgmdsl.relational.skeleton import Skeleton
 
 MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL")
+ZERO_FRACTION = r"^(-?\d+)[.,]0{1,2}$"  # as a column of whole numbers with gaps is often saved
+_NUMBER_HINT = "write digits, with `.` for the decimal point and nothing between thousands"
 _BOOLS = {**dict.fromkeys(("true", "yes", "t", "1"), 1), **dict.fromkeys(("false", "no", "f", "0"), 0)}
 
 
@@ -93,7 +98,9 @@ def find_objects(column: Column, names: pl.Series) -> tuple[Ints, Mask]:
     missing = np.zeros(len(positions), bool)
     if len(unfound := np.flatnonzero(positions < 0)):
         rest = column.take(unfound)
-        positions[unfound] = positions_among(names, as_text(rest.cells).str.strip_chars())
+        stripped = as_text(rest.cells).str.strip_chars()
+        exact, whole = (positions_among(names, each) for each in (stripped, stripped.str.replace(ZERO_FRACTION, "$1")))
+        positions[unfound] = np.where(exact < 0, whole, exact)
         missing[unfound] = clean_text(rest).is_null().to_numpy() & (positions[unfound] < 0)
     return positions, missing
 
@@ -137,11 +144,44 @@ def read_values(column: Column, type_: Type, skeleton: Skeleton, allow_unknown: 
     if skeleton.timeline.labels is None:
         values = _numbers(column, INT)
     else:
-        positions, missing = find_objects(column, skeleton.timeline.labels)
+        positions, missing = _times(column, skeleton.timeline.labels)
         values = np.where(missing, nan, positions)
     if not allow_unknown:
         _require_known(column, (skeleton.positions(TIME, values) < 0) & ~np.isnan(values), TIME, skeleton)
     return values
+
+
+def number_text(column: Column) -> pl.Series:
+    """Clean text, with decimal points and nothing between thousands."""
+    text = clean_text(column)
+    if not column.has_decimal_commas and text.cast(pl.Float64, strict=False).null_count() == text.null_count():
+        return text
+    try:
+        return with_points(text, column.has_decimal_commas)
+    except Unclear as unclear:
+        raise error(column.locate(text.index_of(unclear.cell) or 0), unclear.message, _NUMBER_HINT) from None
+
+
+def time_text(column: Column, known: pl.Series | None = None) -> pl.Series:
+    """Times in their standard spelling. The `known` ones may settle whether the day or the month comes first."""
+    text = clean_text(column)
+    if text.str.contains(r"^-?\d+([.,]\d+)?$").all():
+        return number_text(column)
+    readings = dates.readings(text)
+    if known is not None:
+        readings = [each for each in readings if each.drop_nulls().is_in(known.implode()).all()] or readings[:1]
+    if len(readings) > 1:
+        row = int((readings[0] != readings[1]).arg_true()[0])
+        message = f"`{text[row]}` may be {readings[0][row]} or {readings[1][row]}, and no date in its column tells"
+        raise error(column.locate(row), message, "write dates with the year first, as in 2024-01-31")
+    return readings[0]
+
+
+def _times(column: Column, labels: pl.Series) -> tuple[Ints, Mask]:
+    positions, missing = find_objects(column, labels)
+    if ((positions < 0) & ~missing).any():
+        positions = np.where(positions < 0, positions_among(labels, time_text(column, labels)), positions)
+    return positions, missing
 
 
 def _objects(column: Column, type_: Class, skeleton: Skeleton) -> tuple[Ints, Mask]:
@@ -168,8 +208,8 @@ def _numbers(column: Column, type_: Type) -> Floats:
     source = cells if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else as_text(cells)
     numbers = source.cast(pl.Float64, strict=False)
     wrong = np.zeros(len(cells), bool)
-    if numbers.null_count() > cells.null_count():
-        text = clean_text(column)
+    if numbers.null_count() > cells.null_count() or column.has_decimal_commas:
+        text = number_text(column)
         numbers = text.cast(pl.Float64, strict=False)
         wrong = (numbers.is_null() & text.is_not_null()).to_numpy()
     values = numbers.to_numpy()
@@ -179,8 +219,8 @@ def _numbers(column: Column, type_: Type) -> Floats:
     if wrong.any():
         row = int(wrong.argmax())
         cell = cell_text(column, row)
-        hint = "write digits, with `.` for the decimal point and nothing between thousands; leave it empty if unknown"
-        raise error(column.locate(row), f"`{cell}` is not {'a whole' if type_ == INT else 'a finite'} number", hint)
+        message = f"`{cell}` is not {'a whole' if type_ == INT else 'a finite'} number"
+        raise error(column.locate(row), message, f"{_NUMBER_HINT}; leave it empty if unknown")
     return values
 
 
@@ -213,12 +253,10 @@ def _state(spelling: str, type_: Finite) -> int | None:
         return type_.state_by_label[text]
     if text in MISSING_MARKS:
         return -1
-    whole, point, fraction = text.partition(".")
-    if point and not fraction.strip("0") and whole.removeprefix("-").isdecimal():
-        text = whole
+    text = re.sub(r"^(-?\d+)(\.0*|,00?)$", r"\1", text)
     if type_ == BOOL:
         return _BOOLS.get(text.casefold())
     if type_.kind == "integers":
-        return type_.state_by_label.get(str(int(text))) if text.removeprefix("-").isdecimal() else None
+        return type_.state_by_label.get(str(int(text))) if re.fullmatch(r"[+-]?\d{1,99}", text) else None
     matches = [state for state, label in enumerate(type_.labels) if label.casefold() == text.casefold()]
     return matches[0] if len(matches) == 1 else None

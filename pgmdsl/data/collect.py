@@ -15,11 +15,13 @@ from pgmdsl.data.named_tables import Subject, hint_for_table, subject_named, tab
 from pgmdsl.data.tables import DataTable, open_table, table_of_frame
 from pgmdsl.diagnostics import Diagnostic, error
 from pgmdsl.files import TABLE_FORMATS, is_table_file, unzipped
+from pgmdsl.garbage import without_collecting
 from pgmdsl.model.template import ROW_NUMBER, Fact, Load, LoadLine, Observation, Observed, TableFile, Template
 from pgmdsl.model.types import element_type
 from pgmdsl.relational.skeleton import Skeleton
 
 
+@without_collecting()
 def collect(template: Template, paths: Sequence[Path], frames: Mapping[str, Any], steps: int | None) -> Dataset:
     notes: list[Diagnostic] = []
     facts: list[tuple[int, Fact]] = []

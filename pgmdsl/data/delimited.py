@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from pgmdsl.data import dialect
 from pgmdsl.diagnostics import PgmError, Source, Span, counted, error
-from pgmdsl.files import decode, format_of, read_bytes
+from pgmdsl.files import decode, format_of, read_bytes, read_start
+from pgmdsl.limits import MOST_COLUMNS, MOST_DATA_CELLS, MOST_TABLE_BYTES
 from pgmdsl.model.template import TableFile
 
-_SEPARATORS = ",;\t|"
-_LEADING_BLANKS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t,;]*\r?\n)*")
+_LEADING_BLANKS = re.compile(rb"(?:\xef\xbb\xbf)?(?:[ \t,;]*+\r?\n)*+")
 _HEAD_BYTES = 1 << 14
+_HEAD_ROWS = 100
 
 
 class _Record(NamedTuple):
@@ -29,29 +31,32 @@ class Delimited:
 
     def __init__(self, file: TableFile, head_only: bool = False) -> None:
         self._file = file
-        content = read_bytes(file.path, file.named_at, 4 * _HEAD_BYTES if head_only else -1)
+        content = read_start(file.path, 64 * _HEAD_BYTES, file.named_at) if head_only else None
+        if content is None or content.count(b"\n") < 2:
+            content = read_bytes(file.path, file.named_at, MOST_TABLE_BYTES)
         if b"\n" not in content[:_HEAD_BYTES]:
-            content = content.replace(b"\r", b"\n")
-        blanks = _LEADING_BLANKS.match(content)
-        skipped = blanks.end() if blanks and not file.columns else 0
-        self._first_line = content.count(b"\n", 0, skipped) + 1
-        self._content = content[skipped:]
-        head_end = self._content.find(b"\n", _HEAD_BYTES)
-        self._head = self._decoded(self._content if head_end < 0 else self._content[:head_end])
-        self.separator = file.separator or self._likely_separator()
-        self.headers = list(file.columns) if file.columns else self._read_headers()
+            content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        self._content, self._first_line = content, 1
+        if not file.columns and (blanks := _LEADING_BLANKS.match(content)):
+            self._skip(blanks.end())
+        head = self._head()
+        is_tsv = format_of(file.path) == ".tsv" and "\t" in head
+        self.separator = file.separator or ("\t" if is_tsv else dialect.likely_separator(head))
+        records = list(islice((each for each in self._records(head) if "".join(each.fields).strip()), _HEAD_ROWS))
+        self.has_decimal_commas = self.separator != "," and dialect.has_decimal_commas([r.fields for r in records])
+        self.title: Span | None = None
+        self.headers = list(file.columns) if file.columns else self._read_headers(records)
+
+    def _skip(self, count: int) -> None:
+        self._first_line += self._content.count(b"\n", 0, count)
+        self._content = self._content[count:]
+
+    def _head(self) -> str:
+        end = self._content.find(b"\n", _HEAD_BYTES)
+        return self._decoded(self._content if end < 0 else self._content[:end])
 
     def _decoded(self, content: bytes) -> str:
         return decode(b"\n" * (self._first_line - 1) + content, str(self._file.path))[self._first_line - 1 :]
-
-    def _likely_separator(self) -> str:
-        if format_of(self._file.path) == ".tsv" and "\t" in self._head:
-            return "\t"
-        first, _, rest = re.sub(r'"[^"]*"', "", self._head).partition("\n")
-        lines = [line for line in rest.split("\n", 4)[:4] if line.strip()]
-        # Under a title the separator shows only further down; one that the header lacks must be on every line.
-        counts = {mark: (all(mark in line for line in lines), first.count(mark)) for mark in _SEPARATORS}
-        return max(_SEPARATORS, key=lambda mark: (counts[mark][0] and bool(lines or counts[mark][1]), counts[mark][1]))
 
     def _records(self, text: str) -> Iterator[_Record]:
         lines = text.split("\n")
@@ -66,19 +71,28 @@ class Delimited:
             source = Source(str(self._file.path), lines[start], self._first_line + start)
             raise error(_whole(source), f"this row cannot be read: {cause}", "look for a quote left open") from None
 
-    def _read_headers(self) -> list[str]:
-        records = list(islice((record for record in self._records(self._head) if any(record.fields)), 2))
+    def _read_headers(self, records: list[_Record]) -> list[str]:
+        """This also drops any title."""
         if not records:
             source = Source(str(self._file.path), "")
             raise error(_whole(source), "this table is empty", "a table starts with a header that names its columns")
-        headers = [field.strip() for field in records[0].fields]
-        if len(records) > 1 and not any(headers[1:]) and sum(map(bool, records[1].fields)) > 1:
-            hint = f"delete it; if it is the header, give it a name for each column, split by `{self.separator}`"
-            raise error(_whole(records[0].source), "this line looks like a title, not a header", hint)
-        return headers
+        header = records[dialect.header_place([record.fields for record in records])]
+        if header is not records[0]:
+            self.title = _whole(records[0].source)
+        elif len(records) > 1 and not any(header.fields[1:]) and sum(map(bool, records[1].fields)) > 1:
+            raise unclear_title(_whole(header.source))
+        line_ends = re.finditer(b"\n", self._content)
+        if above := list(islice(line_ends, header.source.first_line - self._first_line)):
+            self._skip(above[-1].end())
+        if len(header.fields) > MOST_COLUMNS:
+            message = f"this table has {len(header.fields):,} columns; the limit is {MOST_COLUMNS:,}"
+            raise error(_whole(header.source), message, "write a row for each object, not a column")
+        return [field.strip() for field in header.fields]
 
     def read(self) -> list[pl.Series]:
         """A column of text for each header, with null for an empty cell."""
+        if len(self._content) * len(self.headers) > MOST_DATA_CELLS:
+            require_few_cells(str(self._file.path), self._content.count(b"\n"), len(self.headers))
         try:
             has_padded_quotes = b'"' in self._content and f'{self.separator} "'.encode() in self._content
             frame = self._parsed(self._rewritten() if has_padded_quotes else self._content)
@@ -139,13 +153,24 @@ class Delimited:
         hint = f"every row has a cell for each column; put quotes around a cell that holds `{self.separator}`"
         if "\n" in record.source.text:
             hint = "a quote in this row may have been left open"
-        return error(_whole(record.source), message, f"{hint}; delete any title above the header")
+        return error(_whole(record.source), message, hint)
 
     def locate(self, record: int, column: int | None) -> Span:
         """The place of a cell or a whole record. Record -1 is the header."""
         records = self._records(self._decoded(self._content))
         found = next(islice(records, max(0, record + (not self._file.columns)), None))
         return _whole(found.source) if column is None else _cell_span(found.source, found.fields[: column + 1])
+
+
+def unclear_title(line: Span) -> PgmError:
+    message = "this line looks like a title, but the next does not look like a header"
+    return error(line, message, "delete it; if it is the header, give it a name for each column")
+
+
+def require_few_cells(name: str, rows: int, columns: int) -> None:
+    if rows * columns > MOST_DATA_CELLS:
+        message = f"{name} has {rows:,} rows of {counted(columns, 'column')}; the limit is {MOST_DATA_CELLS:,} cells"
+        raise error(None, message, "keep only the rows and columns that the model reads")
 
 
 def _whole(source: Source) -> Span:

@@ -8,8 +8,9 @@ import numpy as np
 
 from pgmdsl.data.batches import Batch
 from pgmdsl.data.cells import cell_text, is_missing, vector_cells
+from pgmdsl.data.delimited import unclear_title
 from pgmdsl.data.tables import Column, DataTable
-from pgmdsl.diagnostics import Diagnostic, closest, counted, error, listing, suggest
+from pgmdsl.diagnostics import Diagnostic, Span, closest, counted, error, listing, suggest
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Field, Relation
 from pgmdsl.model.template import Listed, Observed, Target, Template, key_types
@@ -50,6 +51,8 @@ def table_batches(
     table: DataTable, subject: Subject, template: Template, rank: int, notes: list[Diagnostic]
 ) -> list[Batch]:
     fillings = _fillings(subject, template)
+    if table.title:
+        notes.append(_title_note(table, table.title, subject, [name for name, _ in fillings]))
     places = _key_places(table, subject, [name for name, _ in fillings])
     keys = tuple(table.column(place) for place in places)
     others = [place for place in range(len(table.headers)) if place not in places]
@@ -67,6 +70,19 @@ def table_batches(
                     batches.append(_narrowed(batch, [key_types(batches[0].target)[k] for k in filling[1]]))
     notes += _unused_columns(table, unused, [name for name, _ in fillings])
     return batches
+
+
+def _title_note(table: DataTable, title: Span, subject: Subject, value_names: list[str]) -> Diagnostic:
+    """Keys may go by position, so a row of data would pass for a header unless one of its names is known."""
+    known = [*value_names, *(name for names in _key_names(subject) for name in names), getattr(subject, "name", "id")]
+    if not any(_is_among(each, known) for header in table.headers for each in (header, _without_id(header))):
+        raise unclear_title(title)
+    return Diagnostic(title, "this is skipped as a title", f"the header is line {table.locate(-1, None).line}", "note")
+
+
+def _without_id(header: str) -> str:
+    """`course_id` is as good as `course`."""
+    return re.sub(r"(?i)(?<=.)[ _]?id$", "", header)
 
 
 def _evidence_targets(target: Observed) -> list[tuple[str, Observed]]:
@@ -116,8 +132,7 @@ def _key_places(table: DataTable, subject: Subject, value_names: list[str]) -> l
     headers = [(header, place) for place, header in enumerate(table.headers)]
     if len(headers) > needed and _starts_with_row_numbers(table) and not _is_among(table.headers[1], value_names):
         headers = headers[1:]
-    # `course_id` is as good as `course`.
-    spellings = [*headers, *((re.sub(r"(?i)(?<=.)[ _]?id$", "", header), place) for header, place in headers)]
+    spellings = [*headers, *((_without_id(header), place) for header, place in headers)]
     found: list[int | None] = []
     for names in wanted:
         matches = (_find(name, spellings) for name in names)

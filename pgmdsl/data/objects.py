@@ -8,7 +8,7 @@ import polars as pl
 
 from pgmdsl.arrays import Mask
 from pgmdsl.data.batches import Batch, is_listing
-from pgmdsl.data.cells import as_text, clean_text, find_objects, missing_key
+from pgmdsl.data.cells import ZERO_FRACTION, as_text, clean_text, find_objects, missing_key
 from pgmdsl.data.tables import Column
 from pgmdsl.model.declarations import Field
 from pgmdsl.model.types import Class
@@ -55,9 +55,20 @@ def _names(sources: Sequence[_Source]) -> pl.Series:
     """Distinct ids in order of first appearance, listings before mentions."""
     distinct = {id(source.column): source for source in reversed(sources)}.values()
     parts = [_first_appearances(source) for source in distinct]
-    if len(parts) < 2:
-        return parts[0]["id"] if parts else pl.Series("id", [], pl.String)
-    return pl.concat(parts).sort("is_mention", "rank", "row", "place")["id"].unique(maintain_order=True)
+    if not parts:
+        return pl.Series("id", [], pl.String)
+    names = parts[0]["id"]
+    if len(parts) > 1:
+        names = pl.concat(parts).sort("is_mention", "rank", "row", "place")["id"].unique(maintain_order=True)
+    is_text_as_saved = any(not each.column.is_written and each.column.numbers is None for each in distinct)
+    return _without_zero_fractions(names) if is_text_as_saved else names
+
+
+def _without_zero_fractions(names: pl.Series) -> pl.Series:
+    """`7.0` is the object 7 if all of the class's ids are whole numbers."""
+    if names.is_empty() or not all(each.str.contains(rf"^-?\d+$|{ZERO_FRACTION}").all() for each in (names[:1], names)):
+        return names
+    return names.str.replace(ZERO_FRACTION, "$1").unique(maintain_order=True)
 
 
 def _first_appearances(source: _Source) -> pl.DataFrame:

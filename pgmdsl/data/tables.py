@@ -1,5 +1,6 @@
 """Tables from files and data frames, as columns that can say where each cell came from."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,9 +12,10 @@ import polars as pl
 
 from pgmdsl.arrays import Ints
 from pgmdsl.data.dataset import among
-from pgmdsl.data.delimited import Delimited
+from pgmdsl.data.delimited import Delimited, require_few_cells
 from pgmdsl.diagnostics import Source, Span, error
 from pgmdsl.files import format_of, read_bytes
+from pgmdsl.limits import MOST_TABLE_BYTES
 from pgmdsl.model.template import TableFile
 
 _MANY_ROWS = 100_000
@@ -24,6 +26,7 @@ class Column:
     cells: pl.Series
     locate: Callable[[int], Span]
     is_written: bool = False  # in a program, where `NA` is a name like any other
+    has_decimal_commas: bool = False  # as some cell of its file shows
 
     @cached_property
     def numbers(self) -> Ints | None:
@@ -68,6 +71,8 @@ class DataTable:
     headers: Sequence[str]
     read: Callable[[], list[pl.Series]]
     locate: Callable[[int, int | None], Span]  # by record, from -1 for the header, and column
+    title: Span | None = None  # what was skipped above the header
+    has_decimal_commas: bool = False
 
     @cached_property
     def _content(self) -> tuple[list[pl.Series], Ints | None]:
@@ -102,13 +107,18 @@ class DataTable:
 
     def column(self, place: int) -> Column:
         header = self.headers[place]
-        if header and self.headers.count(header) > 1:
+        if header and self._header_counts[header] > 1:
             raise error(self.locate(-1, place), f"two columns are named `{header}`", "rename or remove one")
         return self._columns[place]
 
     @cached_property
+    def _header_counts(self) -> Counter[str]:
+        return Counter(self.headers)
+
+    @cached_property
     def _columns(self) -> list[Column]:
-        return [Column(cells, self._locator(place)) for place, cells in enumerate(self._content[0])]
+        columns = enumerate(self._content[0])
+        return [Column(cells, self._locator(place), False, self.has_decimal_commas) for place, cells in columns]
 
 
 def _is_blank(cells: pl.Series) -> pl.Series:
@@ -125,12 +135,18 @@ def read_headers(file: TableFile) -> Sequence[str]:
 def open_table(file: TableFile) -> DataTable:
     name = str(file.path)
     if format_of(file.path) != ".parquet":
-        text = Delimited(file)
-        return DataTable(name, text.headers, text.read, text.locate)
+        return table_of_text(name, Delimited(file))
+    content = read_bytes(file.path, file.named_at, MOST_TABLE_BYTES)
     try:
-        return table_of_frame(name, pl.read_parquet(BytesIO(read_bytes(file.path, file.named_at))))
+        scan = pl.scan_parquet(BytesIO(content))
+        require_few_cells(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return table_of_frame(name, scan)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as cause:
         raise error(file.named_at, f"cannot read {name} as Parquet: {cause}", "write the file again") from None
+
+
+def table_of_text(name: str, text: Delimited) -> DataTable:
+    return DataTable(name, text.headers, text.read, text.locate, text.title, text.has_decimal_commas)
 
 
 def table_of_frame(name: str, data: Any) -> DataTable:

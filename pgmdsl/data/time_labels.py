@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Array
+from pgmdsl.data.numerals import Unclear
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _UNSORTABLE = (
@@ -20,17 +21,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAY = timedelta(days=1) // timedelta(microseconds=1)
 
 
-class UnclearTime(Exception):
-    def __init__(self, label: str, message: str) -> None:
-        self.label = label
-        self.message = message
-
-
 def in_time_order(labels: pl.Series) -> tuple[pl.Series, str | None]:
     """Distinct labels sorted, and the first date that follows a gap unlike the others, if there is one."""
     keys, ticks = _keys(labels)
     if len(twice := labels.filter(keys.is_duplicated())):
-        raise UnclearTime(twice[0], f"the time `{twice[0]}` is also written another way")
+        raise Unclear(twice[0], f"the time `{twice[0]}` is also written another way")
     order = keys.arg_sort().to_numpy()
     labels = labels.gather(order)
     if ticks is None or len(labels) < 2:
@@ -45,12 +40,12 @@ def _keys(labels: pl.Series) -> tuple[pl.Series, Array | None]:
     if not (numbers := labels.cast(pl.Float64, strict=False)).has_nulls():
         return numbers, None
     if len(wrong := labels.filter(labels.str.contains(_UNSORTABLE))):
-        raise UnclearTime(wrong[0], f"the order of times written like `{wrong[0]}` cannot be told")
+        raise Unclear(wrong[0], f"the order of times written like `{wrong[0]}` cannot be told")
     if _DATE.match(labels[0]):
         return _instants(labels)
     shapes = labels.str.replace_all(r"\d+", "0")
     if shapes.str.starts_with("0").any() and len(odd := labels.filter(shapes != shapes[0])):
-        raise UnclearTime(odd[0], f"the time `{odd[0]}` is not written the way `{labels[0]}` is")
+        raise Unclear(odd[0], f"the time `{odd[0]}` is not written the way `{labels[0]}` is")
     if labels.str.contains(_PERIOD).all():
         year, part = (labels.str.extract(_PERIOD, group).cast(pl.Int64) for group in (1, 2))
         ticks = year * (4 if "q" in labels[0].lower() else 12) + part
@@ -72,10 +67,10 @@ def _instants(labels: pl.Series) -> tuple[pl.Series, Array]:
 def _moment(label: str, first: str) -> datetime:
     parts = _DATE.match(label)
     if parts is None:
-        raise UnclearTime(label, f"the time `{label}` is not written the way `{first}` is")
+        raise Unclear(label, f"the time `{label}` is not written the way `{first}` is")
     try:
         clock = re.sub(r"^([ T])(\d):", r"\g<1>0\2:", parts[4]) if parts[4] else ""
         moment = datetime.fromisoformat(f"{parts[1]}-{parts[2]:0>2}-{parts[3]:0>2}{clock}")
     except ValueError:
-        raise UnclearTime(label, f"`{label}` is not a date") from None
+        raise Unclear(label, f"`{label}` is not a date") from None
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

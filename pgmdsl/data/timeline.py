@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.data.batches import Batch, is_listing
-from pgmdsl.data.cells import clean_text
+from pgmdsl.data.cells import clean_text, time_text
+from pgmdsl.data.numerals import Unclear
 from pgmdsl.data.tables import Column
-from pgmdsl.data.time_labels import UnclearTime, in_time_order
+from pgmdsl.data.time_labels import in_time_order
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, counted, error, listing
 from pgmdsl.limits import MOST_OBJECTS_IN_RANGE
 from pgmdsl.model.types import TIME
@@ -54,7 +55,9 @@ def _integer_extent(columns: Sequence[Column]) -> range | None:
     for column in columns:
         numbers = column.numbers
         if numbers is None:
-            values = clean_text(column).drop_nulls().cast(pl.Float64, strict=False).to_numpy()
+            text = clean_text(column)
+            text = time_text(column) if text.str.contains(r"^-?\d+,\d+$").any() else text
+            values = text.drop_nulls().cast(pl.Float64, strict=False).to_numpy()
             if not ((values == np.floor(values)) & (np.abs(values) < 2**53)).all():
                 return None
             numbers = values.astype(np.int64)
@@ -63,7 +66,7 @@ def _integer_extent(columns: Sequence[Column]) -> range | None:
 
 
 def _labelled(columns: Sequence[Column], steps: int | None, notes: list[Diagnostic]) -> Timeline:
-    texts = [clean_text(column) for column in columns]
+    texts = [clean_text(column) if column.is_written else time_text(column) for column in columns]
 
     def place_of(label: str) -> Span:
         column, text = next(pair for pair in zip(columns, texts) if label in pair[1])
@@ -72,9 +75,9 @@ def _labelled(columns: Sequence[Column], steps: int | None, notes: list[Diagnost
     as_given = pl.concat(texts).drop_nulls().unique(maintain_order=True)
     try:
         labels, uneven = in_time_order(as_given)
-    except UnclearTime as unclear:
+    except Unclear as unclear:
         hint = "write times as whole numbers, or all alike with the year first, as in 2024-01-31"
-        raise error(place_of(unclear.label), unclear.message, hint) from None
+        raise error(place_of(unclear.cell), unclear.message, hint) from None
     if uneven is not None:
         message = f"the dates are unevenly spaced from `{uneven}` on, but each makes one slice"
         notes.append(Diagnostic(place_of(uneven), message, "add a blank row for each missing date", "warning"))
