@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, get_args
 
-from lark import Token
-
 from pgmdsl.diagnostics import Source, display_width, error
 from pgmdsl.editor.nodes import walk
+from pgmdsl.garbage import without_collecting
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import _tokens as tokens_of
-from pgmdsl.syntax.parser import parse_program
+from pgmdsl.syntax.parser import parse_program, tokens_of
+from pgmdsl.syntax.tokens import Token
 
 _STEP = 2
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
@@ -48,13 +47,15 @@ class _Line:
     table: object = None  # the same for the arms of one match
 
 
+@without_collecting()
 def formatted(source: Source) -> str:
     """Raises the errors of a text that does not parse."""
-    tokens, statements = tokens_of(source), parse_program(source)
+    tokens = tokens_of(source)
+    statements = parse_program(source, tokens)
     lines = _without_spare_blanks(list(_Layout(source.text, tokens, _marks(statements, tokens)).lines()))
     _align_arms(lines)
     text = "".join(f"{line}\n" for line in _with_comments(lines))
-    if _words(tokens_of(Source(source.name, text))) != _words(tokens):
+    if text != source.text and _words(tokens_of(Source(source.name, text))) != _words(tokens):
         raise error(
             None, f"{source.name} is left as it is, since closing up its spaces would change it", "add brackets"
         )
@@ -62,11 +63,11 @@ def formatted(source: Source) -> str:
 
 
 def _words(tokens: list[Token]) -> list[str]:
-    return [token.value for token in tokens if token != "\n"]
+    return [token for token in tokens if token != "\n"]
 
 
 def _marks(statements: list[tree.Statement], tokens: list[Token]) -> _Marks:
-    marks, starts = _Marks(set(), set(), set(), set(), {}), [token.start_pos or 0 for token in tokens]
+    marks, starts = _Marks(set(), set(), set(), set(), {}), [token.start for token in tokens]
     for node in walk(statements):
         number = bisect_left(starts, node.span.start)
         if isinstance(node, tree.Name | tree.Braces):
@@ -95,8 +96,8 @@ class _Layout:
         breaks = [number for number, token in enumerate(self._tokens) if token == "\n"]
         comments: list[_Line] = []
         for first, end in zip([0, *(number + 1 for number in breaks)], [*breaks, len(self._tokens)]):
-            start = self._tokens[end - 1].end_pos if end else 0
-            comment = self._text[start : self._tokens[end].start_pos if end < len(self._tokens) else None].strip()
+            start = self._tokens[end - 1].end if end else 0
+            comment = self._text[start : self._tokens[end].start if end < len(self._tokens) else None].strip()
             if first == end:
                 comments.append(_Line(self._levels[-1].inner, comment=comment))
                 continue
@@ -113,7 +114,7 @@ class _Layout:
         in_patterns = first in self._marks.arms and "->" in self._tokens[first:end]
         line.table = level if in_patterns else None
         for number in range(first, end):
-            token, gap = self._tokens[number].value, self._gap(number) if number > first else ""
+            token, gap = self._tokens[number], self._gap(number) if number > first else ""
             if in_patterns and self._levels[-1] is level and (token == "->" or self._tokens[number - 1] == ","):
                 line.cells.append(token)
                 in_patterns = token != "->"

@@ -2,18 +2,14 @@
 
 import re
 from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from lark import Token
-
-from pgmdsl.diagnostics import Source, Span
+from pgmdsl.diagnostics import Span
 from pgmdsl.syntax import tree
+from pgmdsl.syntax.tokens import Token
 
-# Lark's tokens know their offsets but not their file.
-parsing: ContextVar[Source] = ContextVar("parsing")
-
-_MEANINGFUL = frozenset(
+# A callback gets a span and its rule's parts. Tokens of other types than these are left out.
+MEANINGFUL = frozenset(
     {"NAME", "QUOTED_NAME", "NUMBER", "STRING", "SYMMETRIC", "FACTOR", "FEATURE", "CONSTRAINT", "OBSERVE", "GIVEN"}
     | {"DO", "IFF", "XOR", "IMPLIES", "OR", "AND", "NOT", "OPTIONAL", "DOUBLE_EQUAL", "COMPARE", "PLUS", "MINUS"}
     | {"POWER", "TIMES"}
@@ -21,19 +17,11 @@ _MEANINGFUL = frozenset(
 
 
 class _Several(NamedTuple):
-    span: Span
     parts: tuple[Any, ...]
 
 
-class _Introduced(NamedTuple):
-    """A part with the word or sign before it, such as `where expr`. Its parent's callback gets the part alone."""
-
-    span: Span
-    part: Any
-
-
-def _several(span: Span, *parts: Any) -> _Several:
-    return _Several(span, parts)
+def _several(_: Span, *parts: Any) -> _Several:
+    return _Several(parts)
 
 
 def _parts(several: _Several | None) -> tuple[Any, ...]:
@@ -41,9 +29,8 @@ def _parts(several: _Several | None) -> tuple[Any, ...]:
 
 
 def _string(span: Span, token: Token) -> tree.String:
-    start = token.start_pos or 0
     text = re.sub(r'\\(["\\t])', lambda escape: "\t" if escape[1] == "t" else escape[1], token[1:-1])
-    return tree.String(Span(span.source, start, start + len(token)), text)
+    return tree.String(Span(span.source, token.start, token.end), text)
 
 
 def _negated_if(negation: Token | None, test: tree.Expr) -> tree.Expr:
@@ -66,10 +53,10 @@ def _attribute(span: Span, name: tree.Name, parameters: _Several | None, type_: 
     return tree.Attribute(span, name, _parts(parameters), type_, cpd, deterministic=cpd is not None)
 
 
-_RULES: dict[str, Callable[..., Any]] = {
+NODES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("module", "block", "fields", "places", "axes", "parameters", "binders", "cpd"), _several),
     **dict.fromkeys(("options", "facts", "targets", "expressions", "subjects", "pattern"), _several),
-    **dict.fromkeys(("parent", "typed", "value", "guard", "likelihood", "fallback"), _Introduced),
+    **dict.fromkeys(("parent", "typed", "value", "guard", "likelihood", "fallback"), lambda s, part: part),
     "import_": lambda s, target: tree.Import(s, _string(s, target) if isinstance(target, Token) else target.parts),
     "type_": tree.TypeAliasOf,
     "class_": lambda s, name, parent, fields: tree.Class(s, name, parent, _parts(fields)),
@@ -82,7 +69,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "use": tree.Use,
     "plate": lambda s, binders, guard, body: tree.Plate(s, binders.parts, guard, body.parts),
     "attribute": _attribute,
-    "factor": lambda s, keyword, item: tree.Factor(s, keyword.value, item.key, item.value),
+    "factor": lambda s, keyword, item: tree.Factor(s, str(keyword), item.key, item.value),
     "component": lambda s, body: tree.Component(s, body.parts),
     "skeleton": lambda s, facts: tree.Skeleton(s, facts.parts),
     "load": lambda s, path, options, facts: tree.Load(s, _string(s, path), _parts(options), facts.parts),
@@ -95,14 +82,14 @@ _RULES: dict[str, Callable[..., Any]] = {
     "fact": tree.Fact,
     "listing": lambda s, owner, *members: tree.Listing(s, owner, members),
     "claim": tree.Claim,
-    "evidence": lambda s, keyword, *rest: tree.Evidence(s, keyword.value, *rest),
+    "evidence": lambda s, keyword, *rest: tree.Evidence(s, str(keyword), *rest),
     "query": lambda s, kind, targets, generator, conditions: tree.Query(
         s, kind, tuple(group.parts for group in _parts(targets)), generator, _parts(conditions)
     ),
-    "conditions": lambda s, expressions: _Several(s, expressions.parts),
+    "conditions": lambda s, expressions: expressions,
     "if_": tree.If,
-    "binary": lambda s, left, operator, right: tree.Binary(s, operator.value, left, right),
-    "unary": lambda s, operator, operand: tree.Unary(s, operator.value, operand),
+    "binary": lambda s, left, operator, right: tree.Binary(s, str(operator), left, right),
+    "unary": lambda s, operator, operand: tree.Unary(s, str(operator), operand),
     "is_": lambda s, operand, negation, test: _negated_if(negation, tree.Is(s, operand, test)),
     "in_": lambda s, operand, negation, collection: _negated_if(negation, tree.In(s, operand, collection)),
     "range": tree.Range,
@@ -110,7 +97,7 @@ _RULES: dict[str, Callable[..., Any]] = {
     "comprehension": tree.Comprehension,
     "index": lambda s, base, *indices: tree.Index(s, base, indices),
     "field_of": tree.FieldOf,
-    "number": lambda s, token: tree.Number(s, token.value),
+    "number": lambda s, token: tree.Number(s, str(token)),
     "string": _string,
     "group": lambda s, inner: inner._replace(span=s),
     "list_": lambda s, *items: tree.List(s, items),
@@ -119,28 +106,5 @@ _RULES: dict[str, Callable[..., Any]] = {
     "item": _item,
     "generator": lambda s, binders, guard, fallback: tree.Generator(s, binders.parts, guard, fallback),
     "arm": lambda s, *parts: tree.Arm(s, tuple(pattern.parts for pattern in parts[:-1]), parts[-1]),
-    "name": lambda s, token: tree.Name(s, token[1:-1] if token.type == "QUOTED_NAME" else token.value),
+    "name": lambda s, token: tree.Name(s, token[1:-1] if token.type == "QUOTED_NAME" else str(token)),
 }
-
-
-def _callback(make: Callable[..., Any]) -> Callable[[list[Any]], Any]:
-    def build(children: list[Any]) -> Any:
-        written = [child for child in children if child is not None]
-        first, last = written[0], written[-1]
-        start = first.start_pos if isinstance(first, Token) else first.span.start
-        end = last.end_pos if isinstance(last, Token) else last.span.end
-        parts = [
-            child.part if isinstance(child, _Introduced) else child
-            for child in children
-            if not isinstance(child, Token) or child.type in _MEANINGFUL
-        ]
-        return make(Span(parsing.get(), start or 0, end or 0), *parts)
-
-    return build
-
-
-class Builder:
-    """What Lark calls a transformer. Callbacks get a span and the parts without their punctuation."""
-
-    def __init__(self) -> None:
-        vars(self).update({rule: _callback(make) for rule, make in _RULES.items()})

@@ -3,7 +3,7 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
-from lark import Token
+from pgmdsl.syntax.tokens import Token
 
 _OPERATORS = frozenset(
     {"+", "-", "*", "/", "%", "@", "**", "==", "!=", "<", "<=", ">", ">=", "~", "=", "->", "|", ".."}
@@ -13,6 +13,7 @@ _EXPECTS_MORE = _OPERATORS | {",", ":", "{", "if", "not", "match"}
 _FOLLOWS_A_NAME = frozenset({",", ":", "->", "|", ")", "}", "]", ".", "=", "==", "!=", "\n", ";", ""})
 _OPENS_AN_EXPRESSION = frozenset({"if", "not", "match", "observe", "given", "do"})
 _LOGICAL = frozenset({"and", "or", "xor", "iff", "implies", "not"})
+_ALWAYS_ITSELF = frozenset({"NAME", "NUMBER", "QUOTED_NAME", "DOT", "COLON"})
 _EVIDENCE = frozenset({"observe", "given", "do"})
 
 
@@ -32,44 +33,44 @@ class Layout:
         self.tokens = tokens
         self.position = position
         self.previous: Token | None = None
+        self.open_bracket: Token | None = None
         self._keyword = keyword
         self._brackets = [_Bracket(None)]
-
-    @property
-    def open_bracket(self) -> Token | None:
-        return self._brackets[-1].opener
 
     def advance(self, acceptable: Container[str]) -> Token | None:
         """The next token for a parser that can take the `acceptable` types; None at the statement's end."""
         while self.position < len(self.tokens):
             token = self.tokens[self.position]
             self.position += 1
-            if self._is_separator(token):
+            if token.type in _ALWAYS_ITSELF:
+                pass
+            elif self._is_separator(token):
                 while self._peek(0) == "\n" or (self._peek(0) == ";" and not self._in_parentheses()):
                     self.position += 1
                 if self._continues(token):
                     continue
                 if self.open_bracket is None:
                     return None
-                token = token.update("_END")
+                token = token.retyped("_END")
                 self._brackets[-1].is_past_assignment = False
             else:
                 token = self._in_context(token, acceptable)
+                self.open_bracket = self._brackets[-1].opener
             self.previous = token
             return token
         return None
 
     def _peek(self, ahead: int) -> str:
         place = self.position + ahead
-        return self.tokens[place].value if place < len(self.tokens) else ""
+        return self.tokens[place] if place < len(self.tokens) else ""
 
     def _in_parentheses(self) -> bool:
         return self.open_bracket in ("(", "[")
 
     def _is_separator(self, token: Token) -> bool:
         inner = self._brackets[-1]
-        ends_an_arm = token.value == "," and inner.holds_arms and inner.is_past_assignment and not inner.awaits_arms
-        return token.value == "\n" or ends_an_arm or (token.value == ";" and not self._in_parentheses())
+        ends_an_arm = token == "," and inner.holds_arms and inner.is_past_assignment and not inner.awaits_arms
+        return token == "\n" or ends_an_arm or (token == ";" and not self._in_parentheses())
 
     def _continues(self, separator: Token) -> bool:
         following = self._peek(0)
@@ -80,7 +81,7 @@ class Layout:
         if self.previous == "," and self._brackets[-1].holds_facts:
             # A trailing comma, if the next line is plainly another fact.
             return following not in _OPENS_AN_EXPRESSION and self._peek(1) not in (":", "(", ".")
-        if self.previous.type != "NAME" and self.previous.value in _EXPECTS_MORE:
+        if self.previous.type != "NAME" and self.previous in _EXPECTS_MORE:
             return True
         if following == "-":
             return not self._brackets[-1].holds_arms
@@ -88,10 +89,10 @@ class Layout:
         return following == "{" or (following in _OPERATORS and not is_name)
 
     def _in_context(self, token: Token, acceptable: Container[str]) -> Token:
-        text, inner = token.value, self._brackets[-1]
+        text, inner = token, self._brackets[-1]
         if token.type != "NAME" and text.isidentifier():
             if token.type not in acceptable or (text in _OPENS_AN_EXPRESSION and self._peek(0) in _FOLLOWS_A_NAME):
-                return token.update("NAME")
+                return token.retyped("NAME")
             inner.awaits_arms |= text == "match"
             inner.is_past_assignment |= not inner.holds_arms and (text == "where" or text in _LOGICAL)
         elif text == "->":
@@ -108,7 +109,7 @@ class Layout:
             is_fact = inner.holds_facts or (inner.opener is None and self._keyword in _EVIDENCE)
             assigns = is_fact and not inner.is_past_assignment and not self._has_another_equals()
             inner.is_past_assignment |= not inner.holds_arms
-            return token if assigns else token.update("DOUBLE_EQUAL", "==")
+            return token if assigns else token.retyped("DOUBLE_EQUAL", "==")
         return token
 
     def _has_another_equals(self) -> bool:

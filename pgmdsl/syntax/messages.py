@@ -2,9 +2,8 @@
 
 import re
 
-from lark import Token
-
 from pgmdsl.diagnostics import Diagnostic, Source, Span, closest
+from pgmdsl.syntax.tokens import Token
 
 STATEMENTS = (
     *("attribute", "class", "component", "const", "constraint", "def", "do", "factor", "feature", "given", "import"),
@@ -45,7 +44,7 @@ _OPERATOR_TYPES = frozenset(
 
 
 def token_span(source: Source, token: Token) -> Span:
-    return Span(source, token.start_pos or 0, token.end_pos or 0)
+    return Span(source, token.start, token.end)
 
 
 def stray_character(source: Source, position: int) -> Diagnostic:
@@ -66,7 +65,7 @@ def unexpected(
     """`found` is None at the end of a statement. `accepted` maps each possible token type to its spelling."""
     wanted = _summary(accepted)
     if found is None or found.type == "_END":
-        end = (previous.end_pos or 0) if previous else 0
+        end = previous.end if previous else 0
         if found is None and opener is not None:
             return Diagnostic(token_span(source, opener), f"this `{opener}` is never closed", f"expected {wanted}")
         hint = "put a comma between items" if {"COMMA", "RBRACE"} <= accepted.keys() else "finish it on this line"
@@ -91,23 +90,18 @@ def _summary(accepted: dict[str, str]) -> str:
 
 
 def _hint(source: Source, found: Token, previous: Token | None, opener: Token | None, accepted: dict[str, str]) -> str:
-    start, end = (previous or found).start_pos or 0, found.end_pos or 0
+    start, end = (previous or found).start, found.end
     for pattern, hint in _SLIPS:
         if any(slip.end() >= end for slip in re.compile(pattern).finditer(source.text, max(0, start - 80), end + 1)):
             return hint
     keywords = STATEMENTS if "ATTRIBUTE" in accepted else [word for word in accepted.values() if word.isalpha()]
-    if found.type == "NAME" and (keyword := closest(found.value, keywords)):
+    if found.type == "NAME" and (keyword := closest(found, keywords)):
         return f"did you mean `{keyword}`?"
     if "ATTRIBUTE" in accepted:
         return "a statement starts with a keyword such as `attribute`, `plate`, `class`, `observe` or `query`"
-    if opener is not None and opener != "{" and opener.line != found.line and found.value in STATEMENTS:
+    if opener is not None and opener != "{" and found in STATEMENTS and "\n" in source.text[opener.end : end]:
         return f"the `{opener}` on line {token_span(source, opener).line} is not closed"
-    if (
-        previous is not None
-        and previous.type == "NUMBER"
-        and previous.end_pos == found.start_pos
-        and found[0].isalpha()
-    ):
+    if previous is not None and previous.type == "NUMBER" and previous.end == found.start and found[0].isalpha():
         return f"put a name that starts with a digit in backticks: `{previous}{found}`"
     if found == "=" and "NUMBER" not in accepted:
         is_declaration = "COLON" in accepted and not {"FOR", "RBRACE", "$END"} & accepted.keys()

@@ -1,20 +1,12 @@
 """Parsing, one top-level statement at a time, so that one mistake does not hide the next."""
 
-import os
-from contextlib import suppress
-from functools import cache
-from importlib.resources import files
 from typing import Any
-from zlib import crc32
-
-from lark import Lark, Token
-from lark.exceptions import UnexpectedCharacters, UnexpectedToken
 
 from pgmdsl.diagnostics import Diagnostic, PgmError, Source, error
-from pgmdsl.files import cache_folder
-from pgmdsl.syntax import messages, tree
-from pgmdsl.syntax.build import Builder, parsing
+from pgmdsl.syntax import machine, messages, tree
+from pgmdsl.syntax.grammar import grammar
 from pgmdsl.syntax.layout import Layout
+from pgmdsl.syntax.tokens import Token, lexed
 
 _MOST_ERRORS = 50
 
@@ -23,8 +15,9 @@ class _Unfinished(PgmError):
     """The text's only fault is that it ends too soon."""
 
 
-def parse_program(source: Source) -> list[tree.Statement]:
-    return _parse(source, "statement")
+def parse_program(source: Source, tokens: list[Token] | None = None) -> list[tree.Statement]:
+    """`tokens` are the source's, for a caller that has them already."""
+    return _parse(source, "statement", tokens)
 
 
 def parse_statement(source: Source) -> tree.Statement:
@@ -52,26 +45,8 @@ def parse_query(source: Source) -> tree.Query:
     return queries[0]
 
 
-@cache
-def _lark() -> Lark:
-    grammar = files("pgmdsl.grammar").joinpath("pgm.lark").read_text(encoding="utf-8")
-    folder = cache_folder()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return Lark(
-        grammar,
-        parser="lalr",
-        lexer="basic",
-        start=["statement", "query"],
-        keep_all_tokens=True,
-        transformer=Builder(),
-        cache=os.access(folder, os.W_OK) and str(folder / f"grammar-{crc32(grammar.encode()):08x}.lark"),
-    )
-
-
-def _parse(source: Source, start: str) -> list[Any]:
-    tokens = _tokens(source)
-    parsing.set(source)
+def _parse(source: Source, start: str, tokens: list[Token] | None = None) -> list[Any]:
+    tokens = tokens or tokens_of(source)
     nodes: list[Any] = []
     problems: list[Diagnostic] = []
     position = 0
@@ -79,7 +54,7 @@ def _parse(source: Source, start: str) -> list[Any]:
         if tokens[position] in ("\n", ";") or (start == "query" and position == 0 and tokens[0] == "query"):
             position += 1
             continue
-        layout = Layout(tokens, position, "query" if start == "query" else tokens[position].value)
+        layout = Layout(tokens, position, "query" if start == "query" else tokens[position])
         try:
             nodes.append(_statement(source, layout, start))
         except PgmError as failure:
@@ -94,33 +69,21 @@ def _parse(source: Source, start: str) -> list[Any]:
     return nodes
 
 
-def _tokens(source: Source) -> list[Token]:
-    try:
-        tokens = list(_lark().parse_interactive(source.text, "statement").lexer_thread.lex(None))
-    except UnexpectedCharacters as cause:
-        raise PgmError(messages.stray_character(source, cause.pos_in_stream or 0)) from None
-    if not source.text.isascii():
-        for token in tokens:
-            if token.type == "NAME" and not token.isidentifier():
-                place = next((i for i, c in enumerate(token) if not f"_{c}".isidentifier()), 0)
-                raise PgmError(messages.stray_character(source, (token.start_pos or 0) + place))
+def tokens_of(source: Source) -> list[Token]:
+    tokens, is_ascii = lexed(source.text), source.text.isascii()
+    for token in tokens:
+        if token.type == "STRAY" or not (is_ascii or token.type != "NAME" or token.isidentifier()):
+            place = next((i for i, c in enumerate(token) if not f"_{c}".isidentifier()), 0)
+            raise PgmError(messages.stray_character(source, token.start + place))
     return tokens
 
 
 def _statement(source: Source, layout: Layout, start: str) -> Any:
-    parser = _lark().parse_interactive("", start)
-    state = parser.parser_state
-    actions = state.parse_conf.states
-    previous = opener = token = None
     try:
-        while token := layout.advance(actions[state.position]):
-            state.feed_token(token)
-            previous, opener = token, layout.open_bracket
-        return state.feed_token(Token("$END", ""), is_end=True)
-    except UnexpectedToken:
-        if token is None:
+        return machine.run(source, layout, start)
+    except machine.Stuck as stuck:
+        if stuck.found is None:
             layout.previous = None
-        spellings = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
-        accepted = {kind: spellings.get(kind, "") for kind in parser.accepts()}
-        kind = _Unfinished if token is None and layout.position == len(layout.tokens) else PgmError
-        raise kind(messages.unexpected(source, token, previous, opener, accepted)) from None
+        accepted = {kind: grammar().spellings.get(kind, "") for kind in sorted(stuck.accepted)}
+        failure = _Unfinished if stuck.found is None and layout.position == len(layout.tokens) else PgmError
+        raise failure(messages.unexpected(source, stuck.found, stuck.previous, stuck.opener, accepted)) from None
