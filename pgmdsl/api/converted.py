@@ -36,7 +36,7 @@ class Conversion(Network):
     def export(self, path: str | PathLike[str]) -> Sequence[Diagnostic]:
         if self.source is None or format_of(Path(path)) != ".pgm":
             return super().export(path)
-        from pgmdsl.formats.writing import _save
+        from pgmdsl.formats.writing import save_texts
 
-        _save({Path(path): self.source(self._tables())})
+        save_texts({Path(path): self.source(self._tables())})
         return ()

@@ -32,11 +32,11 @@ class _Written(Conversion):
     text: str = ""
 
     def export(self, path: str | PathLike[str]) -> Sequence[Diagnostic]:
-        from pgmdsl.formats.writing import _save
+        from pgmdsl.formats.writing import save_texts
 
         if format_of(Path(path)) != ".pgm":
             raise error(None, f"a Gaussian network cannot be written to {path}", "end its name in .pgm")
-        _save({Path(path): [self.text]})
+        save_texts({Path(path): [self.text]})
         return ()
 
 

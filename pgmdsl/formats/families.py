@@ -5,7 +5,7 @@ from math import prod
 from typing import NamedTuple
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import PgmError, Source, Span, error, listing, suggest, unsupported
+from pgmdsl.diagnostics import PgmError, Source, Span, error, listing, suggest
 from pgmdsl.formats.names import NAME_PROPERTY, STATES_PROPERTY, true_name, true_states
 from pgmdsl.formats.words import CUT_SHORT, Words, first_repeat
 from pgmdsl.model.imported import TableNetwork, TableNode
@@ -87,11 +87,12 @@ def decision_model(span: Span, name: str, kind: str) -> PgmError:
 
 
 def continuous_node(span: Span, name: str) -> PgmError:
-    return unsupported(span, f"`{name}` is continuous, and reading a continuous node", "cut it into states")
+    return error(span, f"`{name}` is continuous, and such nodes are read only from NET files", "cut it into states")
 
 
 def dynamic_network(span: Span) -> PgmError:
-    return unsupported(span, "reading a dynamic network", "unroll it in the tool that made it, and save the result")
+    message = "this is a dynamic network, and those are read only from XDSL files"
+    return error(span, message, "unroll it in the tool that made it, and save the result")
 
 
 def assemble(

@@ -44,8 +44,8 @@ def write(network: TableNetwork) -> Iterator[str]:
 
 class _Source:
     def __init__(self, nodes: Sequence[TableNode]) -> None:
-        spell = cache(_labels)
-        self.names = {node.name: _quoted(node.name) for node in nodes}
+        spell = cache(label_texts)
+        self.names = {node.name: name_text(node.name) for node in nodes}
         self._states = {node.name: node.states for node in nodes}
         self._labels = {node.name: spell(node.states) for node in nodes}
         self._cpd, self._factor = OncePerTable(_cpd), OncePerTable(_factor_bodies)
@@ -90,7 +90,7 @@ def _require_writable(nodes: Sequence[TableNode]) -> None:
             raise error(None, f"pgm source cannot tell the variable `{name}` from its own value `{name}`", hint)
 
 
-def _quoted(name: str) -> str:
+def name_text(name: str) -> str:
     return name if name.isascii() and name.isidentifier() and not _RESERVED.fullmatch(name) else f"`{name}`"
 
 
@@ -98,17 +98,17 @@ def _is_literal(states: tuple[str, ...]) -> bool:
     return states == _BOOL or all(map(_INTEGER.fullmatch, states))
 
 
-def _labels(states: tuple[str, ...]) -> _Labels:
-    return states if _is_literal(states) else tuple(map(_quoted, states))
+def label_texts(states: tuple[str, ...]) -> _Labels:
+    return states if _is_literal(states) else tuple(map(name_text, states))
 
 
 def _cpd(table: Floats, axes: tuple[_Labels, ...], labels: _Labels) -> tuple[str, str]:
     if ((table == 0) | (table == 1)).all():
         return "=", _arms(axes, [labels[state] for state in table.argmax(axis=-1).ravel().tolist()])
-    return "~", _arms(axes, _draws(table, labels))
+    return "~", _arms(axes, draw_texts(table, labels))
 
 
-def _draws(table: Floats, labels: _Labels) -> list[str]:
+def draw_texts(table: Floats, labels: _Labels) -> list[str]:
     rows = cell_rows(table)
     if len(labels) > _MOST_STATES_IN_FULL and np.count_nonzero(table) * 2 <= table.size:
         return [_by_name(*zip(*(pair for pair in zip(labels, row) if pair[1] != "0.0"))) for row in rows]

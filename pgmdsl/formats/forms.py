@@ -7,21 +7,21 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.formats import flat
-from pgmdsl.formats.flat import _draws, _labels, _quoted
+from pgmdsl.formats.flat import draw_texts, label_texts, name_text
 from pgmdsl.model.imported import TableNetwork, TableNode
 
 
 def spelled(name: str, states: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
     """A variable's name and values, as source."""
-    return _quoted(name), _labels(states)
+    return name_text(name), label_texts(states)
 
 
 def spelled_rows(rows: Floats, states: tuple[str, ...]) -> tuple[str, list[str]]:
     """The sign before a CPD that has these distributions, and each of them as source."""
-    labels = _labels(states)
+    labels = label_texts(states)
     if ((rows == 0) | (rows == 1)).all():
         return "=", [labels[state] for state in rows.argmax(axis=1).tolist()]
-    return "~", _draws(rows, labels)
+    return "~", draw_texts(rows, labels)
 
 
 def _tests(node: TableNode) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import Source, Span, error, unsupported
+from pgmdsl.diagnostics import Source, Span, error
 from pgmdsl.formats.families import Family, decision_model, dynamic_network
 from pgmdsl.formats.probabilities import read_rows
 from pgmdsl.formats.words import Scanner, Words, words_in
@@ -39,8 +39,8 @@ class Potential(NamedTuple):
         if "data" in self.attributes:
             return self.attributes["data"]
         if "model_data" in self.attributes:
-            what = f"`{child}` is given by an expression, and reading one"
-            raise unsupported(self.attributes["model_data"], what, "switch the node to a manual table in Hugin")
+            message = f"`{child}` is given by an expression, and only tables are read"
+            raise error(self.attributes["model_data"], message, "switch the node to a manual table in Hugin")
         raise error(self.family.span_of(0), f"the potential of `{child}` has no `data`", "add `data = ( … );`")
 
 
@@ -62,7 +62,7 @@ def read_blocks(source: Source) -> Iterator[Node | Potential]:
         else:
             yield _block(scanner)
     if is_class and scanner.accept("}") and scanner.token:
-        raise unsupported(scanner.span, "reading more than one class", "save the network as one flat class")
+        raise error(scanner.span, "a NET file may hold only one class", "save the network as one flat class")
 
 
 def strings(value: Span) -> Words:
@@ -97,7 +97,8 @@ def _block(scanner: _Scanner) -> Node | Potential:
     if scanner.token == "temporal":
         raise dynamic_network(span)
     if scanner.token in ("function", "instance"):
-        raise unsupported(span, f"reading a Hugin `{scanner.token}` node", "save a flat network of chance nodes")
+        message = f"this is a Hugin `{scanner.token}` node, and only chance nodes are read"
+        raise error(span, message, "save a flat network of chance nodes")
     if scanner.keyword(_BLOCKS) == "potential":
         return Potential(_family(scanner), _attributes(scanner))
     span = scanner.span

@@ -20,7 +20,7 @@ def write_network(path: Path, tables: TableNetwork) -> Sequence[Diagnostic]:
     """Returns what the file leaves out, if anything."""
     ending = format_of(path)
     if ending == ".pgm":
-        _save({path: flat.write(tables)})
+        save_texts({path: flat.write(tables)})
         return []
     if ending not in MODULES:
         hint = f"end its name in {listing([*MODULES, '.pgm'])}, with .gz after it to compress"
@@ -44,7 +44,7 @@ def _write_directed(path: Path, network: TableNetwork) -> list[Diagnostic]:
         )
         raise error(factor.span, message, "write a `.uai` or a flat `.pgm` file, which can hold factors")
     nodes = list(map(_uniform_if_free, network.nodes))
-    _save({path: import_module(f"pgmdsl.formats.{MODULES[ending]}").write(TableNetwork(nodes))})
+    save_texts({path: import_module(f"pgmdsl.formats.{MODULES[ending]}").write(TableNetwork(nodes))})
     return []
 
 
@@ -56,7 +56,7 @@ def _write_uai(path: Path, network: TableNetwork) -> list[Diagnostic]:
     texts: dict[Path, Iterable[str]] = {path: uai.write(network)}
     if network.findings:
         texts[path.with_name(f"{unzipped(path).name}.evid")] = uai_evidence.write(network)
-    _save(texts)
+    save_texts(texts)
     if all(node.name == f"X{place}" for place, node in enumerate(network.nodes)):
         return []
     numbering = listing([f"X{place} is {node.name}" for place, node in enumerate(network.nodes[:2])])
@@ -64,7 +64,7 @@ def _write_uai(path: Path, network: TableNetwork) -> list[Diagnostic]:
     return [Diagnostic(None, f"wrote {listing(texts)}; the format has no place for names", hint, "note")]
 
 
-def _save(texts: dict[Path, Iterable[str]]) -> None:
+def save_texts(texts: dict[Path, Iterable[str]]) -> None:
     """No file is replaced until all are written."""
     with ExitStack() as stack:
         for path, pieces in texts.items():

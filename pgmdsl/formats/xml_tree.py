@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 from xml.parsers import expat
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import PgmError, Source, Span, error, listing, suggest
+from pgmdsl.diagnostics import Source, Span, error, listing, suggest
 from pgmdsl.files import read_bytes
 from pgmdsl.formats.families import Family
 from pgmdsl.formats.probabilities import read_rows
 from pgmdsl.formats.words import CUT_SHORT, Words, words_in
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
+_WIDE_ENCODINGS = {b"\xff\xfe": "utf-16-le", b"<\0": "utf-16-le", b"\xfe\xff": "utf-16-be", b"\0<": "utf-16-be"}
 _WORD = re.compile(r"<!--.*?-->|<[^>]*+>|(?P<word>[^\s<]++)", re.DOTALL)
 
 
@@ -72,61 +74,55 @@ def words_of(elements: list[Element], texts: list[str], owner: Element) -> Words
 
 
 def read_xml(path: Path, root_tag: str, format_name: str) -> Element:
-    root = _Builder(_decoded(read_bytes(path), str(path))).root
+    root = _Builder(read_bytes(path), str(path)).root()
     if root.tag != root_tag:
         hint = "an XMLBIF file starts with <BIF> and ends in .xmlbif; GeNIe's starts with <smile> and ends in .xdsl"
         raise error(root.span, f"this file is not {format_name}: it starts with <{root.tag[:40]}>", hint)
     return root
 
 
-def _decoded(content: bytes, name: str) -> Source:
-    """The text as the parser decodes it. This pass expands no entity, and finds every fault of form."""
-    pieces: list[str] = []
-
-    def fault(message: str, hint: str) -> PgmError:
-        text = "".join(pieces)
-        return error(Span(Source(name, text), len(text), len(text)), message, hint)
-
-    def refuse_entity(entity: str, *_: object) -> None:
-        raise fault(f"this file has its own XML entity, `{entity[:40]}`, which is not read", "write its text in place")
-
-    parser = expat.ParserCreate()
-    parser.DefaultHandler = pieces.append
-    parser.EntityDeclHandler = refuse_entity
-    try:
-        parser.Parse(content, True)
-    except expat.ExpatError as cause:
-        hint = f"write `<` and `&` in names as `&lt;` and `&amp;`, declare the true encoding, and {CUT_SHORT}"
-        raise fault(f"this is not well-formed XML: {expat.ErrorString(cause.code)}", hint) from None
-    except (LookupError, ValueError) as cause:
-        raise fault(f"cannot read this file's encoding: {cause}", "save it again with the encoding UTF-8") from None
-    return Source(name, "".join(pieces))
-
-
 class _Builder:
-    def __init__(self, source: Source) -> None:
-        self._source, self._bytes = source, source.text.encode()
+    """One pass, which expands no entity."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self._bytes, self._name = content, name
+        self._encoding = _WIDE_ENCODINGS.get(content[:2], "utf-8")
         self._byte = self._character = 0
-        self._open = [Element("", {}, source, 0)]
-        self._parser = parser = expat.ParserCreate("utf-8")
+        self._top = Element("", {}, Source(name, ""), 0)
+        self._open = [self._top]
+        self._parser = parser = expat.ParserCreate()
         parser.buffer_text = parser.specified_attributes = True
+        parser.XmlDeclHandler = self._declare
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
         parser.CharacterDataHandler = lambda text: self._open[-1].pieces.append(text)
-        parser.SkippedEntityHandler = self._refuse_entity
+        parser.EntityDeclHandler, parser.SkippedEntityHandler = self._refuse_own_entity, self._refuse_entity
+
+    def root(self) -> Element:
         try:
-            parser.Parse(self._bytes, True)
-        except expat.ExpatError as cause:  # an undefined entity in an attribute, which the first pass does not read
-            message = f"this is not well-formed XML: {expat.ErrorString(cause.code)}"
-            raise error(self._here(), message, "write `&` in names as `&amp;`") from None
-        self.root = self._open[0].children[0]
+            self._parser.Parse(self._bytes, True)
+        except expat.ExpatError as cause:
+            hint = f"write `<` and `&` in names as `&lt;` and `&amp;`, declare the true encoding, and {CUT_SHORT}"
+            raise error(self._here(), f"this is not well-formed XML: {expat.ErrorString(cause.code)}", hint) from None
+        except (LookupError, ValueError) as cause:
+            span, hint = Span(Source(self._name, ""), 0, 0), "save it again with the encoding UTF-8"
+            raise error(span, f"cannot read this file's encoding: {cause}", hint) from None
         del self._parser  # Without this cycle the tree is freed at once, and the collector never has to walk it.
+        return self._top.children[0]
+
+    def _declare(self, _version: str, encoding: str | None, _standalone: int) -> None:
+        if encoding and self._bytes[:2] not in _WIDE_ENCODINGS:
+            self._encoding = encoding
+
+    @cached_property
+    def _source(self) -> Source:
+        return Source(self._name, self._bytes.decode(self._encoding, "replace"))
 
     def _position(self) -> int:
         """The parser counts bytes, and a span counts characters."""
-        byte = self._parser.CurrentByteIndex
+        byte = max(self._parser.CurrentByteIndex, self._byte)
         if len(self._bytes) == len(self._source.text):
             return byte
-        self._character += len(self._bytes[self._byte : byte].decode())
+        self._character += len(self._bytes[self._byte : byte].decode(self._encoding, "replace"))
         self._byte = byte
         return self._character
 
@@ -140,6 +136,10 @@ class _Builder:
 
     def _end(self, _: str) -> None:
         self._open.pop().end = self._position()
+
+    def _refuse_own_entity(self, entity: str, *_: object) -> None:
+        message = f"this file has its own XML entity, `{entity[:40]}`, which is not read"
+        raise error(self._here(), message, "write its text in place")
 
     def _refuse_entity(self, entity: str, _: bool) -> None:
         raise error(self._here(), f"the XML entity `{entity[:40]}` is not defined", "write its text in place")
