@@ -103,3 +103,13 @@ def test_observed_reals_are_reduced_away():
     network = pgmdsl.loads(MIXTURE.format(0.25, 1)).ground().observe("X = 2 and Y = 0")
     assert network.analyze().reduce().query("P(D, E)").result == pytest.approx(network.query("P(D, E)").result)
     assert network.query("entropy()").result == pytest.approx(network.query("entropy(D, E)").result)
+
+
+def test_an_observed_real_beside_a_finite_variable():
+    text = """
+    attribute Wet: Bool ~ Bernoulli(0.5)
+    attribute Signal: Real ~ Normal(0, var: 1)
+    attribute Heard: Real ~ Normal(Signal, var: 1)
+    observe Heard = 1
+    """
+    assert ask(text, "entropy()") == pytest.approx(1 + stats.norm(scale=0.5**0.5).entropy() / math.log(2))

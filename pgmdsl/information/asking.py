@@ -21,6 +21,7 @@ from pgmdsl.network.network import Block
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.engines import completed
 from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation, situate
 from pgmdsl.query.specialising import context_specific
 from pgmdsl.query.subjects import subject_of
@@ -113,12 +114,12 @@ def _variables(part: Query, builder: Builder) -> Ints:
 def law_of(situation: Situation, targets: Ints, memory: int | None) -> Law:
     """It is right for these finite targets, and for further evidence on them."""
     if situation.has_reals:
-        situation = _without_numbers(situation, targets)
+        situation = _without_numbers(situation, targets, memory)
     ready = completed(situation, targets, memory, more=context_specific(situation))
     return Law(ready.factors, ready.states)
 
 
-def _without_numbers(situation: Situation, targets: Ints) -> Situation:
+def _without_numbers(situation: Situation, targets: Ints, memory: int | None) -> Situation:
     from pgmdsl.continuous.mixtures import Mixture
     from pgmdsl.continuous.polynomials import NotExact
     from pgmdsl.query.likelihoods import needs_of
@@ -126,7 +127,7 @@ def _without_numbers(situation: Situation, targets: Ints) -> Situation:
     needs = needs_of(situation, targets)
     try:
         with faults_as_errors():
-            return situation if needs.is_finite else Mixture(needs).situation
+            return situation if needs.is_finite else Mixture(needs, Settings(memory=memory)).situation
     except NotExact as failure:
         hint = "`entropy` and `information` of a few finite variables are estimated for any model"
         raise error(failure.span, f"this needs linear Gaussians, and {failure.reason}", hint) from None
