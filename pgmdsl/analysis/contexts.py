@@ -30,6 +30,7 @@ class _Table(NamedTuple):
     is_constant: tuple[bool, ...]
     is_separable: tuple[bool, ...]  # the table is a function of this variable times a function of the others
     is_function: bool
+    is_normalised: bool  # a CPD whose child is as likely to be in its states, whatever its parents are
 
 
 class Reducer:
@@ -52,6 +53,8 @@ class Reducer:
             queued.update(new)
             touched.update(new)
         web = self._web._replace(link=self._web.link.copy(), is_function=self._web.is_function.copy())
+        looks = (self._look(factor, possible) for factor in touched)
+        weighted -= {variables[-1] for variables, _, table in looks if table.is_normalised}
         result = Reduced(web, {each: left[0] for each, left in possible.items() if len(left) == 1}, list(weighted), [])
         for factor in touched:
             self._cut(factor, possible, result)
@@ -121,7 +124,9 @@ class Reducer:
         shapes += [(False, False)] * (len(sizes) - len(shapes))
         is_function = role == Role.CPD and bool(is_possible.sum(axis=-1).max() <= 1)
         is_constant, is_separable = tuple(each for each, _ in shapes), tuple(each and is_weight for _, each in shapes)
-        return _Table(tuple(supports), is_constant, is_separable, is_function)
+        masses = table.sum(axis=-1) if role == Role.CPD else is_possible.astype(np.float64)
+        is_normalised = role != Role.POTENTIAL and bool(np.ptp(masses) <= _ROUNDING * masses.max())
+        return _Table(tuple(supports), is_constant, is_separable, is_function, is_normalised)
 
 
 def _rows_held(is_possible: Mask, axis: int) -> Ints:
