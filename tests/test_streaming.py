@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 from dynamic_models import random_model
-from test_temporal import PATIENTS, SEEDS, UMBRELLA, assert_same
+from test_temporal import PATIENTS, SEEDS, UMBRELLA, WARDS, assert_same
 
 import pgmdsl
 from pgmdsl.cli.main import main
+from pgmdsl.temporal import sharing
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -31,6 +32,42 @@ def test_a_stream_equals_the_filter_however_its_rows_come(seed):
     assert len(found) == 2 * (12 - start)
     assert_same(found, {name: expected[name] for name in found})
     assert step.log_likelihood == pytest.approx(whole.query("loglik()").result)
+
+
+@pytest.mark.parametrize("link", "01")
+def test_a_stream_of_many_sequences_that_share_static_parents_is_exact(link):
+    rng, model = np.random.default_rng(1), pgmdsl.loads(WARDS.replace("LINK", link))
+    patients = pl.DataFrame({"id": range(50), "ward": np.arange(50) % 2})
+    rows = [(p, t, bool(rng.random() < 0.3)) for t in range(4) for p in range(50) if rng.random() < 0.8]
+    fevers = pl.DataFrame(rows, schema=["p", "t", "Fever"], orient="row")
+    stream, found = model.ground(Patient=patients, steps=1).stream("Ill", "Dirty", "Season"), {}
+    for times in ([0], [1, 2], [3]):
+        step = stream.extend(fevers.filter(pl.col("t").is_in(times)))
+        found |= step.result
+    net = model.ground(Patient=patients, Fever=fevers)
+    expected = (
+        net.query("filter(Ill)").result | net.query("P(Dirty)").result | {"Season": net.query("P(Season)").result}
+    )
+    assert step["Ill"].exact
+    assert_same(found, expected)
+    assert_same(step.log_likelihood, net.query("loglik()").result)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_taking_sequences_apart_changes_no_answer(seed, monkeypatch):
+    case = random_model(seed, 6)
+    net = pgmdsl.loads(case.program()).ground()
+
+    def answers():
+        stream = net.stream("A", "S")
+        steps = stream.update({"Y": 1}), stream.extend({"Y": [0, None, 2]}), stream.update()
+        return {"A": net.query("filter(A)").result} | {
+            each.time: {"log": each.log_likelihood, **each.result} for each in steps
+        }
+
+    expected = answers()
+    monkeypatch.setattr(sharing, "_NARROW", 0)
+    assert_same(answers(), expected)
 
 
 def test_a_stream_keeps_no_more_as_it_goes():
@@ -134,7 +171,7 @@ def follow(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("block", [7, 1 << 16])
 def test_follow_prints_a_line_for_each_slice_and_fills_gaps(follow, monkeypatch, block):
-    monkeypatch.setattr("pgmdsl.cli.follow._BLOCK_BYTES", block)
+    monkeypatch.setattr("pgmdsl.cli.follow_input._BLOCK_BYTES", block)
     status, out, _ = follow(UMBRELLA, "\ufeffyear;umbrella\r\n2001;yes\r\n\r\n2002;\r\n2005;no", "--json")
     table = pl.DataFrame({"t": [2001, 2005], "Umbrella": [True, False]})
     expected = pgmdsl.loads(UMBRELLA).ground(Time=table).query("filter(Rain)").result

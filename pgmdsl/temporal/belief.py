@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, offsets, owners
+from pgmdsl.arrays import Array, Floats, Ints, offsets, owners, runs
 from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
 from pgmdsl.ground.variables import instances
@@ -24,9 +24,10 @@ from pgmdsl.query.situation import Situation, situate
 from pgmdsl.relational.frame import World
 from pgmdsl.relational.joins import plate_frame
 from pgmdsl.relational.skeleton import Skeleton
+from pgmdsl.temporal import sharing
 from pgmdsl.temporal.engine import finite
 from pgmdsl.temporal.grouping import NEVER, NO_DELAYS, STATIC, Delays
-from pgmdsl.temporal.planning import MOST_STATES, TOO_WIDE, Aim, Budget, Unsuited, plan
+from pgmdsl.temporal.planning import Aim, Budget, Unsuited, joint_sizes, plan
 from pgmdsl.temporal.slices import is_time_invariant, lags_read, times_of, variable_slices
 from pgmdsl.temporal.spanning import delayed_tables
 from pgmdsl.temporal.stepping import Rows, after_context
@@ -112,26 +113,66 @@ class FiniteStepper:
             situation = situation._replace(factors=append(factors, factors.sizes[:0], [_placed(belief, grounding)]))
         needed = np.concatenate([targets, carried])
         situation = completed(finite(situation, needed), needed, self._memory)
-        factors, states = situation.factors, situation.states
-        places = _independent_parts(situation, carried)
-        scopes, hidden, bounds = np.append(carried, -1)[places], states[targets] < 0, offsets(factors.sizes[targets])
-        sizes = np.where(scopes < 0, 1, factors.sizes[scopes]).prod(axis=1, dtype=np.float64)
-        if sizes.max(initial=0) > MOST_STATES:
-            raise Unsuited(TOO_WIDE)
-        starts = offsets(sizes.astype(np.int64))
-        probes = np.full((np.count_nonzero(hidden), scopes.shape[1]), -1)
-        probes[:, 0] = targets[hidden]
-        last = Delays(len(factors.role) + len(probes) + np.arange(len(scopes)), np.full(len(scopes), NEVER))
-        probes = np.vstack([probes, scopes])
-        course = plan(factors, states, slices, probes, Aim.FILTER, Budget(self._memory), delays.joined(last))
-        # An earlier variable that no factor uses any more has been summed out already.
-        course = course._replace(untouched=np.setdiff1d(course.untouched, np.flatnonzero(is_old)))
-        sinks = np.concatenate([bounds[:-1][hidden], bounds[-1] + starts[:-1]])
-        log_mass, logs = course.passes(sinks).posteriors(bounds[-1] + starts[-1], in_logs=True)
-        found = np.exp(logs[: bounds[-1]])
-        found[bounds[:-1][~hidden] + states[targets[~hidden]]] = 1
-        tables = FactorGroup(Role.POTENTIAL, places, np.arange(len(places)), starts[:-1], logs[bounds[-1] :])
+        sizes, states = situation.factors.sizes[targets], situation.states[targets]
+        job = _Job(situation, targets[states < 0], carried, delays, np.flatnonzero(is_old))
+        may_share = np.isin(np.arange(len(slices)), carried) & (slices == STATIC)
+        hidden, tables, log_mass = sharing.narrowest(
+            situation, may_share, Budget(self._memory), job.together, job.apart
+        )
+        found, starts = np.zeros(sizes.sum()), offsets(sizes)[:-1]
+        found[runs(starts[states < 0], sizes[states < 0])] = hidden
+        found[(starts + states)[states >= 0]] = 1
+        tables = tables._replace(scopes=np.where(tables.scopes < 0, -1, np.searchsorted(carried, tables.scopes)))
         return _Belief(_named(carried, grounding), tables, log_mass + (belief.log_mass if belief else 0)), found
+
+
+_Outcome: TypeAlias = tuple[Floats, FactorGroup, float]  # the targets' posteriors, the interface's, and the log mass
+
+
+class _Job(NamedTuple):
+    """One pass over a window."""
+
+    situation: Situation
+    targets: Ints  # open ones
+    carried: Ints
+    delays: Delays
+    gone: Ints  # Earlier variables. One that no factor uses any more has been summed out already.
+
+    def together(self, budget: Budget) -> _Outcome:
+        (grounding, _, factors, states), parts = self.situation[:4], self._parts(_NONE, budget)
+        probes, delays = self._probes(parts)
+        course = plan(factors, states, variable_slices(grounding), probes, Aim.FILTER, budget, delays)
+        starts = offsets(joint_sizes(factors.sizes, probes))
+        log_mass, logs = course.without(self.gone).passes(starts[:-1]).posteriors(starts[-1], in_logs=True)
+        first, starts = starts[len(self.targets)], starts[len(self.targets) : -1]
+        tables = FactorGroup(Role.POTENTIAL, parts, np.arange(len(parts)), starts - first, logs[first:])
+        return np.exp(logs[:first]), tables, log_mass
+
+    def apart(self, shared: Ints, budget: Budget) -> _Outcome:
+        probes, delays = self._probes(self._parts(shared, budget))
+        joints = sharing.filtered(self.situation, probes, shared, budget, delays, self.gone)
+        asked, parts = map(joints.take, np.split(np.arange(len(probes)), [len(self.targets)]))
+        return asked.marginals(self.targets), parts.product(), joints.log_mass
+
+    def _parts(self, shared: Ints, budget: Budget) -> Ints:
+        """A row for each set of carried variables that is independent given the shared ones, filled with -1."""
+        factors, states = self.situation.factors, self.situation.states.astype(np.int64)
+        kept, is_needed = factors.role != Role.DELETED, states >= 0
+        is_needed[self.carried], states[shared] = True, 0
+        relevance.drop_barren(factors, kept, is_needed)
+        labels = relevance.component_labels(factors, kept, states)[self.carried]
+        lengths = np.unique(labels, return_counts=True)[1]
+        parts = np.full((len(lengths), lengths.max(initial=1)), -1)
+        parts[owners(lengths), runs(np.zeros_like(lengths), lengths)] = self.carried[np.argsort(labels, kind="stable")]
+        joint_sizes(factors.sizes, parts, budget.widest)  # which refuses a wide one
+        return parts
+
+    def _probes(self, parts: Ints) -> tuple[Ints, Delays]:
+        """The targets, and then the parts, which see all the evidence."""
+        probes = np.full((len(self.targets), parts.shape[1]), -1)
+        probes[:, 0], first = self.targets, len(self.situation.factors.role) + len(probes)
+        last = Delays(first + np.arange(len(parts)), np.full(len(parts), NEVER))
+        return np.vstack([probes, parts]), self.delays.joined(last)
 
 
 def _interface(situation: Situation, slices: Ints, lags: Mapping[Attribute, int]) -> Ints:
@@ -176,15 +217,3 @@ def _placed(belief: _Belief, grounding: Grounding) -> FactorGroup:
         for attribute, arguments in belief.variables
     )
     return belief.tables._replace(scopes=np.concatenate([*ids, [-1]]).astype(np.int32)[belief.tables.scopes])
-
-
-def _independent_parts(situation: Situation, carried: Ints) -> Ints:
-    """A row for each part, with its places among the carried variables and then -1."""
-    factors, is_needed = situation.factors, situation.states >= 0
-    kept, is_needed[carried] = factors.role != Role.DELETED, True
-    relevance.drop_barren(factors, kept, is_needed)
-    labels = relevance.component_labels(factors, kept, situation.states.astype(np.int64))[carried]
-    lengths = np.unique(labels, return_counts=True)[1]
-    places, parts = np.full((len(lengths), lengths.max(initial=1)), -1), owners(lengths)
-    places[parts, np.arange(len(parts)) - offsets(lengths)[parts]] = np.argsort(labels, kind="stable")
-    return places

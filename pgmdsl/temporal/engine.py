@@ -1,7 +1,7 @@
 """The interface algorithm, behind the three calls that a query makes of an engine."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
@@ -26,7 +26,6 @@ from pgmdsl.temporal.tiling import Tiler
 
 HIDDEN_NUMBER = "it depends on a Real or an Int that is not observed"
 _T = TypeVar("_T")
-_NARROW = 256  # joint states
 _NONE = np.empty(0, np.int64)
 
 
@@ -100,25 +99,20 @@ def _else_specialised(situation: Situation, attempt: Callable[[list[Cpd]], _T]) 
 
 
 def _filtered(situation: Situation, targets: Ints, sinks: Ints, size: int, budget: Budget) -> Floats:
-    """Sequences that share static variables are carried together only while they are narrow."""
     grounding, _, factors, states = situation[:4]
     slices, delays = variable_slices(grounding), delayed_tables(grounding)
-    is_static = (targets < len(slices)).all() and (slices[targets] == STATIC).all()
-    aim, choices = Aim.SMOOTH if is_static else Aim.FILTER, list(sharing.candidates(grounding, slices, states))
 
-    def together(budget: Budget) -> Floats:
+    def together(budget: Budget, aim: Aim = Aim.FILTER) -> Floats:
         return plan(factors, states, slices, targets[:, None], aim, budget, delays).passes(sinks).posteriors(size)[1]
 
-    if choices and not is_static:
-        with suppress(Unsuited):
-            return together(budget._replace(widest=_NARROW))
-        for shared in choices:
-            with suppress(Unsuited):
-                found = sharing.filtered(factors, states, slices, targets, shared, budget, delays)
-                output = np.zeros(size)
-                output[runs(sinks, factors.sizes[targets])] = found
-                return output
-    return together(budget)
+    def apart(shared: Ints, budget: Budget) -> Floats:
+        output, joints = np.zeros(size), sharing.filtered(situation, targets[:, None], shared, budget, delays, _NONE)
+        output[runs(sinks, factors.sizes[targets])] = joints.marginals(targets)
+        return output
+
+    if (targets < len(slices)).all() and (slices[targets] == STATIC).all():
+        return together(budget, Aim.SMOOTH)
+    return sharing.narrowest(situation, slices == STATIC, budget, together, apart)
 
 
 def finite(situation: Situation, targets: Ints) -> Situation:

@@ -20,7 +20,7 @@ from pgmdsl.temporal.sweeps import Stages
 from pgmdsl.temporal.walk import walk
 
 MOST_STATES = 2**22  # in one stage
-TOO_WIDE = f"a slice carries more than {MOST_STATES:,} joint states"
+_TOO_WIDE = f"a slice carries more than {MOST_STATES:,} joint states"
 _MOST_EDGES = 2**26  # in all kinds of stage
 _BYTES_PER_EDGE = 80  # while they are made
 _SMALL_MEMORY = 2**27  # is taken to be free
@@ -67,6 +67,10 @@ class Course(NamedTuple):
     @property
     def log_constant(self) -> float:
         return float(np.log(self.factors.sizes[self.untouched]).sum())
+
+    def without(self, variables: Ints) -> "Course":
+        """These add nothing to the mass if no factor has them."""
+        return self._replace(untouched=np.setdiff1d(self.untouched, variables))
 
     def passes(self, sinks: Ints) -> Passes:
         """`sinks` says where each probe's result goes."""
@@ -135,7 +139,7 @@ def plan(
     sequences = connected(factors, kept, joins)
     found = walk(factors, agenda_of(kept, sequences, times), states, is_maximised, first_probe, budget.widest)
     if found is None:
-        raise Unsuited(f"{TOO_WIDE}, or the slices are too unlike")
+        raise Unsuited(f"{_TOO_WIDE}, or the slices are too unlike")
     memory = require_room(edge_counts(found), len(found.kind), budget)
     if budget.has_rival and len(found.bounds) > _FEW_KINDS + budget.stretch * len(found.kind) / _STAGES_PER_KIND:
         raise Unsuited("its slices are too unlike")
@@ -157,6 +161,14 @@ def with_probes(factors: Factors, probes: Ints) -> Factors:
     zero = np.zeros(1, np.int64)
     group = FactorGroup(Role.POTENTIAL, probes.astype(np.int32), np.broadcast_to(zero, len(probes)), zero, np.empty(0))
     return append(factors, np.empty(0, np.int32), [group] if len(probes) else [])
+
+
+def joint_sizes(sizes: Ints, scopes: Ints, most: int = MOST_STATES) -> Ints:
+    """For each row of variables, in which -1 is none."""
+    found = np.where(scopes < 0, 1, sizes[scopes]).prod(axis=1, dtype=np.float64)
+    if found.max(initial=0) > most:
+        raise Unsuited(_TOO_WIDE)
+    return found.astype(np.int64)
 
 
 def require_room(edges: Ints, stages: int, budget: Budget) -> int:
