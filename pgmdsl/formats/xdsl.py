@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import counted, error, listing, unsupported
+from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.formats.families import (
     Definition,
     Dialect,
@@ -65,8 +65,8 @@ def _require_chance_node(node: Element) -> None:
     if node.tag == "equation":
         raise continuous_node(node.span, _id(node))
     if node.tag not in _ROW_READERS:
-        hint = f"the kinds that are read are {listing(_ROW_READERS)}: change the node's type in GeNIe"
-        raise unsupported(node.span, f"`{_id(node)}` is a <{node.tag[:40]}> node, and reading one", hint)
+        message = f"`{_id(node)}` is a <{node.tag[:40]}> node, and the kinds that are read are {listing(_ROW_READERS)}"
+        raise error(node.span, message, "change the node's type in GeNIe")
 
 
 def _variable(node: Element) -> Variable:
