@@ -23,7 +23,7 @@ _NEGLIGIBLE = 32  # the logarithm of the share that a dropped point may have
 _LEAST_SHARE = 1e-4  # of its bound, below which the sum has lost too many digits
 _MOST_ROUNDING = 4e-6  # in a log weight
 _MOST_FIELDS, _MOST_CLASSES, _MOST_CASES = 6, 300, 256
-_CHUNK = 2**16
+_CHUNK, _MOST_CELLS = 2**16, 2**24  # in one array
 _EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -44,16 +44,16 @@ class _Work:
     steps: int = 0
     points: int = 0
 
-    def take(self, steps: int) -> None:
+    def take(self, steps: int, cells: float = 0) -> None:
         self.steps += steps
-        if self.steps > self.most_steps:
+        if self.steps > self.most_steps or cells > _MOST_CELLS:
             raise _GivenUp
 
 
 def integral_of(census: Census, slot_logs: Floats, pairs: Floats, noise: float, most_steps: float) -> Integral | None:
     """`pairs` is by class, and is known to within `noise`. None if it would take too long, or lose too many digits."""
     sizes, work = census.sizes.astype(np.float64), _Work(most_steps)
-    if not 0 < len(pairs) <= _MOST_CLASSES:
+    if not 0 < len(pairs) <= _MOST_CLASSES or len(sizes) * len(pairs) > _MOST_CELLS:
         return None
     logs = np.full((len(sizes), len(pairs)), -np.inf)
     logs[census.slot_groups, census.slot_classes] = slot_logs
@@ -177,7 +177,7 @@ class _Fields:
             if (gaps == 1).all():
                 return grid * _SPACING, tilts, bounds
             gaps[axis := gaps.argmax()] //= 2
-            self.work.take(40 * len(grid))
+            self.work.take(40 * len(grid), 2 * grid.size)
             middles, parents = _beside(grid, int(axis), int(gaps[axis]))
             grid, tilts = np.vstack([grid, middles]), np.vstack([tilts, tilts[parents]])
 
@@ -192,7 +192,8 @@ class _Fields:
             periods = np.maximum(periods, (np.abs(gradient) + _REACH * hessian.diagonal(0, 1, 2) ** 0.5).max(axis=0))
         spacing = 2 * np.pi / (periods + _REACH**2 / 3 * np.ptp(self.imaginary, axis=0))
         extents = (_REACH / spacing).astype(np.int64)
-        self.work.take(int(4 * np.prod(2.0 * extents + 1)))
+        count = np.prod(2.0 * extents + 1)
+        self.work.take(int(4 * count), count * max(self.logs.shape) / 2)
         nodes = _grid(extents)
         nodes = nodes[len(nodes) // 2 :] * spacing
         squares = (nodes**2).sum(axis=1)
