@@ -10,8 +10,9 @@ import polars as pl
 from pgmdsl.arrays import Floats, Ints, Mask, assign
 from pgmdsl.data.cells import cell_text, clean_text, read_values
 from pgmdsl.data.dataset import Statement, Values, among
+from pgmdsl.data.numerals import Unclear
 from pgmdsl.data.tables import Column
-from pgmdsl.data.time_labels import UnclearTime, in_time_order
+from pgmdsl.data.time_labels import in_time_order
 from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.ground import terms
 from pgmdsl.ground.grounding import faults_as_errors
@@ -98,9 +99,9 @@ class Feed(NamedTuple):
         known = pl.concat([pl.Series([self.last_label], dtype=pl.String).drop_nulls(), fresh])
         try:
             ordered, _ = in_time_order(known.unique(maintain_order=True))
-        except UnclearTime as unclear:
+        except Unclear as unclear:
             hint = "write times as whole numbers, or all alike with the year first, as in 2024-01-31"
-            raise error(column.locate(text.index_of(unclear.label) or 0), unclear.message, hint) from None
+            raise error(column.locate(text.index_of(unclear.cell) or 0), unclear.message, hint) from None
         ranks = known.replace_strict(ordered, range(len(ordered))).to_numpy()
         if (is_late := np.diff(ranks, prepend=-1)[len(known) - len(fresh) :] < 1).any():
             raise _late(column, int(np.searchsorted(slices, is_late.argmax())))
