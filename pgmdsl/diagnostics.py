@@ -40,7 +40,7 @@ class Span(NamedTuple):
         return f"{self.source.name}:{self.line}"
 
     def through(self, last: "Span") -> "Span":
-        return self._replace(end=last.end)
+        return Span(self.source, self.start, last.end, self.called_at)
 
     def __repr__(self) -> str:
         return f"<{self.where}:{self.column}>"
@@ -120,6 +120,11 @@ def rounded(number: float) -> str:
     return f"{number:.6g}"
 
 
+def squeezed(text: str) -> str:
+    """On one line, with single spaces."""
+    return " ".join(text.split())
+
+
 def printable(text: str) -> str:
     """Users' text with control characters blanked, so that it cannot drive a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
@@ -142,4 +147,6 @@ def _echo(span: Span) -> list[str]:
 def display_width(text: str) -> int:
     from unicodedata import combining, east_asian_width
 
+    if text.isascii():
+        return len(text)
     return sum(0 if combining(c) else 2 if east_asian_width(c) in "WF" else 1 for c in text)

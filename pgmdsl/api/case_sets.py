@@ -21,7 +21,7 @@ from pgmdsl.cases.querying import Answers, Job, answer_cases, in_world, joined, 
 from pgmdsl.cases.scoring import Tally, scored_attribute, tally_cases
 from pgmdsl.cases.spreading import Cluster, connected, mapped
 from pgmdsl.cases.table import Cases
-from pgmdsl.diagnostics import Diagnostic, counted, error, listing, printable
+from pgmdsl.diagnostics import Diagnostic, counted, error, listing, printable, squeezed
 from pgmdsl.ground.evidence import variables_with_evidence
 from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.model.template import Query
@@ -49,7 +49,7 @@ class CaseAnswers(Answer):
         return self._results.frame()
 
     def lines(self, most_rows: int | None = None, before: Any = None) -> list[str]:
-        title = printable(" ".join(self.query.split()))
+        title = printable(squeezed(self.query))
         return [title, *render_frame(self.to_frame(), most_rows), *render_provenance(self.provenance)]
 
     def _repr_html_(self) -> str:

@@ -1,8 +1,6 @@
 """Models from files, from text and from other libraries."""
 
-import gc
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +12,7 @@ from pgmdsl.check.program import check_program
 from pgmdsl.check.sources import Parsed, gather
 from pgmdsl.diagnostics import Source, error
 from pgmdsl.files import is_data
+from pgmdsl.garbage import without_collecting
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import TableFile
 from pgmdsl.model.types import label_of
@@ -39,19 +38,7 @@ def loads(text: str, *, set: Settings = ()) -> Model:
     return load_sources([Source("<model>", text)], set)
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Reading makes many small objects that all stay, so the collector's passes over them are a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_without_collecting()
+@without_collecting()
 def load_sources(sources: Sequence[Path | Source], settings: Settings = (), parsed: Parsed | None = None) -> Model:
     """`parsed` keeps what has been read, so that a later call need not read it again."""
     statements, imported, tables = gather(sources, {} if parsed is None else parsed)
@@ -62,7 +49,7 @@ def load_sources(sources: Sequence[Path | Source], settings: Settings = (), pars
     return Model(check_program(statements, imported, _headers_of), tables)
 
 
-@_without_collecting()
+@without_collecting()
 def extended(model: Model, source: Source) -> Model:
     """The model with these statements after its own."""
     statements = [*model.program.statements, *parse_with_runs(source)]

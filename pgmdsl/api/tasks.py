@@ -11,7 +11,7 @@ from pgmdsl.api.answer import Answer
 from pgmdsl.api.graphs import Graph
 from pgmdsl.api.network import Network
 from pgmdsl.api.task import Task
-from pgmdsl.diagnostics import Diagnostic, error, suggest
+from pgmdsl.diagnostics import Diagnostic, error, squeezed, suggest
 from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS
 from pgmdsl.text.summary import render_summary
@@ -31,7 +31,7 @@ def usage_rows() -> list[tuple[str, str]]:
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise error(None, message, " ".join(self.format_usage().split()))
+        raise error(None, message, squeezed(self.format_usage()))
 
 
 def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParser:

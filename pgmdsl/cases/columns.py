@@ -13,7 +13,7 @@ import polars as pl
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.data.cells import as_text, clean_text, read_values
 from pgmdsl.data.delimited import Delimited
-from pgmdsl.data.tables import Column, DataTable, converted, open_table, table_of_frame
+from pgmdsl.data.tables import Column, DataTable, converted, open_table, table_of_frame, table_of_text
 from pgmdsl.diagnostics import error
 from pgmdsl.files import TABLE_FORMATS, format_of, is_table_file
 from pgmdsl.model.template import TableFile
@@ -47,7 +47,8 @@ class CaseTable(DataTable):
 
     @staticmethod
     def of(table: DataTable, columns: list[pl.Series], records: Ints | None) -> "CaseTable":
-        cases = CaseTable(table.name, [re.sub(_GUARD, r"\1", each) for each in table.headers], table.read, table.locate)
+        headers = [re.sub(_GUARD, r"\1", each) for each in table.headers]
+        cases = CaseTable(table.name, headers, table.read, table.locate, table.title, table.has_decimal_commas)
         vars(cases)["_content"] = columns if records is None else [each.gather(records) for each in columns], records
         return cases
 
@@ -77,7 +78,7 @@ def open_cases(source: Any) -> CaseTable:
         table = open_table(TableFile(path))
     else:
         text = _CaseFile(TableFile(path))
-        table, columns = DataTable(str(path), text.headers, text.read, text.locate), text.read()
+        table, columns = table_of_text(str(path), text), text.read()
         return CaseTable.of(table, columns, text.filled_records(columns))
     return CaseTable.of(table, table.read(), None)
 

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.diagnostics import PgmError, counted, error
+from pgmdsl.diagnostics import PgmError, counted, error, squeezed
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 
 _Part = TypeVar("_Part")
@@ -96,7 +96,7 @@ class Cluster:
             raise error(None, "one part of the work killed every worker that tried it", hint) from None
         except Exception as cause:
             hint = "check that the scheduler is still running, and that all machines have the same pgmdsl and Dask"
-            reason = " ".join(str(cause).split())[:300]
+            reason = squeezed(str(cause))[:300]
             raise error(None, f"the cluster failed: {type(cause).__name__}: {reason}", hint) from cause
 
 

@@ -1,6 +1,5 @@
 """The commands for writing models: `pgm fmt` and `pgm lsp`."""
 
-import shutil
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -26,7 +25,7 @@ def fmt(options: Namespace) -> int:
             if (new := formatted(source)) != source.text:
                 has_changes = True
                 if not options.check:
-                    _rewrite(path.resolve(), new)
+                    _rewrite(path, new)
                 print(f"{'would reformat' if options.check else 'reformatted'} {path}")
         except PgmError as failure:
             problems += failure.diagnostics
@@ -46,10 +45,9 @@ def _models_in(path: Path) -> list[Path]:
 
 
 def _rewrite(path: Path, text: str) -> None:
-    """It keeps its permissions and its line ends."""
+    """It keeps its line ends."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="\r\n" if b"\r\n" in read_bytes(path) else "\n")
-        shutil.copymode(path, scratch)
 
 
 def lsp(_: Namespace) -> None:

@@ -67,7 +67,7 @@ def _parser(command: str) -> ArgumentParser:
         type=int,
         default=0,
         metavar="N",
-        help="for what is random (default: 0)",
+        help="the random seed (default: 0)",
     )
     add("draw", "--view", help=f"{', '.join(VIEWS)} (default: plates)")
     add("draw", "--around", action="append", default=[], metavar="VARIABLE", help="draw only this, or its neighbours")

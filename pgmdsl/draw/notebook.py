@@ -6,7 +6,7 @@ from html import escape
 
 import numpy as np
 
-from pgmdsl.diagnostics import counted, printable
+from pgmdsl.diagnostics import counted, printable, squeezed
 from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram
 from pgmdsl.draw.ground import network_diagram
@@ -68,7 +68,7 @@ def _picture(make: Callable[[], Diagram]) -> dict[str, str]:
 
 
 def answer_html(query: str, content: results.Result) -> str:
-    title = " ".join(query.split())
+    title = squeezed(query)
     if isinstance(content, results.Number):
         return f"<div><code>{_escaped(title)}</code> = <b>{content.value:.10g}</b></div>"
     if isinstance(content, results.Distribution):

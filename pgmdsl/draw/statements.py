@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from textwrap import wrap
 from typing import NamedTuple, TypeAlias
 
+from pgmdsl.diagnostics import squeezed
 from pgmdsl.draw.diagram import Edge, Known, Node, Shape
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Plate
@@ -95,7 +96,7 @@ def shifted(time: str, shift: int) -> str:
 
 def one_line(text: str) -> str:
     """Source text without its comments and line breaks."""
-    return " ".join(re.sub(r"(`[^`]*`|\"[^\"]*\")|#.*", lambda found: found[1] or "", text).split())
+    return squeezed(re.sub(r"(`[^`]*`|\"[^\"]*\")|#.*", lambda found: found[1] or "", text))
 
 
 def wrapped(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from textwrap import dedent
 import numpy as np
 
 from pgmdsl.api import Model, Network
-from pgmdsl.diagnostics import Span, counted, error, listing, suggest
+from pgmdsl.diagnostics import Span, counted, error, listing, squeezed, suggest
 from pgmdsl.infer import exact
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -112,7 +112,7 @@ def _from_the_model(session: Session) -> Iterator[str]:
             yield f"{own.keyword} {ground.name_of(variable)} = {ground.block_of(variable).states[state]}"
     typed_spans = {each.statement.span for each in typed}
     spans = (each.span for each in evidence.weightings if len(evidence.groups[each.group].scopes))
-    yield from (" ".join(span.text.split()) for span in dict.fromkeys(spans) if span not in typed_spans)
+    yield from (squeezed(span.text) for span in dict.fromkeys(spans) if span not in typed_spans)
 
 
 def describe_route(query: tree.Query, network: Network, session: Session) -> Iterator[str]:

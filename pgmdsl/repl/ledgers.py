@@ -8,7 +8,7 @@ import numpy as np
 from pgmdsl.api import Network
 from pgmdsl.arrays import Ints
 from pgmdsl.data.dataset import Values
-from pgmdsl.diagnostics import counted
+from pgmdsl.diagnostics import counted, squeezed
 from pgmdsl.ground.evidence import no_evidence, variables_with_evidence
 from pgmdsl.naming import name_pattern
 from pgmdsl.query.mentions import Mention, mentions, named_by
@@ -83,4 +83,4 @@ def describe_stated(network: Network, typed: Sequence[Amendment]) -> Iterator[st
             if count := int(np.count_nonzero(~np.isnan(item.values))):
                 yield f"{item.target.keyword} {counted(count, 'value')} of {item.target.attribute.name}"
         elif item.observation.span not in typed_spans:
-            yield " ".join(item.observation.span.text.split())
+            yield squeezed(item.observation.span.text)

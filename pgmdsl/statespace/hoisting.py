@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from pgmdsl.diagnostics import squeezed
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Plate
 from pgmdsl.model.template import Cpd
@@ -92,6 +93,6 @@ class Hoisting:
         if reached:
             value = ex.Cases(expr.type, span, (ex.all_of(list(reached), span), value, ex.constant(0, expr.type, span)))
         segments = (0,) * len(plate.binders)
-        attribute = Attribute(" ".join(span.text.split()), expr.type, plate, plate.binders, span, segments)
+        attribute = Attribute(squeezed(span.text), expr.type, plate, plate.binders, span, segments)
         self.cpds[attribute] = value
         return ex.Read(expr.type, span, tuple(ex.variable(binder, span) for binder in plate.binders), attribute)

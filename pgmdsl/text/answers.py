@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import printable
+from pgmdsl.diagnostics import printable, squeezed
 from pgmdsl.query import results
 from pgmdsl.query.reports import Report
 from pgmdsl.text.layout import bar, probability, table
@@ -19,7 +19,7 @@ def render_answer(
     query: str, content: results.Result, most_rows: int | None = None, before: results.Result | None = None
 ) -> Iterator[str]:
     """`before` is an earlier answer to the same query, to show the change from."""
-    title, shown = printable(" ".join(query.split())), slice(most_rows)
+    title, shown = printable(squeezed(query)), slice(most_rows)
     if isinstance(content, results.Number):
         change = _change(content.value - before.value) if isinstance(before, results.Number) else ""
         yield f"{title} = {content.value:.10g}  {change}".rstrip()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from pgmdsl.diagnostics import counted
+from pgmdsl.diagnostics import counted, squeezed
 from pgmdsl.sizes import format_bytes
 from pgmdsl.text.layout import table
 
@@ -52,5 +52,5 @@ def _facts(summary: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def _shortened(line: str) -> str:
-    text = " ".join(line.split())
+    text = squeezed(line)
     return text if len(text) <= 56 else f"{text[:53]}..."
