@@ -40,12 +40,12 @@ class Population:
         self._rest = simulation.steps(np.flatnonzero(~simulation.is_core), in_order=True)
         self._moves, self._sweeps = Moves(simulation, rng), 0
         self._sweep_seconds = self._moves.seconds(_ISLANDS * self._each)
-        self.states, log_share = self._possible_states()
+        self.states, log_share, self._share_error = self._possible_states()
         self._moves.start(self.states)
         self._log_masses = self._anneal() + log_share
 
-    def _possible_states(self) -> tuple[Floats, float]:
-        """Draws from the prior that the evidence allows, and the log of their share."""
+    def _possible_states(self) -> tuple[Floats, float, float]:
+        """Draws from the prior that the evidence allows, the log of their share, and its standard error."""
         simulation, wanted = self._simulation, _ISLANDS * self._each
         draws = simulation.steps(np.flatnonzero(simulation.is_core & (simulation.children >= 0)), in_order=True)
         weights, found, tried = simulation.steps(np.flatnonzero(simulation.children < 0)), list[Floats](), 0
@@ -60,7 +60,8 @@ class Population:
             found.append(states[:, log_weights(weights, states) > -np.inf])
             tried += states.shape[1]
         picks = np.arange(wanted) * min(count, wanted) // wanted
-        return np.ascontiguousarray(np.concatenate(found, axis=1)[:, picks]), float(np.log(count / tried))
+        states = np.ascontiguousarray(np.concatenate(found, axis=1)[:, picks])
+        return states, float(np.log(count / tried)), float(np.sqrt(1 / count - 1 / tried))
 
     def _anneal(self) -> Floats:
         heat, log_masses = 0.0, np.zeros(_ISLANDS)
@@ -92,7 +93,8 @@ class Population:
     @property
     def _mass_error(self) -> float:
         ratios = softmax(self._log_masses) * _ISLANDS
-        return float(max(ratios.std(ddof=1), self._log_masses.std(ddof=1)) / np.sqrt(_ISLANDS))
+        of_islands = max(ratios.std(ddof=1), self._log_masses.std(ddof=1)) / np.sqrt(_ISLANDS)
+        return float(np.hypot(of_islands, self._share_error))
 
     def mass(self) -> Estimate:
         """From a second, larger population, if this one's estimate is rough and there is time."""

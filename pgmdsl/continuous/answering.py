@@ -159,7 +159,8 @@ class _Asking:
         products = [(factors, rows) for factors, rows in products if not _is_threshold(factors[0])]
         groups = [np.column_stack([numbers_of(e, rows, self._builder) for e in factors]) for factors, rows in products]
         margins = np.concatenate([np.empty(0, np.int64), *(variables for variables, _, _ in tests)])
-        (_, moments, signs), total = self._findings(Question(groups=groups, signs=margins)), np.zeros(self._frame.size)
+        question = Question(groups=groups, signs=margins, wants_spread=any(group.shape[1] > 1 for group in groups))
+        (_, moments, signs), total = self._findings(question), np.zeros(self._frame.size)
         for (_, rows), (mean, covariance) in zip(products, moments):
             values = mean[:, 0] if mean.shape[1] == 1 else mean.prod(axis=1) + covariance[:, 0, 1]
             total += sums_by(rows.rows_in(self._frame), values, len(total))

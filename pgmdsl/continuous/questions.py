@@ -14,6 +14,7 @@ class Question(NamedTuple):
     finite: Ints = _NO_VARIABLES  # for their marginals
     groups: Sequence[Ints] = ()  # each (group, member), of numbers: for their means and covariances
     signs: Ints = _NO_VARIABLES  # numbers: for the chances that each is below, at and above 0
+    wants_spread: bool = True  # if not, a group of one number is asked only for its mean
 
     @property
     def variables(self) -> Ints:
@@ -35,6 +36,8 @@ class Statistics:
         self._centres: list[Floats] = []
         self.plain = len(self._states) + 3 * len(question.signs) + sum(group.size for group in question.groups)
         self.count = self.plain + sum(group.size * group.shape[1] for group in question.groups)
+        first = len(self._states) + 3 * len(question.signs)
+        self.numbers = slice(first, self.count if question.wants_spread else self.plain)  # those that must be finite
 
     def __call__(self, states: Floats, typical: int = 0) -> Floats:
         """(statistic, particle). Numbers are taken about the first `typical` particle, so that squares keep digits."""

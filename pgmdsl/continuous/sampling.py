@@ -1,13 +1,14 @@
-"""Choosing a sampler: independent exact draws, likelihood weighting while it keeps enough of its draws, or chains."""
+"""Choosing an approximation: quadrature over a few Reals, exact draws, likelihood weighting, or chains."""
 
 from functools import cached_property
 
 import numpy as np
 
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.continuous.annealing import Population
 from pgmdsl.continuous.drawing import ExactDraws
 from pgmdsl.continuous.polynomials import NotExact
+from pgmdsl.continuous.quadrature import MOST_AXES, Quadrature
 from pgmdsl.continuous.questions import Findings, Question, Statistics
 from pgmdsl.continuous.simulation import Simulation, log_weights
 from pgmdsl.continuous.weighting import Estimate, batch_size, weighted
@@ -21,6 +22,7 @@ from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 _PATIENCE = 60.0  # seconds, unless a time is given
+_FEW_AXES = 2
 _LEAST_SHARE = 0.02  # of the draws that likelihood weighting must keep
 _MOST_EXACT_COST = 200_000  # cells for one exact draw beyond those of the network, as in a large mixture
 
@@ -31,7 +33,7 @@ class Sampling:
         self._budget = Budget(settings.time or _PATIENCE, deadline)
         self._rng = np.random.default_rng(settings.seed)
         self._simulation = simulation = Simulation(needs, settings.memory)
-        self._cost = len(simulation.known) + len(simulation.reads.first)
+        self._cost = simulation.cost
         self._draws = simulation.steps(np.flatnonzero(simulation.children >= 0), in_order=True)
         self._weights = simulation.steps(np.flatnonzero(simulation.children < 0))
 
@@ -69,25 +71,37 @@ class Sampling:
             raise NotConverged(f"the time ran out after {size} effective samples", "allow more `--time`")
         return estimate
 
+    def _integrated(self, axes: Ints, most: int, statistics: Statistics) -> Estimate | None:
+        simulation = self._simulation
+        is_continuous = simulation.per_factor([site.is_continuous for site in simulation.sites])
+        if self._settings.method != "auto" or not 0 < len(axes) <= most or not is_continuous[axes].all():
+            return None
+        return Quadrature(simulation, axes, self._rng, self._budget.share(0.5)).estimate(statistics)
+
+    def _without_chains(self, statistics: Statistics, may_draw_exactly: bool) -> Estimate | None:
+        """Quadrature is first if nothing is left to sample and the axes are few. Otherwise it only replaces chains."""
+        random = self._simulation.random
+        if found := self._integrated(random, _FEW_AXES, statistics):
+            return found
+        if (exact := self._exact if may_draw_exactly else None) or self._can_weigh():
+            return self._independent(statistics, exact)
+        core = random[self._simulation.is_core[random]]
+        return self._integrated(core, MOST_AXES, statistics) if len(random) > min(len(core), _FEW_AXES) else None
+
     def findings(self, question: Question) -> tuple[Findings, Provenance]:
         statistics = Statistics(question, self._simulation.sizes)
         with np.errstate(over="ignore", invalid="ignore"):
-            if self._exact is not None or self._can_weigh():
-                estimate = self._independent(statistics, self._exact)
-            else:
-                estimate = self._population().estimate(statistics)
-        if not np.isfinite(estimate.means).all():
+            estimate = self._without_chains(statistics, True) or self._population().estimate(statistics)
+        if not np.isfinite(estimate.means[statistics.numbers]).all():
             raise NotConverged("some draws are infinite, so there is no mean or sd", "ask for a probability, or a log")
         return statistics.findings(estimate.means), estimate.provenance
 
     def log_mass(self) -> tuple[float, Provenance]:
         if self._settings.method == "gibbs":
             raise NotConverged("Gibbs sampling gives no `logZ` or `loglik`", "use `auto` or `importance`")
+        statistics = Statistics(Question(), self._simulation.sizes)
         with np.errstate(over="ignore", invalid="ignore"):
-            if self._can_weigh():
-                estimate = self._independent(Statistics(Question(), self._simulation.sizes), None)
-            else:
-                estimate = self._population().mass()
+            estimate = self._without_chains(statistics, False) or self._population().mass()
         return estimate.log_mass, estimate.provenance
 
     def draws(self, count: int) -> tuple[Floats, Provenance]:

@@ -47,6 +47,9 @@ class Simulation:
         self.reads = Pairs(*(np.concatenate([self.children[:0], *(each[at] for each in reads)]) for at in (0, 1)))
         self.reads = self.reads.where(np.isnan(self.known[self.reads.second]))
         self.levels = self._levels()
+        self.cost = len(self.known) + len(self.reads.first)  # cells to evaluate for one particle
+        is_function = self.per_factor([site.is_function for site in self.sites])
+        self.random = np.flatnonzero((self.children >= 0) & ~is_function)  # the factors that make a draw
 
     def _add_starts(self, is_needed: Mask) -> None:
         has_none = is_needed & np.isnan(self.known) & (self.sizes != 1)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
+from scipy.special import ndtr
 
 from pgmdsl.arrays import Floats, Ints, Mask, owners, runs
 from pgmdsl.ground.formulas import COPY, Formula, Input, Reader, results
@@ -30,6 +31,7 @@ class Site(Protocol):
     reads: Pairs  # (row, variable)
     is_function: bool
     is_whole: bool  # whether its children are unbounded whole numbers
+    is_continuous: bool  # whether all that it draws is Real; then it has `at_scores`
 
     def logs(self, rows: Ints, states: Floats) -> Floats: ...
 
@@ -44,6 +46,8 @@ class FormulaSite:
         self.is_whole = formula.states is None and all(
             each.type != REAL for each in results(formula.value) if each.has_draws
         )
+        draws = (part for part in formula.value.walk() if isinstance(part, ex.Draw))
+        self.is_continuous = formula.states is None and all(draw.type == REAL for draw in draws)
 
     def logs(self, rows: Ints, states: Floats) -> Floats:
         """A particle so far out that its numbers overflow has no weight."""
@@ -72,6 +76,11 @@ class FormulaSite:
             order = np.argsort(formula.states)
             values = order[np.searchsorted(formula.states, values, sorter=order)].astype(np.float64)
         return values.reshape(len(rows), -1)
+
+    def at_scores(self, rows: Ints, states: Floats, scores: Floats) -> Floats:
+        """The quantiles that match a standard normal score for each particle."""
+        frame = self._formula.at(*_copied(rows, np.arange(states.shape[1]), states))
+        return drawn(self._formula.value, frame, lambda inner: scores[inner[COPY]]).reshape(len(rows), -1)
 
 
 def _copied(rows: Ints, particles: Ints, states: Floats) -> tuple[Ints, Ints, Reader]:
@@ -117,7 +126,7 @@ def _with_results(expr: ex.Expr, has_draws: bool, new: ex.Expr) -> ex.Expr:
 class TableSite:
     """Factors of one role, whose children have one size."""
 
-    is_whole = False
+    is_whole = is_continuous = False
 
     def __init__(self, factors: Factors, which: Ints) -> None:
         self._role, self._cells, self._starts = factors.role[which[0]], factors.cells, factors.table_start[which]
@@ -181,6 +190,7 @@ class StartSite:
         self._variables, self._sizes, self._sign = variables, sizes[:, None], -1 if is_inverse else 1
         self.size, self.children = len(variables), None if is_inverse else variables
         self.reads = Pairs(np.arange(self.size), variables).where(np.full(self.size, is_inverse))
+        self.is_continuous = not sizes.any()
 
     def logs(self, rows: Ints, states: Floats) -> Floats:
         cauchy = np.log(np.pi * _WIDTH) + np.log1p((states[self._variables[rows]] / _WIDTH) ** 2)
@@ -189,3 +199,6 @@ class StartSite:
     def draw(self, rows: Ints, states: Floats, rng: np.random.Generator) -> Floats:
         uniform = rng.random((len(rows), states.shape[1]))
         return np.where(self._sizes[rows] > 0, np.floor(uniform * self._sizes[rows]), _WIDTH * np.tan(np.pi * uniform))
+
+    def at_scores(self, rows: Ints, states: Floats, scores: Floats) -> Floats:
+        return np.tile(_WIDTH * np.sign(scores) / np.tan(np.pi * ndtr(-np.abs(scores))), (len(rows), 1))

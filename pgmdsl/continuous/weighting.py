@@ -49,7 +49,7 @@ def weighted(
         kept, weights = np.exp(before - total), np.exp(logs - total)
         values = statistics(states[:, logs > -np.inf], int(logs[logs > -np.inf].argmax()))
         weights, plain = weights[logs > -np.inf], values[: statistics.plain]
-        mean = kept * mean + values @ weights
+        mean = (kept * mean + values @ weights) / (kept + weights.sum())  # which is 1 but for rounding
         spread = kept**2 * spread + [np.full(len(plain), weights @ weights), plain @ weights**2, plain**2 @ weights**2]
         effective = float(np.exp(2 * total - logsumexp(squares)))
         if effective > (_ENOUGH if drawn * cost < _WORK else _FEW):

@@ -1,7 +1,8 @@
 """Drawing the value of an expression, and the density of a value, where the values of its parents are known."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from pgmdsl.relational.frame import Frame, require, require_in_range
 
 _OPERAND_SLOT = 2**41  # above every slot that a model uses
 _INVERTIBLE = ("+", "-", "*", "/", "negate", "exp", "log")
+# A generator; or for a single draw of a Real, what gives the standard normal score whose quantile each row takes.
+Randomness: TypeAlias = "np.random.Generator | Callable[[Frame], Floats]"
 
 
 def branches(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Frame]]:
@@ -30,7 +33,7 @@ def branches(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Fram
         yield expr.operands[-1], rows, rest
 
 
-def drawn(expr: ex.Expr, frame: Frame, rng: np.random.Generator) -> Floats:
+def drawn(expr: ex.Expr, frame: Frame, rng: Randomness) -> Floats:
     """A value for each row; a row of values for a vector."""
     if isinstance(expr, ex.Vector):
         return np.column_stack([drawn(operand, frame, rng) for operand in expr.operands])
@@ -48,7 +51,7 @@ def drawn(expr: ex.Expr, frame: Frame, rng: np.random.Generator) -> Floats:
     return _draw(expr, frame, rng) if isinstance(expr, ex.Draw) else evaluate(expr, frame).astype(np.float64)
 
 
-def _drawn_by_cases(expr: ex.Cases, frame: Frame, rng: np.random.Generator) -> Floats:
+def _drawn_by_cases(expr: ex.Cases, frame: Frame, rng: Randomness) -> Floats:
     values = np.empty((frame.size, width_of(expr.type)) if isinstance(expr.type, Tensor) else frame.size)
     rest = np.arange(frame.size)
     for condition, body in [*expr.arms, (None, expr.operands[-1])]:
@@ -59,7 +62,11 @@ def _drawn_by_cases(expr: ex.Cases, frame: Frame, rng: np.random.Generator) -> F
     return values
 
 
-def _draw(draw: ex.Draw, frame: Frame, rng: np.random.Generator) -> Floats:
+def _draw(draw: ex.Draw, frame: Frame, rng: Randomness) -> Floats:
+    if not isinstance(rng, np.random.Generator):
+        at_score = FAMILIES[draw.family].at_score
+        assert at_score is not None
+        return at_score(rng(frame), *parameters(draw, frame))
     if draw.family == "MultiNormal":
         mean, covariance = parameters(draw, frame)
         lower, variances = sequential(covariance)

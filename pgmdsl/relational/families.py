@@ -28,6 +28,9 @@ class Family(NamedTuple):
     mean: Callable[..., Floats]
     variance: Callable[..., Floats]
     entropy: Callable[..., Floats] | None = None  # in nats
+    at_score: Callable[..., Floats] | None = (
+        None  # the quantile that a standard normal has at a score, which comes first
+    )
 
 
 def _special() -> Any:
@@ -84,6 +87,27 @@ def _inside(values: Floats, high: float = np.inf) -> Floats:
     return np.clip(values, np.finfo(np.float64).tiny, np.nextafter(high, 0))
 
 
+def _by_tails(z: Floats, lower: Callable[..., Floats], upper: Callable[..., Floats], *shapes: Floats) -> Floats:
+    """A quantile from the chance of the nearer tail, which keeps its digits."""
+    values, tail = np.empty(len(z)), _special().ndtr(-np.abs(z))
+    for side, inverse in ((z < 0, lower), (z >= 0, upper)):
+        values[side] = inverse(*(shape[side] for shape in shapes), tail[side])
+    return values
+
+
+def _gamma_at(z: Floats, shape: Floats, rate: Floats) -> Floats:
+    return _inside(_by_tails(z, _special().gammaincinv, _special().gammainccinv, shape) / rate)
+
+
+def _beta_at(z: Floats, a: Floats, b: Floats) -> Floats:
+    return _inside(_by_tails(z, _special().betaincinv, _special().betainccinv, a, b), 1)
+
+
+def _uniform_at(z: Floats, low: Floats, high: Floats) -> Floats:
+    values = _by_tails(z, lambda a, b, p: a + (b - a) * p, lambda a, b, p: b - (b - a) * p, low, high)
+    return values.clip(np.nextafter(low, high), np.nextafter(high, low))
+
+
 FAMILIES: dict[str, Family] = {
     "Normal": Family(
         ("mean", "variance"),
@@ -93,6 +117,7 @@ FAMILIES: dict[str, Family] = {
         lambda mean, variance: mean,
         lambda mean, variance: variance,
         lambda mean, variance: 0.5 * (np.log(variance) + LOG_TWO_PI + 1),
+        lambda z, mean, variance: mean + np.sqrt(variance) * z,
     ),
     "Uniform": Family(
         ("low", "high"),
@@ -102,6 +127,7 @@ FAMILIES: dict[str, Family] = {
         lambda low, high: (low + high) / 2,
         lambda low, high: (high - low) ** 2 / 12,
         lambda low, high: np.log(high - low),
+        _uniform_at,
     ),
     "Exponential": Family(
         ("rate",),
@@ -111,6 +137,7 @@ FAMILIES: dict[str, Family] = {
         lambda rate: 1 / rate,
         lambda rate: rate**-2.0,
         lambda rate: 1 - np.log(rate),
+        lambda z, rate: _inside(-_special().log_ndtr(-z) / rate),
     ),
     "Gamma": Family(
         ("shape", "rate"),
@@ -120,6 +147,7 @@ FAMILIES: dict[str, Family] = {
         lambda shape, rate: shape / rate,
         lambda shape, rate: shape / rate**2,
         _gamma_entropy,
+        _gamma_at,
     ),
     "Beta": Family(
         ("a", "b"),
@@ -129,6 +157,7 @@ FAMILIES: dict[str, Family] = {
         lambda a, b: a / (a + b),
         lambda a, b: a * b / ((a + b) ** 2 * (a + b + 1)),
         _beta_entropy,
+        _beta_at,
     ),
     "Poisson": Family(
         ("rate",),

@@ -1,0 +1,165 @@
+"""Finding where a posterior over a few standard normal scores lies, as cells of a lattice about one sd wide.
+
+The likelihood is brought in by degrees, as in annealing, and the lattice shrinks and turns to follow it.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import softmax
+
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.infer.mixing import effective_size
+
+_SEARCH_DEPTH, _BEAM = 12.0, 200  # A search follows the cells so far below the highest log density, up to so many.
+_FIRST_RADIUS, _FAR_RADIUS = 5, 12  # of the first scan, and of a second if the evidence rules all of that out
+_MOST_LEVELS, _MOST_ROUNDS, _MOST_CELLS = 60, 300, 20_000
+_PROBES, _PROBE_STEP = 12, 0.25
+
+
+class Lost(Exception):
+    """The posterior has a shape that a lattice cannot follow."""
+
+
+class Lattice(NamedTuple):
+    """Cell k is `origin + (k + u) @ basis`, for u from -1/2 to 1/2."""
+
+    origin: Floats
+    basis: Floats
+
+    def points(self, cells: Ints, fineness: int, shift: Floats) -> Floats:
+        """(cell, point, score): a grid within each cell, moved by `shift` of a step."""
+        within = (_grid(range(fineness), len(shift)) + shift) / fineness - 0.5
+        return self.origin + (cells[:, None] + within) @ self.basis
+
+    def cells_of(self, points: Floats) -> Ints:
+        return _distinct(np.rint((points - self.origin) @ np.linalg.inv(self.basis)).astype(np.int64))
+
+
+class Region(NamedTuple):
+    lattice: Lattice
+    cells: Ints  # (cell, axis)
+    depths: Floats  # (cell,): how far its highest log density is below the highest of all
+
+
+def log_prior(points: Floats) -> Floats:
+    return -0.5 * (points**2 + np.log(2 * np.pi)).sum(axis=-1)
+
+
+def _grid(steps: range, axes: int) -> Ints:
+    return np.array(list(product(steps, repeat=axes)))
+
+
+def _keys(cells: Ints) -> Ints:
+    if np.abs(cells).max(initial=0) >= 2 ** (60 // cells.shape[1] - 1):
+        raise Lost
+    return cells @ 2 ** (60 // cells.shape[1] * np.arange(cells.shape[1]))
+
+
+def _distinct(cells: Ints) -> Ints:
+    return cells[np.unique(_keys(cells), return_index=True)[1]]
+
+
+def _floor(heights: Floats, most: int) -> float:
+    """The height above which a search goes on."""
+    return float(max(heights.max() - _SEARCH_DEPTH, np.sort(heights)[-most] if len(heights) > most else -np.inf))
+
+
+class Search:
+    """`log_likelihood` takes rows of scores. Each cell is judged by `fineness` points along each axis."""
+
+    def __init__(
+        self, log_likelihood: Callable[[Floats], Floats], axes: int, fineness: int, rng: np.random.Generator
+    ) -> None:
+        self._log_likelihood, self._axes, self._fineness, self._rng = log_likelihood, axes, fineness, rng
+        self._around, self._heat = _grid(range(-1, 2), axes), 0.0
+        # It is turned at random, so that the edge of an event does not run along it.
+        self._lattice = Lattice(rng.random(axes) - 0.5, np.linalg.qr(rng.standard_normal((axes, axes)))[0])
+
+    def region(self, depth: float) -> Region:
+        """The cells whose log density is within `depth` of the highest, and their neighbours."""
+        (points, logs), is_settled = self._scan(), True
+        for _ in range(_MOST_LEVELS):
+            if is_settled:
+                self._heat = self._next_heat(points, logs)
+            heights = self._heights(points, logs, self._heat)
+            is_settled = self._refit(points, heights)
+            is_last = is_settled and self._heat == 1
+            seeds = self._lattice.cells_of(points[heights > _floor(heights, _BEAM * self._fineness**self._axes)])
+            region, points, logs = self._flood(seeds, depth if is_last else None)
+            if is_last:
+                return region
+        raise Lost
+
+    def _evaluated(self, cells: Ints) -> tuple[Floats, Floats]:
+        points = self._lattice.points(cells, self._fineness, self._rng.random(self._axes)).reshape(-1, self._axes)
+        return points, self._log_likelihood(points)
+
+    def _scan(self) -> tuple[Floats, Floats]:
+        for radius in (_FIRST_RADIUS, _FAR_RADIUS):
+            cells = _grid(range(-radius, radius + 1), self._axes)
+            points, logs = self._evaluated(cells[(cells**2).sum(axis=1) <= radius**2])
+            if logs.max() > -np.inf:
+                return points, logs
+        raise Lost
+
+    @staticmethod
+    def _heights(points: Floats, logs: Floats, heat: float) -> Floats:
+        return log_prior(points) + np.where(logs > -np.inf, heat * np.nan_to_num(logs - logs.max()), -np.inf)
+
+    def _next_heat(self, points: Floats, logs: Floats) -> float:
+        """The greatest that narrows the posterior about threefold along each axis."""
+        least = effective_size(self._heights(points, logs, self._heat)) / 3**self._axes
+
+        def is_gentle(heat: float) -> bool:
+            return effective_size(self._heights(points, logs, heat)) >= max(least, 1.2)
+
+        if is_gentle(1):
+            return 1.0
+        low, high = np.log(max(2 * self._heat, 1e-300)), 0.0
+        while high - low > 0.1:
+            middle = (low + high) / 2
+            low, high = (middle, high) if is_gentle(np.exp(middle)) else (low, middle)
+        return min(float(np.exp(low)), 1.0)
+
+    def _refit(self, points: Floats, heights: Floats) -> bool:
+        """Fits the lattice to the slopes and curvature at typical points. Returns whether it shrank only a little."""
+        probes = points[np.unique(self._rng.choice(len(points), _PROBES, p=softmax(heights)))]
+        near = probes[:, None] + _PROBE_STEP * self._around @ self._lattice.basis
+        logs = self._log_likelihood(near.reshape(-1, self._axes)).reshape(near.shape[:2])
+        is_smooth = np.isfinite(logs).all(axis=1)
+        logs = self._heat * logs[is_smooth] + log_prior(near[is_smooth])
+        sharpness = [self._sharpness(each) for each in logs] or [2 * np.eye(self._axes)]
+        sizes, turn = np.linalg.eigh(np.mean(sharpness, axis=0) / 2)
+        scales = sizes.clip(0.5, 64) ** -0.5
+        self._lattice = Lattice(points[heights.argmax()], (turn * scales).T @ self._lattice.basis)
+        return bool(scales.min() > 0.2)
+
+    def _sharpness(self, logs: Floats) -> Floats:
+        """The size of the Hessian plus the square of the gradient, from the log densities around a point."""
+        around, rises = self._around, (logs - logs[len(logs) // 2]).clip(-20, 20)
+        terms = np.column_stack([around, (around[:, :, None] * around[:, None, :]).reshape(len(around), -1) / 2])
+        gradient, hessian = np.split(np.linalg.lstsq(terms, rises, rcond=None)[0], [self._axes])
+        sizes, turn = np.linalg.eigh(hessian.reshape(self._axes, self._axes))
+        return ((turn * np.abs(sizes)) @ turn.T + np.outer(gradient, gradient)) / _PROBE_STEP**2
+
+    def _flood(self, fresh: Ints, depth: float | None) -> tuple[Region, Floats, Floats]:
+        """Spreads from these cells, to a depth or else as a search does. Also returns the points that it tried, and
+        their log likelihoods."""
+        cells, points, logs = fresh[:0], np.empty((0, self._axes)), np.empty(0)
+        for round_ in range(_MOST_ROUNDS):
+            new_points, new_logs = self._evaluated(fresh)
+            cells, points, logs = np.vstack([cells, fresh]), np.vstack([points, new_points]), np.append(logs, new_logs)
+            tops = self._heights(points, logs, self._heat).reshape(len(cells), -1).max(axis=1)
+            # A seed holds a point of note, even if those that judged it missed that.
+            floor = _floor(tops, _BEAM) if depth is None else tops.max() - depth
+            spreading = fresh[tops[-len(fresh) :] > floor] if round_ else fresh
+            fresh = _distinct((spreading[:, None] + self._around).reshape(-1, self._axes))
+            fresh = fresh[~np.isin(_keys(fresh), _keys(cells))]
+            if not len(fresh) and tops.max() > -np.inf:
+                return Region(self._lattice, cells, tops.max() - tops), points, logs
+            if not 0 < len(fresh) < _MOST_CELLS - len(cells):
+                break
+        raise Lost

@@ -1,0 +1,92 @@
+"""Quadrature over a few hidden Reals, against conjugate closed forms and dense grids."""
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import special, stats
+
+import pgmdsl
+
+NORMAL = "attribute X: Real ~ Normal(0, sd: 1)\n"
+
+
+def integrated(model, queries, **columns):
+    tables = {"Row": {"id": range(len(columns["Y"])), **columns}} if columns else {}
+    net = pgmdsl.loads(model).ground(**tables)
+    answers = [net.query(query) for query in queries]
+    assert all(each.method == "quadrature" and not each.exact for each in answers)
+    return [each.result for each in answers]
+
+
+def test_gamma_and_poisson():
+    counts = np.random.default_rng(0).poisson(4.2, 2000)
+    model = """
+    class Row
+    attribute Rate: Real ~ Gamma(2, rate: 0.5)
+    plate r: Row { attribute Y(r): Int ~ Poisson(Rate) }
+    attribute Next: Int ~ Poisson(Rate)
+    """
+    rate, log_mass, above, following = integrated(model, ["P(Rate)", "loglik()", "P(Rate > 4.2)", "P(Next)"], Y=counts)
+    a, b = 2 + counts.sum(), 2000.5
+    assert rate == approx({"mean": a / b, "sd": a**0.5 / b})
+    expected = 2 * np.log(0.5) + special.gammaln(a) - a * np.log(b) - special.gammaln(counts + 1).sum()
+    assert log_mass == approx(expected, abs=1e-6)
+    assert above["true"] == approx(stats.gamma(a, scale=1 / b).sf(4.2), abs=0.01)
+    assert following == approx({"mean": a / b, "sd": (a / b + a / b**2) ** 0.5}, abs=0.05)
+
+
+def test_a_beta_whose_mass_is_at_its_infinite_edge():
+    model = "class Row\nattribute P: Real ~ Beta(0.5, 0.5)\nplate r: Row { attribute Y(r): Int ~ Geometric(P) }"
+    chance, log_mass = integrated(model, ["P(P)", "loglik()"], Y=[0] * 500)
+    assert chance == approx({"mean": stats.beta(500.5, 0.5).mean(), "sd": stats.beta(500.5, 0.5).std()})
+    assert log_mass == approx(special.betaln(500.5, 0.5) - special.betaln(0.5, 0.5))
+
+
+def test_a_posterior_with_a_cliff():
+    values = np.random.default_rng(0).uniform(0, 7, 300)
+    model = "class Row\nattribute W: Real ~ Uniform(0, 100)\nplate r: Row { attribute Y(r): Real ~ Uniform(0, W) }"
+    width, log_mass = integrated(model, ["E(W)", "loglik()"], Y=values)
+    assert width == approx(values.max() * 299 / 298, abs=1e-3)
+    assert log_mass == approx(-np.log(100 * 299) - 299 * np.log(values.max()), abs=0.02)
+
+
+def test_a_logistic_regression_with_vague_priors_and_a_narrow_ridge():
+    rng = np.random.default_rng(0)
+    x = rng.normal(50, 10, 200)
+    y = rng.random(200) < special.expit(0.1 * x - 5)
+    model = """
+    class Row { x: Real }
+    attribute A: Real ~ Normal(0, sd: 100); attribute B: Real ~ Normal(0, sd: 100)
+    plate r: Row { attribute Y(r): Bool ~ Bernoulli(sigmoid(A + B * r.x)) }
+    """
+    joint, log_mass = integrated(model, ["P(A, B)", "loglik()"], x=x, Y=y)
+    centre, b = (each.ravel() for each in np.meshgrid(np.arange(-2, 2, 0.05), np.arange(-0.1, 0.3, 0.005)))
+    a = centre - 50 * b
+    logs = special.log_expit((2 * y - 1) * (a[:, None] + b[:, None] * x)).sum(axis=1)
+    logs += stats.norm(0, 100).logpdf([a, b]).sum(axis=0)
+    assert joint["cov"] == approx(np.cov(a, b, ddof=0, aweights=special.softmax(logs)), rel=1e-4)
+    assert log_mass == approx(special.logsumexp(logs) + np.log(0.05 * 0.005), abs=1e-4)
+
+
+def test_two_narrow_modes_under_a_vague_prior():
+    model = "attribute X: Real ~ Normal(1, sd: 1000)\nattribute Y: Real ~ Normal(X ** 2, sd: 0.01)\nobserve Y = 4"
+    assert integrated(model, ["P(X)"]) == [approx({"mean": 0, "sd": 2}, abs=1e-4)]
+
+
+@pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("E(exp(5 * X))", np.exp(12.5)),
+        ("E(X | X > 1)", stats.truncnorm(1, np.inf).mean()),
+        ("loglik(| X > 9)", stats.norm.logsf(9)),
+        ("loglik(| sin(200 * X) > 0.99)", np.log(np.arccos(0.99) / np.pi)),
+        ("E(max(X, Z))", np.pi**-0.5),
+    ],
+)
+def test_tails_and_events(query, expected):
+    assert integrated(NORMAL + NORMAL.replace("X", "Z"), [query]) == [approx(expected, rel=2e-4)]
+
+
+def test_a_fault_in_a_far_tail_leaves_it_to_sampling():
+    net = pgmdsl.loads("attribute S: Real ~ Normal(10, sd: 1)\nattribute Y: Real ~ Normal(0, sd: S)").ground()
+    assert net.query("P(Y)").result["sd"] == approx(101**0.5, rel=0.01)
