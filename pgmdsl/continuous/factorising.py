@@ -96,6 +96,7 @@ class Factorisation:
         self._places = np.empty(self.size, np.int64)
         self._places[self._order] = self._factors.perm_c
         self._diagonal: Floats = self._factors.U.diagonal()
+        self.entries: int = self._factors.nnz
         self.pivots = self._diagonal[self._places]
 
     def solve(self, right: Floats) -> Floats:
@@ -103,9 +104,11 @@ class Factorisation:
         solution[self._order] = self._factors.solve(right[self._order])
         return solution
 
-    def refined(self, right: Floats) -> Floats:
+    def refined(self, right: Floats, rounds: int = 1) -> Floats:
         solution = self.solve(right)
-        return solution + self.solve(right - self._matrix @ solution)
+        for _ in range(rounds):
+            solution += self.solve(right - self._matrix @ solution)
+        return solution
 
     def correlated(self, noise: Floats) -> Floats:
         """Columns of standard normals, given the matrix as their covariance."""
@@ -113,13 +116,28 @@ class Factorisation:
 
     def inverse_entries(self, first: Ints, second: Ints, block_of: Ints) -> Floats:
         """`block_of` numbers, in ascending order, parts that no entry joins. They can share a right-hand side."""
-        wanted = group_rows([second], len(second))
-        units = second[wanted.first]
-        tally = np.bincount(block_of[units])
-        columns, width = runs(np.zeros_like(tally), tally), tally.max(initial=0)
-        if width <= _MOST_SOLVES or width * self.size <= _SMALL_SOLVE:
-            right = np.zeros((self.size, width))
-            right[units, columns] = 1
-            return self.solve(right)[first, columns[wanted.of_row]] if width else np.empty(0)
+        columns = _shared_columns(second, block_of)
+        if (width := columns.max(initial=-1) + 1) <= _MOST_SOLVES or width * self.size <= _SMALL_SOLVE:
+            return self._solved_entries(first, second, columns, 0)
         pattern = _permuted(self._matrix, np.argsort(self._places))
         return inverse_entries(pattern, self._factors.L, self._diagonal, self._places[first], self._places[second])
+
+    def refined_entries(self, first: Ints, second: Ints, block_of: Ints) -> Floats:
+        """The same, each to nearly its own precision, at the cost of three solves for each column."""
+        return self._solved_entries(first, second, _shared_columns(second, block_of), 2)
+
+    def _solved_entries(self, first: Ints, second: Ints, columns: Ints, rounds: int) -> Floats:
+        found, width = np.empty(len(first)), columns.max(initial=-1) + 1
+        for start in range(0, width, step := max(_MOST_SOLVES, _SMALL_SOLVE // self.size)):
+            own = np.flatnonzero((columns >= start) & (columns < start + step))
+            right = np.zeros((self.size, min(step, width - start)))
+            right[second[own], columns[own] - start] = 1
+            found[own] = self.refined(right, rounds)[first[own], columns[own] - start]
+        return found
+
+
+def _shared_columns(units: Ints, block_of: Ints) -> Ints:
+    """A right-hand side for each unit vector. Those of different blocks share one."""
+    wanted = group_rows([units], len(units))
+    tally = np.bincount(block_of[units[wanted.first]])
+    return runs(np.zeros_like(tally), tally)[wanted.of_row]

@@ -18,6 +18,7 @@ from pgmdsl.relational.families import LOG_TWO_PI
 
 _WIDEST, _PARTIAL = 1000, 16  # A residual with more terms is cut into partial sums, of so many each.
 _CANCELLED = 1e-8  # A pivot that is a smaller share of its diagonal entry has lost too many digits.
+_LOST_VARIANCE, _MOST_REFINED = 1e-7, 1e9  # a share of what the matrix alone gives; columns times entries
 _ROUNDING = 4e-16
 _MOST_DENSE_CELLS = 20_000_000
 
@@ -173,20 +174,39 @@ class Solution:
         return (twice - sums_by(self._carried_blocks, logs[self._count :] - log_slack, count)) / 2
 
     def covariances(self, first: Ints, second: Ints) -> Floats:
-        return self._cleared(self._factorisation.inverse_entries(first, second, self._system.block_of), first, second)
+        """The variances of both are among those asked for.
 
-    def _cleared(self, found: Floats, first: Ints, second: Ints) -> Floats:
+        Where multipliers take away nearly all of a variance, its digits go too, so its column is solved for again.
+        """
+        found, block_of = (
+            self._factorisation.inverse_entries(first, second, self._system.block_of),
+            self._system.block_of,
+        )
+        if not len(self._slack):
+            return found
+        is_lost = np.zeros(self._count, bool)
+        is_lost[first[(first == second) & (found * self._diagonal[first] < _LOST_VARIANCE)]] = True
+        if np.bincount(block_of[is_lost]).max(initial=0) * self._factorisation.entries > _MOST_REFINED:
+            if self._slack.any():
+                raise NotExact(None, "its variances differ too widely to keep their digits")
+            return self._cleared(found, first, second, 1e-14)
+        again = np.flatnonzero(is_lost[first] | is_lost[second])
+        rows, columns = np.where(is_lost[second[again]], (first[again], second[again]), (second[again], first[again]))
+        found[again] = self._factorisation.refined_entries(rows, columns, block_of)
+        return self._cleared(found, first, second)
+
+    def _cleared(self, found: Floats, first: Ints, second: Ints, share: float = 1e-28) -> Floats:
         """Where constraints leave a variable no freedom, what remains is rounding."""
         if not len(self._slack) or self._slack.any():
             return found
-        return np.where(np.abs(found) * np.sqrt(self._diagonal[first] * self._diagonal[second]) < 1e-14, 0, found)
+        return np.where(np.abs(found) * np.sqrt(self._diagonal[first] * self._diagonal[second]) < share, 0, found)
 
     def joint_covariance(self, unknowns: Ints) -> Floats:
         columns = []
         for some in np.array_split(unknowns, 1 + len(unknowns) * len(self._right) // _MOST_DENSE_CELLS):
             units = np.zeros((len(self._right), len(some)))
             units[some, np.arange(len(some))] = 1
-            columns.append(self._factorisation.solve(units)[unknowns])
+            columns.append(self._factorisation.refined(units, 2 * bool(len(self._slack)))[unknowns])
         covariance = np.hstack(columns)
         return self._cleared((covariance + covariance.T) / 2, unknowns[:, None], unknowns)
 
