@@ -100,6 +100,70 @@ def test_a_draw_that_is_passed_to_a_def_is_made_once():
     assert ask(model, "P(X)") == approx({"mean": 2, "sd": 2})
 
 
+@pytest.mark.parametrize("scale", ["1", "k"])
+@pytest.mark.parametrize("covariance", [[[2, 1], [1, 3]], [[1, 2], [2, 4]]])
+def test_a_vector_draw_that_is_passed_to_a_def_is_made_once(covariance, scale):
+    model = f"""
+    param k: Positive = 1
+    def Twice(v) = v + v
+    def Copies(v) {{ attribute A: Real[2] = v; attribute C: Real[2] = v }}
+    attribute V: Real[2] ~ Twice(Normal([1, 2], cov: {scale} * {covariance}))
+    attribute W: Real[2] ~ Twice(if Bernoulli(0.5) then Normal([1, 1], sd: 1) else [-1, -1])
+    use Copies(Normal([0, 0], cov: {covariance}))
+    """
+    assert ask(model, "P(V)") == {"mean": approx([2, 4]), "cov": approx(4 * np.array(covariance))}
+    assert ask(model, "P(W)")["cov"] == approx(np.array([[6, 4], [4, 6]]))
+    assert ask(model, "P(A, C)")["cov"] == approx(np.tile(covariance, (2, 2)))
+
+
+def test_a_guard_keeps_a_parameter_from_values_that_it_cannot_take():
+    model = f"""{COIN}{NORMAL}
+    attribute Y: Real ~ if B then Normal(X / B, sd: B) else Uniform(B, 1)
+    attribute Z: Real ~ if X > 100 then Normal(0, sd: B) else 0
+    plate i: 1..2 {{ attribute C(i): Bool ~ Bernoulli(0.5) }}
+    plate i: 1..2, j: 1..2 where i == j {{ attribute W(i, j): Real ~ Normal(X, sd: 1 + C(i) - C(j)) }}
+    attribute S: Real ~ if any(C(i) for i: 1..2) then Normal(0, sd: count(C(i) for i: 1..2)) else 0
+    """
+    assert chance(model, "B == (true)") == approx(0.3)
+
+
+SITES = """
+class Site { at: Real[2]; drift: Real[2] = [1, -1]; fix: Real[2]? }
+plate s: Site { attribute V(s): Real[2] ~ Normal(if s.fix is none then s.at + s.drift else s.fix, sd: 1) }
+"""
+
+
+@pytest.mark.parametrize(
+    ("facts", "table"),
+    [
+        ("skeleton { Site: a, b; a.at = [1, 2]; b.at = [0, 0]; b.fix = [5, 6] }", None),
+        ("", {"at": ["[1, 2]", "0 0"], "fix": [None, "5 6"]}),
+        ("", {"at": np.array([[1, 2], [0, 0]]), "fix[0]": [None, 5], "fix[1]": [None, 6]}),
+    ],
+)
+def test_vector_fields(facts, table):
+    found = ask(SITES + facts, "P(V)", **({"Site": {"id": ["a", "b"], **table}} if table else {}))
+    assert (found["V(a)"]["mean"], found["V(b)"]["mean"]) == (approx([2, 1]), approx([5, 6]))
+
+
+def test_a_matrix_field_of_a_random_object_and_a_loaded_vector_field(tmp_path):
+    path = write(tmp_path, rows="s,x,y\na,1,2\nb,3,4\n") / "rows.csv"
+    model = f"""
+    class Site {{ at: Real[2]; turn: Real[2, 2] = [[0, 1], [1, 0]] }}
+    attribute Near: Site ~ Choice(s.at[0] for s: Site)
+    attribute V: Real[2] ~ Normal(Near.turn @ Near.at, sd: 1)
+    load "{path.as_posix()}" {{ Site: s; s.at = [x, y] }}
+    """
+    assert ask(model, "P(V)")["mean"] == approx([3.5, 2.5])
+
+
+def test_a_difference_keeps_its_digits_beside_huge_variances():
+    model = "attribute X: Real ~ Normal(0, sd: 1e8)\nattribute Y: Real ~ Normal(X, sd: 0.01)\n"
+    assert ask(model, "P(X - Y)")["sd"] == approx(0.01) and ask(model, "E((X - Y) ** 2)") == approx(1e-4)
+    assert chance(model, "X > Y + 0.01") == approx(stats.norm.sf(1))
+    assert ask(f"{model}{NORMAL.replace('X', 'W')}attribute Z: Real = X + W / 1000", "P(Z - X)")["sd"] == approx(0.001)
+
+
 def test_one_finite_draw_serves_every_element_of_a_vector():
     model = "attribute V: Real[2] ~ if Bernoulli(0.5) then [1, 1] else [-1, -1]"
     assert ask(model, "P(V)")["cov"] == approx(np.ones((2, 2)))
@@ -144,7 +208,17 @@ def test_vectors_from_a_load_block_and_from_python(tmp_path):
         ("attribute X: Real[2] ~ [1, 2] + Normal(0, sd: 1)", "P(X)", "this is one draw"),
         ("attribute X: Real[2] = [1, 2]", "P(X[2])", "none at 2"),
         ("attribute X: Real ~ Normal(Y, sd: 1)\nattribute Y: Real = X", "P(X)", "has a cycle"),
-        (f"{COIN}attribute X: Real ~ Exponential(B)", "P(B | X = 1)", "the rate of this Exponential is 0"),
+        (f"{COIN}attribute X: Real ~ Exponential(B)", "P(B | B)", "the rate of this Exponential is 0"),
+        (f"{COIN}attribute X: Real ~ Uniform(B, 1)", "P(B)", "runs from 1 to 1"),
+        (f"{COIN}{NORMAL}attribute Y: Real ~ Normal(X, sd: B)", "P(Y | B)", "a spread cannot be 0"),
+        (f"{COIN}{NORMAL}attribute Y: Real ~ Normal(X / B, sd: 1)", "P(X)", "division by zero"),
+        (f"{COIN}{NORMAL}attribute Y: Bool ~ Bernoulli(if B then sigmoid(X) else 1.5)", "P(X)", "1.5 is outside"),
+        (f"{COIN}attribute V: Real[2] ~ Normal([0, 0], cov: [[1, 2 * B], [2 * B, 1]])", "P(B)", "semidefinite"),
+        ("class S { at: Real[2] }\nskeleton { S: a; a.at = [1, 2, 3] }", "logZ()", "expected Real[2]"),
+        ("class S { at: Real[2] }\nskeleton { S: a }", "logZ()", "at[0]"),
+        (NORMAL, "E(1 / X)", "too heavy"),
+        (NORMAL, "E(exp(X ** 2 / 2))", "too heavy"),
+        ("attribute X: Real\nfactor 1 / (1 + X ** 2)", "P(X)", "too heavy"),
         (f"{COIN}attribute X: Real ~ Uniform(0, 1 + B)", "P(B | X = 1.5, not B)", "B = false and X = 1.5 cannot"),
         (f"{NORMAL}attribute Y: Real ~ Normal(0, sd: X)", "P(Y)", "a spread cannot be"),
         (f"{NORMAL}observe X = 1", "P(X | X = 2)", "both 1 and 2"),
@@ -181,15 +255,15 @@ CHILDREN = [
 
 
 @pytest.mark.parametrize(("child", "evidence", "logs"), CHILDREN, ids=[each[0] for each in CHILDREN])
-@pytest.mark.parametrize("method", ["auto", "gibbs"])
+@pytest.mark.parametrize("method", ["auto", "importance", "gibbs"])
 def test_a_child_that_is_not_gaussian_equals_quadrature(child, evidence, logs, method):
     mean, sd, log_mass = by_quadrature(GRID, stats.norm.logpdf(GRID) + logs)
     net = pgmdsl.loads(NORMAL + child).ground().observe(evidence)
     answer = net.query("P(X)", method=method)
-    assert not answer.exact and answer.diagnostics["effective_sample_size"] > 100
+    assert not answer.exact and (method == "auto") == (answer.method == "quadrature")
     assert answer.result == approx({"mean": mean, "sd": sd}, abs=5 * answer.diagnostics["standard_error"] + 0.002)
-    if method == "auto":
-        assert net.query("loglik()").result == approx(log_mass, abs=0.1)
+    if method != "gibbs":
+        assert net.query("loglik()", method=method).result == approx(log_mass, abs=0.1)
 
 
 def test_chains_move_between_a_spike_and_a_slab_and_over_counts():
@@ -212,14 +286,22 @@ def test_a_regression_with_unknown_noise_equals_quadrature():
     y, grid = 3 + 2 * x + rng.normal(0, 5, 30), np.linspace(2, 12, 200)
     prior = 100**2 * (1 + np.outer(x, x))
     logs = np.array([stats.multivariate_normal(cov=prior + sd**2 * np.eye(30)).logpdf(y) for sd in grid])
-    mean, sd, _ = by_quadrature(grid, logs + stats.expon(scale=10).logpdf(grid))
+    mean, sd, log_mass = by_quadrature(grid, logs + stats.expon(scale=10).logpdf(grid))
     model = """
     class Point { x: Real }
     attribute A: Real ~ Normal(0, sd: 100); attribute B: Real ~ Normal(0, sd: 100); attribute S: Real ~ Exponential(0.1)
     plate p: Point { attribute Y(p): Real ~ Normal(A + B * p.x, sd: S) }
     """
-    answer = pgmdsl.loads(model).ground(Point={"id": range(30), "x": x, "Y": y}).query("P(S)")
+    net = pgmdsl.loads(model).ground(Point={"id": range(30), "x": x, "Y": y})
+    answer = net.query("P(S)", method="gibbs")
     assert answer.diagnostics["r_hat"] < 1.05 and answer.result == approx({"mean": mean, "sd": sd}, abs=0.06)
+    assert net.query("P(S)").result == approx({"mean": mean, "sd": sd}, abs=0.002)
+    assert net.query("loglik()").result == approx(log_mass, abs=0.002)
+
+
+def test_the_error_of_a_mass_counts_the_rarity_of_the_evidence():
+    answer = pgmdsl.loads(NORMAL).ground().query("loglik(| X > 4)", method="importance")
+    assert abs(answer.result - stats.norm.logsf(4)) < 4 * answer.diagnostics["standard_error"]
 
 
 def test_methods_and_seeds():
@@ -230,4 +312,4 @@ def test_methods_and_seeds():
     with pytest.raises(pgmdsl.PgmError, match="`exact` needs linear Gaussians"):
         net.query("P(X | Y)", method="exact")
     with pytest.raises(pgmdsl.PgmError, match="no draw from the model fits"):
-        net.query("P(Y | X > 9)")
+        net.query("P(Y | X > 99)")

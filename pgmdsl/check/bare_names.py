@@ -137,9 +137,7 @@ def _local(name: tree.Name, scope: Scope, expected: Type | None) -> ex.Expr:
         value = caller.expr(local.syntax, local.declared or key)
         if local.declared:
             value = caller.coerce(value, Maybe(local.declared))
-        once = scope.once(value)
-        if local.is_shared and isinstance(once.reference, ex.Parent) and once.reference is not value:
-            once.reference = ex.Shared(value.type, value.span, (value,), caller.plate, once.reference.slot)
+        once = scope.once(value, caller.plate if local.is_shared else None)
         local.checked[key] = once.reference
         local.bound = once if once.reference is not value else None
     return local.checked[key]

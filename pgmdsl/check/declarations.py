@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pgmdsl.check import algebra
 from pgmdsl.check.scope import TOP_LEVEL, Names, Scope, required_constant
 from pgmdsl.check.types import BUILT_IN, finite_type, named_type, resolve_relation, resolve_type
 from pgmdsl.diagnostics import PgmError, Span, error, rounded, suggest
-from pgmdsl.model.declarations import Attribute, Field, Relation
+from pgmdsl.model.declarations import Attribute, Field, Relation, VectorField
 from pgmdsl.model.imported import TableNode
-from pgmdsl.model.types import TIME, Class, Finite, Maybe, Tensor, Type, has_objects
+from pgmdsl.model.types import REAL, TIME, Class, Finite, Maybe, Tensor, Type, has_objects, width_of
 from pgmdsl.syntax import tree
 
 
@@ -91,8 +92,10 @@ def declare_fields(statements: Sequence[tree.Statement], names: Names) -> list[F
                 owner = named_type(each.name, names) if isinstance(each, tree.Class) else resolve_relation(each, names)
                 rivals = names.fields.setdefault(syntax.name.text, [])
                 _require_new(syntax.name.text, syntax.name.span, next((f for f in rivals if _overlap(f, owner)), None))
-                rivals.append(_field(syntax, owner, names))
-    return [field for fields in names.fields.values() for field in fields]
+                first, *others = _fields(syntax, owner, names)
+                rivals.append(first)
+                names.elements[first] = (first, *others)
+    return [field for fields in names.elements.values() for field in fields]
 
 
 def _overlap(field: Field, owner: Type | Relation) -> bool:
@@ -101,17 +104,25 @@ def _overlap(field: Field, owner: Type | Relation) -> bool:
     return field.owner == owner
 
 
-def _field(syntax: tree.Field, owner: Type | Relation, names: Names) -> Field:
-    type_, default = resolve_type(syntax.type, names), None
-    if isinstance(type_, Tensor):
-        hint = "give each element a field, and read them as `[p.x, p.y]`"
-        raise error(syntax.type.span, "a field holds one value, not a vector", hint)
-    is_none = isinstance(syntax.default, tree.Name) and syntax.default.is_word("none") and syntax.optional
-    if syntax.default is not None and not (is_none and "none" not in getattr(type_, "labels", ())):
-        if has_objects(type_) and type_ != TIME:
-            raise error(syntax.default.span, "an object cannot be a default", f"write `{type_}?` to allow none")
-        default = required_constant(Scope(names, known_only="a default").value(syntax.default, type_), "a default")
-        if isinstance(type_, Finite) and default not in type_.values:
-            message = f"the default {rounded(default)} is outside the type {type_.spelled_out}"
-            raise error(syntax.default.span, message, "choose a value of the type")
-    return Field(syntax.name.text, owner, Maybe(type_) if syntax.optional else type_, default, syntax.name.span)
+def _fields(syntax: tree.Field, owner: Type | Relation, names: Names) -> list[Field]:
+    """One, or one for each element of a vector."""
+    type_, name = resolve_type(syntax.type, names), syntax.name
+    vector = VectorField(name.text, type_) if isinstance(type_, Tensor) else None
+    each = Maybe(REAL if vector else type_) if syntax.optional else REAL if vector else type_
+    pairs = zip(vector.element_names if vector else [name.text], _defaults(syntax, type_, names))
+    return [Field(text, owner, each, default, name.span, vector) for text, default in pairs]
+
+
+def _defaults(syntax: tree.Field, type_: Type, names: Names) -> Sequence[float | None]:
+    written = syntax.default
+    is_none = isinstance(written, tree.Name) and written.is_word("none") and syntax.optional
+    if written is None or (is_none and "none" not in getattr(type_, "labels", ())):
+        return [None] * width_of(type_)
+    if has_objects(type_) and type_ != TIME:
+        raise error(written.span, "an object cannot be a default", f"write `{type_}?` to allow none")
+    value = Scope(names, known_only="a default").value(written, type_)
+    defaults = [required_constant(each, "a default") for each in algebra.elements(value).ravel()]
+    if isinstance(type_, Finite) and defaults[0] not in type_.values:
+        message = f"the default {rounded(defaults[0])} is outside the type {type_.spelled_out}"
+        raise error(written.span, message, "choose a value of the type")
+    return defaults

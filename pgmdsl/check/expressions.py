@@ -174,7 +174,9 @@ def _is(syntax: tree.Is, scope: Scope, expected: Type | None) -> ex.Expr:
         return ex.constant(0, BOOL, syntax.span)
     operand = scope.expr(syntax.operand)
     if algebra.is_tensor(operand):
-        return ex.constant(0, BOOL, syntax.span)
+        operand = algebra.elements(operand).ravel()[0]
+        if not (isinstance(operand, ex.Apply) and operand.operator == "present"):
+            return ex.constant(0, BOOL, syntax.span)
     if isinstance(operand, ex.Apply) and operand.operator == "present":
         operand = operand.operands[0]
     if operand.type == TIME:
@@ -231,7 +233,15 @@ def _field(syntax: tree.FieldOf, scope: Scope, expected: Type | None) -> ex.Expr
         return invalid(syntax.span)
     field = _field_of(owner.relation if isinstance(owner, ex.Holds) else base_of(owner.type), syntax.field, scope)
     keys = owner.operands if isinstance(owner, ex.Holds) else (owner,)
-    return ex.FieldOf(field.type, syntax.span, tuple(map(present, keys)), field)
+    if field.vector is None:
+        return ex.FieldOf(field.type, syntax.span, tuple(map(present, keys)), field)
+    once = [scope.once(present(key)) for key in keys]  # all the elements see the same draw of an owner
+    keys = tuple(each.reference for each in once)
+    cells = [present(ex.FieldOf(each.type, syntax.span, keys, each)) for each in scope.names.elements[field]]
+    result = ex.whole(field.vector.type, cells, syntax.span)
+    for each in once:
+        result = each.around(result)
+    return result
 
 
 def _field_of(owner: Any, name: tree.Name, scope: Scope) -> Field:
@@ -246,7 +256,7 @@ def _field_of(owner: Any, name: tree.Name, scope: Scope) -> Field:
     if found:
         subclasses = listing(field.owner for field in found)
         raise error(name.span, f"{subclasses} each have a field `{name.text}`", f"declare it once, in {owner}")
-    known = [field.name for fields in scope.names.fields.values() for field in fields if field.owner in owners]
+    known = [text for text, fields in scope.names.fields.items() for field in fields if field.owner in owners]
     otherwise = f"its fields are {listing(known)}" if known else "it has no fields"
     if name.text in scope.names.attributes:
         otherwise = f"`{name.text}` is an attribute: write `{name.text}(...)`"

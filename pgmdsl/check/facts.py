@@ -189,7 +189,9 @@ class _FactReader:
                 isinstance(value, tree.Name) and value.is_word("none") and column_named(value, self._scope) is None
             )
             if not is_missing or "none" in getattr(base_of(field.type), "labels", ()):
-                yield self._fact(field, [*(keys if is_tuple else [target.owner]), value], syntax.span)
+                elements = self._scope.names.elements[field]
+                for at, each in self._by_element(target, value, field.vector.type if field.vector else field.type):
+                    yield self._fact(elements[at], [*(keys if is_tuple else [target.owner]), each], syntax.span)
         else:
             if isinstance(target, tree.Call):
                 self._relation(target)
@@ -256,7 +258,9 @@ class _FactReader:
         values = [value]
         for length in shape_of(type_):
             if not all(isinstance(each, tree.List) and len(each.items) == length for each in values):
-                raise error(value.span, f"expected {type_}", "list a column for each element, as in `[x, y]`")
+                raise error(
+                    value.span, f"expected {type_}", "list a number or a column for each element, as in `[x, y]`"
+                )
             values = [item for each in values if isinstance(each, tree.List) for item in each.items]
         return list(enumerate(values))
 

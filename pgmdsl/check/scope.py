@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
+from pgmdsl.check.vector_draws import without_draws
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
 from pgmdsl.limits import MOST_CALLS
 from pgmdsl.model import expressions as ex
@@ -35,7 +36,8 @@ class Names:
     declared: dict[str, Declaration] = field(default_factory=dict)
     settings: dict[str, list[tree.Set]] = field(default_factory=dict)
     value_types: dict[str, list[Finite]] = field(default_factory=dict)  # the types that have a value of each name
-    fields: dict[str, list[Field]] = field(default_factory=dict)
+    fields: dict[str, list[Field]] = field(default_factory=dict)  # A vector is known by its first element.
+    elements: dict[Field, tuple[Field, ...]] = field(default_factory=dict)  # of each of those; a scalar's is itself
     attributes: dict[str, Attribute] = field(default_factory=dict)
     problems: dict[Diagnostic, None] = field(default_factory=dict)
     opened: dict[tuple[Attribute | None, int], tuple[Scope, tree.Expr]] = field(default_factory=dict)  # by CPD and call
@@ -151,8 +153,11 @@ class Once:
 
     value: ex.Expr
     reference: ex.Expr
+    parts: Sequence[Once] = ()  # for a vector, its draws, each of which may read those before it
 
     def around(self, body: ex.Expr) -> ex.Expr:
+        for part in reversed(self.parts):
+            body = part.around(body)
         if self.reference is self.value or not isinstance(self.reference, ex.Parent):
             return body
         return ex.Let(body.type, body.span, (self.value, body), self.reference.slot)
@@ -220,10 +225,22 @@ class Scope:
         variables = {binder.name: ex.variable(binder, span) for binder in binders}
         return replace(self, locals={**self.locals, **variables}, next_slot=self.next_slot + len(binders))
 
-    def once(self, value: ex.Expr) -> Once:
+    def once(self, value: ex.Expr, shared_in: Plate | None = None) -> Once:
+        """With `shared_in`, several statements read the value, which is one for each row of that plate."""
         if isinstance(value.type, Tensor):
-            forbid_draws(value, "a vector that is passed on", "give it an attribute of its own, and pass that")
-            return Once(value, value)
+            parts: list[Once] = []
+
+            def bound(part: ex.Expr) -> ex.Expr:
+                parts.append(self.once(part, shared_in))
+                return parts[-1].reference
+
+            return Once(value, without_draws(value, bound), parts)
+        once = self._once(value)
+        if shared_in is not None and isinstance(once.reference, ex.Parent) and once.reference is not value:
+            once.reference = ex.Shared(value.type, value.span, (value,), shared_in, once.reference.slot)
+        return once
+
+    def _once(self, value: ex.Expr) -> Once:
         if value.is_open:
             bound = ex.OpenParent(value.type, value.span, (), self.names.new_let_slot(), None)
             return Once(value, bound if value.has_draws else value)

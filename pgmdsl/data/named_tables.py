@@ -17,7 +17,8 @@ from pgmdsl.model.template import Listed, Observed, Target, Template, key_types
 from pgmdsl.model.types import Class, Tensor, Type, root_of, shape_of
 
 Subject: TypeAlias = Type | Relation | Attribute
-_Filling: TypeAlias = tuple[Target, Sequence[int]]  # what a column fills, and which key stands for each of its own
+# What a column fills, which for a vector field is its elements; and which key stands for each of its own.
+_Filling: TypeAlias = tuple[Target | list[Field], Sequence[int]]
 _T = TypeVar("_T")
 _WHOLE = -1  # in place of an element, for a column of whole vectors
 
@@ -104,7 +105,13 @@ def _evidence_columns(attribute: Attribute, table: DataTable, places: list[int])
     return named or {places[0]: targets[0][1]}
 
 
-def _batches(target: Target, keys: tuple[Column, ...], table: DataTable, place: int, rank: int) -> list[Batch]:
+def _batches(
+    target: Target | list[Field], keys: tuple[Column, ...], table: DataTable, place: int, rank: int
+) -> list[Batch]:
+    if isinstance(target, list):
+        assert target[0].vector is not None
+        cells = vector_cells(table.column(place), target[0].vector.type)
+        return [Batch(field, keys, column, rank) for field, column in zip(target, cells)]
     if isinstance(target, Observed) and target.element == _WHOLE and isinstance(target.attribute.type, Tensor):
         columns = enumerate(vector_cells(table.column(place), target.attribute.type))
         return [Batch(target._replace(element=at), keys, column, rank) for at, column in columns]
@@ -179,6 +186,11 @@ def _fillings(subject: Subject, template: Template) -> list[tuple[str, _Filling]
     fillings: list[tuple[str, _Filling]] = [
         (field.name, (field, range(len(types)))) for field in template.fields if _has_field(subject, field)
     ]
+    vectors: dict[str, list[Field]] = {}
+    for field in template.fields:
+        if field.vector and _has_field(subject, field):
+            vectors.setdefault(field.vector.name, []).append(field)
+    fillings += [(name, (elements, range(len(types)))) for name, elements in vectors.items()]
     for attribute in template.attributes:
         if (order := _argument_order(attribute, subject, types)) is not None:
             is_symmetric = isinstance(subject, Relation) and subject.symmetric

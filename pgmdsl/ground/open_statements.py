@@ -10,6 +10,7 @@ from pgmdsl.ground.formulas import Formula, Input, Regression
 from pgmdsl.ground.lowering import Lowering
 from pgmdsl.ground.open_lowering import Keep, OpenLowering
 from pgmdsl.ground.stand_ins import add_stand_ins
+from pgmdsl.ground.validity import require_valid
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Cpd
 from pgmdsl.model.types import REAL
@@ -20,7 +21,9 @@ from pgmdsl.relational.frame import Frame
 
 def add_open_potential(weight: ex.Expr, frame: Frame, builder: Builder) -> None:
     lowering = OpenLowering(Lowering(builder, frame))
-    add_stand_ins([Formula(lowering.whole(weight, Keep.NONE), lowering.frame, None)], None, builder)
+    formula = Formula(lowering.whole(weight, Keep.NONE), lowering.frame, None)
+    require_valid(formula)
+    add_stand_ins([formula], None, builder)
 
 
 def add_open_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:
@@ -47,6 +50,8 @@ def add_open_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> N
         frame.columns.update(zip((each.slot for each in own), columns))
         values = (ex.element(residual, at, partial(_given_earlier, at, own, frame)) for at in range(len(own)))
         formulas = [Formula(each, frame, column) for each, column in zip(values, columns)]
+    for formula in formulas:
+        require_valid(formula)
     add_stand_ins(formulas, children, builder)
 
 

@@ -6,9 +6,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
+
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Span
-from pgmdsl.model.types import Class, Type
+from pgmdsl.model.types import Class, Tensor, Type
 from pgmdsl.naming import name_pattern
 
 if TYPE_CHECKING:
@@ -71,6 +73,16 @@ class Field:
     type: Type
     default: float | None
     span: Span
+    vector: VectorField | None = None  # A vector is a field for each element, named like `position[0]`.
+
+
+class VectorField(NamedTuple):
+    name: str
+    type: Tensor
+
+    @property
+    def element_names(self) -> list[str]:
+        return [f"{self.name}{list(place)}" for place in np.ndindex(self.type.shape)]
 
 
 class Setting(NamedTuple):
