@@ -148,7 +148,7 @@ class _Normalisers:
         if not len(which):
             return np.zeros(0, bool)
         factors, states = self.pieces.only(which)
-        is_zero = self._shares(_support(factors), states, self._weights(which, np.zeros(bounds[-1])), which) == 0
+        is_zero = self._shares(_support(factors), states, self._weights(which, np.zeros(bounds[-1]))) == 0
         suspects = np.unique(owners(np.diff(bounds))[is_zero])
         cells = runs(bounds[suspects], np.diff(bounds)[suspects])
         for cell in cells[is_zero[cells] & self._can_arise(which[suspects], len(cells))][:1] if len(cells) else ():
@@ -161,7 +161,7 @@ class _Normalisers:
         factors, weights = self._factors, self._in_the_network(self._weights(which, np.zeros(cell_count)))
         if (weights.scopes < self._network.named_count).all():
             return np.ones(cell_count, bool)
-        return self._shares(freed(factors, np.arange(self._network.named_count)), self._states, weights, which) > 0
+        return self._shares(freed(factors, np.arange(self._network.named_count)), self._states, weights) > 0
 
     def _in_the_network(self, group: FactorGroup) -> FactorGroup:
         return group._replace(scopes=np.where(group.scopes < 0, -1, self.pieces.originals[group.scopes]))
