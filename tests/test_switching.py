@@ -9,7 +9,7 @@ from gaussians import Dense, observing
 from pytest import approx
 
 import pgmdsl
-from pgmdsl.statespace import islands, switching
+from pgmdsl.statespace import paths, switching
 
 LANES = """plate t: Time {
   attribute Turning(t): Bool ~ Bernoulli(if first(t) then 0.5 else if Turning(t - 1) then 0.7 else 0.2)
@@ -108,7 +108,7 @@ def test_particles_smooth_counts_as_a_fine_grid_does(monkeypatch):
     answer = net.query("P(X)", seed=3)
     assert answer.method == "particle" and answer.diagnostics["standard_error"] < 0.02
     assert column(answer, "mean") == approx(smooth @ grid / smooth.sum(axis=1), abs=0.03)
-    monkeypatch.setattr(islands, "_MOST_KEPT", 1)  # so that slices are filtered again on the way back
+    monkeypatch.setattr(paths, "_MOST_KEPT", 1)  # so that slices are filtered again on the way back
     assert net.query("P(X)", seed=3).result == answer.result != net.query("P(X)", seed=4).result
 
 

@@ -82,3 +82,59 @@ def test_the_lanes_example_matches_a_fine_grid():
     found = [model.ground().query(query).result for query in model.queries[:3]]
     assert [found[0]["left"], found[1]["left"]] == approx([then[1] / then.sum(), later[1] / later.sum()], abs=1e-3)
     assert found[2]["mean"] == approx(tunnel @ grid / tunnel.sum(), abs=5e-3)
+
+
+def walk(prior, reading, step=0.3):
+    start = f"plate t: Time {{\nattribute X(t): Real ~ if first(t) then {prior} else Normal(X(t - 1), sd: {step})"
+    return f"{start}\nattribute Y(t): {reading}\n}}\n"
+
+
+@pytest.mark.parametrize(
+    "more", ["given Y(0) = 2; observe Y(1) = 1", "given X(0) > 0", "plate t: Time { factor 2 + (X(t) > 0) }"]
+)
+def test_a_stream_scores_what_loglik_scores(more):
+    model = pgmdsl.loads(walk("Normal(0, sd: 1)", "Real ~ Normal(X(t), sd: 1)") + more)
+    stream = model.ground(steps=2).stream("X")
+    step = [stream.update({"t": t, "Y": 0.5}) for t in (2, 3)][-1]
+    expected = model.ground(steps=4).observe({"Y(2)": 0.5, "Y(3)": 0.5}).query("loglik()", method="particle")
+    assert step.log_likelihood == approx(expected.result, abs=0.05)
+
+
+def test_a_sum_of_vague_terms_keeps_its_digits():
+    text = walk("Normal(0, var: 1e14)", "Real ~ Normal(Sum(t), sd: 0.01)", 0.01)
+    model = pgmdsl.loads(
+        text + "attribute B: Real ~ Normal(0, var: 1e14)\nplate t: Time { attribute Sum(t): Real = X(t) + B }"
+    )
+    net = model.ground(steps=3).observe({"Y(0)": 1})
+    expected = {"mean": 1, "sd": 0.01 * 3**0.5}
+    assert net.query("P(X(2) + B)").result == approx(expected, rel=1e-5) == net.query("P(Sum)").result["Sum(2)"]
+    assert net.query("P(X(0) + B < 1.01)").result["true"] == approx(0.841345, abs=1e-5)
+    assert net.query("P(X(2) - X(0))").result["sd"] == approx(0.01 * 2**0.5, rel=1e-5)
+    assert net.stream("Sum").extend({"Y": [None, None]}).result["Sum(2)"] == approx(expected, rel=1e-5)
+
+
+def test_the_extended_filter_is_checked_where_a_reading_takes_the_state():
+    net = pgmdsl.loads(walk("Normal(0, sd: 0.7)", "Real ~ Normal(max(X(t), 3 * X(t) - 5), sd: 0.1)")).ground(steps=1)
+    net = net.observe({"Y(0)": 3.1})
+    assert net.query("filter(X)", method="ekf").diagnostics["estimated_error"] > 1
+    precision = 900 + 1 / 0.49
+    assert net.query("filter(X(0))").result == approx({"mean": 2.7 * 900 / precision, "sd": precision**-0.5}, abs=3e-3)
+
+
+@pytest.mark.parametrize("prior", ["Normal(0, var: 1e12)", "Uniform(0, 1e6)"])
+def test_particles_find_a_state_with_a_vague_prior(prior):
+    readings = pl.DataFrame({"id": range(4), "Y": [11.0, 11.5, None, 10.8]})
+    found, exact = (
+        pgmdsl.loads(walk(each, "Real ~ Normal(X(t), sd: 0.5)")).ground(Time=readings)
+        for each in (prior, "Normal(0, var: 1e12)")
+    )
+    assert found.query("P(X(0))", method="particle").result == approx(exact.query("P(X(0))").result, abs=0.01)
+    expected = exact.query("loglik()").result + ("Uniform" in prior) * np.log(2 * np.pi) / 2
+    assert found.query("loglik()", method="particle").result == approx(expected, abs=0.03)
+
+
+def test_a_heavy_tailed_target_is_not_guessed():
+    net = pgmdsl.loads(walk("Normal(0, sd: 5)", "Real ~ Normal(X(t), sd: 1)")).ground(steps=2)
+    assert net.query("E(exp(X(0) / 5))").result == approx(np.exp(0.5), rel=1e-3)
+    with pytest.raises(pgmdsl.PgmError, match="tails are heavy"):
+        net.query("P(exp(X(0)))", method="kalman")

@@ -1,7 +1,6 @@
 """A query as targets, and their tallies as its result."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from math import prod
 
@@ -14,7 +13,7 @@ from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import REAL, Finite, Tensor, is_unbounded, shape_of
+from pgmdsl.model.types import REAL, Finite, Tensor, is_unbounded, shape_of, width_of
 from pgmdsl.network.network import Argument
 from pgmdsl.query import results
 from pgmdsl.query.results import Instances, Result
@@ -22,8 +21,9 @@ from pgmdsl.query.subjects import rows_of, whole_vector
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import expand
+from pgmdsl.statespace.moments import pooled
 from pgmdsl.statespace.sources import Source, Unfit
-from pgmdsl.statespace.tallies import Tally, is_ascending, pooled
+from pgmdsl.statespace.tallies import Tally, is_ascending
 
 
 class Question:
@@ -32,7 +32,7 @@ class Question:
     def __init__(self, asked: Sequence[ex.Expr], frame: Frame, query: Query) -> None:
         self._asked, self._frame, self._query = asked, frame, query
         self._is_each = bool(query.binders) or isinstance(query.targets[0], Attribute)
-        elements = [each for expr in asked for each in _elements(expr)]
+        elements = [ex.element(expr, at) for expr in asked for at in range(width_of(expr.type))]
         if len({each.type == REAL or each.is_open for each in elements}) > 1:
             raise Unfit("a joint is of Reals or of finite values", query.span)
         parts = [(elements, frame)]
@@ -129,18 +129,6 @@ def _every_instance(attribute: Attribute, query: Query) -> tuple[ex.Expr, Query]
     reads = ex.reads(attribute, tuple(ex.variable(each, span) for each in attribute.arguments), span)
     everywhere = query._replace(binders=plate.binders, guard=ex.all_of([*plate.guards, query.guard], span))
     return ex.whole(attribute.type, reads, span), everywhere
-
-
-def _elements(expr: ex.Expr) -> list[ex.Expr]:
-    if isinstance(expr, ex.Vector):
-        return list(expr.operands)
-    if not isinstance(expr.type, Tensor):
-        return [expr]
-    places = range(len(_places(expr)))
-    if isinstance(expr, ex.Fail):
-        return [ex.Fail(REAL, expr.span, expr.operands, expr.message, expr.hint) for _ in places]
-    parts = [_elements(each) if isinstance(each.type, Tensor) else [each] * len(places) for each in expr.operands]
-    return [replace(expr, type=REAL, operands=operands) for operands in zip(*parts)]
 
 
 def _places(expr: ex.Expr) -> list[str]:

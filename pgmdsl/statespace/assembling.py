@@ -18,6 +18,7 @@ from pgmdsl.statespace.evidence import Known
 from pgmdsl.statespace.hoisting import Hoisting
 from pgmdsl.statespace.lowering import lower
 from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, links_of
+from pgmdsl.statespace.sums import with_sums_apart
 from pgmdsl.temporal.slices import times_of
 
 
@@ -33,6 +34,7 @@ class Asked(NamedTuple):
     targets: Sequence[tuple[ex.Vector, Frame]] = ()
     is_filtered: bool = False
     window: Window | None = None
+    has_sums_apart: bool = False
 
 
 def assemble(template: Template, world: World, known: Known, asked: Asked) -> list[Source]:
@@ -92,6 +94,9 @@ class _Assembly:
         links = (link for link in source.links if link.parent.series_count > 1 or link.rows.min() < 0)
         columns = [np.where(link.rows < 0, -1, link.parent.series[link.rows]) for link in links]
         source.series = group_rows(columns, frame.size).of_row
+        if role is Role.TARGET and self._asked.has_sums_apart:
+            source, *lanes = with_sums_apart(source)
+            self._totals += lanes
         return source
 
     def _relevant(self, roots: Iterable[Attribute | None]) -> tuple[dict[Attribute, ex.Expr | None], set[Attribute]]:
@@ -147,19 +152,10 @@ class _Assembly:
             readings, forced = self._known.observed.get(attribute), self._known.forced.get(attribute)
             if forced is not None:
                 readings = forced if readings is None else np.fmax(forced, readings)
-            self._variables[attribute] = Source(
-                attribute.name,
-                attribute.span,
-                attribute.type,
-                Role.VARIABLE,
-                frame,
-                steps,
-                series,
-                rows,
-                readings,
-                attribute,
-            )
-            self._variables[attribute].formula = self._formula(attribute) if readings is None else None
+            source = Source(attribute.name, attribute.span, attribute.type, Role.VARIABLE, frame, steps, series, rows)
+            source.attribute, source.readings = attribute, readings
+            source.formula = self._formula(attribute) if readings is None else None
+            self._variables[attribute] = source
         return self._variables[attribute]
 
     def _formula(self, attribute: Attribute) -> ex.Expr | None:

@@ -1,26 +1,28 @@
-"""One pass of the particle filter and smoother over some sequences.
+"""Taking the particles of some sequences through a slice.
 
 Each sequence has several islands of particles, which never meet, so that their disagreement shows the error.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, runs
+from pgmdsl.model import expressions as ex
 from pgmdsl.relational.frame import Fault, Frame
-from pgmdsl.statespace.conditionals import chances_of, drawn, has_density, is_listable, log_density
-from pgmdsl.statespace.layout import Unit, frame_at
-from pgmdsl.statespace.runs import Belief, Job
+from pgmdsl.statespace.batches import Unit, frame_at
+from pgmdsl.statespace.conditionals import chances_of, drawn, is_listable, log_density, results
+from pgmdsl.statespace.guiding import guide, shares_left
+from pgmdsl.statespace.runs import Job
 from pgmdsl.statespace.sources import Source
 from pgmdsl.statespace.tallies import Mixture, Tally
 
 ISLANDS = 16
 _MOST_TRIED = 8  # values of a finite lane, each against the evidence
-_MOVES = 2  # tries, in each slice, to give a smoothed path another past
-_MOST_KEPT = 2**25  # numbers; slices beyond that are filtered again when the smoother reaches them
+_FEW_LEFT = 0.02  # of the particles, after one stage
+_Seen = Sequence[tuple[Unit, Ints]]  # units, with a row for each sequence
 
 
 class Extinct(Exception):
@@ -38,7 +40,7 @@ class Stage(NamedTuple):
     witnesses: list[Unit]
 
 
-class _Cloud(NamedTuple):
+class Cloud(NamedTuple):
     """The particles of the sequences that have this slice, by sequence and island."""
 
     joints: Floats  # (column, particle)
@@ -54,26 +56,6 @@ class Islands:
         self.log_likelihoods = np.zeros(len(sequences) * ISLANDS)
         self.effective_size, self.weakest_step = np.inf, 0
 
-    def run(self, tallies: list[Tally]) -> Belief:
-        job, length = self._job, int(self._lengths[0])
-        cells = len(self._sequences) * self._share * (self._batch.width + 2)
-        stride = max(min(_MOST_KEPT, job.memory(cells * length) // 16) // cells, int(length**0.5), 1)
-        is_smoothed = job.is_smoothed
-        job.require_room(cells * (4 + is_smoothed * (min(stride, length) + length // stride)))
-        cloud, checkpoints, block = self._start(), [], list[_Cloud]()
-        for position in job.positions("particle filter", range(length)):
-            if is_smoothed and position % stride == 0:
-                checkpoints.append(cloud)
-                block.clear()
-            cloud = self._advance(cloud, position, is_scored=True)
-            if is_smoothed:
-                block.append(cloud)
-            else:
-                self._report(tallies, position, cloud.joints, np.exp(cloud.log_weights).ravel())
-        if is_smoothed:
-            self._smooth(self._backward(checkpoints[:-1], block, stride), tallies)
-        return Belief(cloud.log_weights.ravel(), cloud.joints[self._batch.keep].T, None)
-
     def _rng(self, stage: int, position: int) -> np.random.Generator:
         """The same whenever a slice is done again."""
         step = int(self._batch.first[self._sequences[0]]) + position + self._job.origin
@@ -81,20 +63,20 @@ class Islands:
             [self._job.settings.seed, stage, self._size, int(self._sequences[0]), step % 2**63]
         )
 
-    def _start(self) -> _Cloud:
+    def _start(self) -> Cloud:
         count, belief, rng = len(self._sequences) * self._share, self._job.start, self._rng(0, 0)
         states = np.zeros((count, self._batch.slots))
         if belief is not None:
             if belief.roots is None:
-                picks = _resampled(belief.log_weights.reshape(ISLANDS, -1), self._size, rng)
+                picks = resampled(belief.log_weights.reshape(ISLANDS, -1), self._size, rng)
             else:
-                picks = _resampled(np.tile(belief.log_weights, (ISLANDS, 1)), self._size, rng) % len(belief.means)
+                picks = resampled(np.tile(belief.log_weights, (ISLANDS, 1)), self._size, rng) % len(belief.means)
             states = belief.means[picks]
             if belief.roots is not None:
                 states += np.einsum("pij,pj->pi", belief.roots[picks], rng.standard_normal(states.shape))
         joints = np.zeros((self._batch.width, count))
         joints[self._batch.keep] = states.T
-        return _Cloud(joints, np.full((count // self._size, self._size), -np.log(self._size)), np.arange(count))
+        return Cloud(joints, np.full((count // self._size, self._size), -np.log(self._size)), np.arange(count))
 
     def _nodes(self, position: int) -> Ints:
         return self._batch.bounds[self._sequences[self._lengths > position]] + position
@@ -115,12 +97,12 @@ class Islands:
         readings = None if unit.source.readings is None else each(unit.source.readings[rows[there]])
         return entries, frame_at(unit.source, each(rows[there]), joints.T, entries), readings
 
-    def _advance(self, last: _Cloud, position: int, is_scored: bool = False) -> _Cloud:
+    def _advance(self, last: Cloud, position: int, is_scored: bool = False) -> Cloud:
         batch, nodes, rng = self._batch, self._nodes(position), self._rng(1, position)
         count = len(nodes) * self._share
         joints = np.zeros((batch.width, count))
         joints[: batch.slots] = last.joints[batch.keep, :count]
-        cloud = _Cloud(joints, last.log_weights[: len(nodes) * ISLANDS].copy(), np.arange(count))
+        cloud = Cloud(joints, last.log_weights[: len(nodes) * ISLANDS].copy(), np.arange(count))
         is_uneven = True
         for stage in self._schedule:
             source, rows = stage.unit.source, stage.unit.rows[nodes]
@@ -149,11 +131,36 @@ class Islands:
             joints[unit.columns, entries] = drawn(
                 unit.source, frame, rng, readings if is_seen[is_drawn].any() else None
             ).T
-        return self._scores(
-            [(unit, np.where(is_seen, rows, -1)), *((each, each.rows[nodes]) for each in witnesses)], joints
-        )
+        seen = [(each, each.rows[nodes]) for each in witnesses]
+        scores = self._scores([(unit, np.where(is_seen, rows, -1)), *seen], joints)
+        if scores is not None and is_drawn.all() and not is_seen.any() and _is_spread(unit.source):
+            with suppress(Fault):  # such as noise that is singular, and so has no density
+                self._guide(unit, rows, seen, joints, scores, rng)
+        return scores
 
-    def _scores(self, seen: Sequence[tuple[Unit, Ints]], joints: Floats) -> Floats | None:
+    def _guide(
+        self, unit: Unit, rows: Ints, seen: _Seen, joints: Floats, scores: Floats, rng: np.random.Generator
+    ) -> None:
+        """Draws a Real again where the evidence that follows it has left very few particles."""
+        by_island = scores.reshape(-1, self._size)
+        is_weak = np.repeat(shares_left(by_island[::ISLANDS]) < _FEW_LEFT, ISLANDS)
+        if not is_weak.any():
+            return
+        frame, trial = self._places(unit, rows, joints)[1], joints.copy()
+
+        def log_posterior(values: Floats) -> Floats:
+            flat = values.reshape(-1, unit.source.width)
+            priors = log_density(unit.source, frame, flat)
+            trial[unit.columns] = np.where(priors > -np.inf, flat.T, joints[unit.columns])
+            fits = self._scores(seen, trial)
+            assert fits is not None
+            return (priors + fits).reshape(by_island.shape)
+
+        draws = joints[unit.columns].T.reshape(*by_island.shape, -1).copy()
+        guide(draws, by_island, is_weak, log_posterior, rng)
+        joints[unit.columns] = draws.reshape(-1, unit.source.width).T
+
+    def _scores(self, seen: _Seen, joints: Floats) -> Floats | None:
         """The log density of what some units read, on a row for each sequence. None if they read nothing."""
         total = None
         for unit, rows in (each for each in seen if each[1].max() >= 0):
@@ -194,12 +201,12 @@ class Islands:
             if sizes.min() < self.effective_size:
                 self.effective_size, self.weakest_step = float(sizes.min()), int(steps[sizes.argmin()])
 
-    def _even_out(self, cloud: _Cloud, rng: np.random.Generator) -> None:
+    def _even_out(self, cloud: Cloud, rng: np.random.Generator) -> None:
         """Resamples the islands whose weights are worth less than half as many particles."""
         weak = np.flatnonzero(np.exp(2 * cloud.log_weights).sum(axis=1) * self._size > 2)
         if len(weak):
             picks = np.arange(len(cloud.ancestors)).reshape(-1, self._size)
-            chosen = picks[weak].ravel()[_resampled(cloud.log_weights[weak], self._size, rng)]
+            chosen = picks[weak].ravel()[resampled(cloud.log_weights[weak], self._size, rng)]
             picks[weak] = chosen.reshape(-1, self._size)
             cloud.joints[:] = cloud.joints.take(picks.ravel(), axis=1)
             cloud.ancestors[:] = cloud.ancestors[picks.ravel()]
@@ -211,70 +218,20 @@ class Islands:
         for tally in tallies:
             tally.add(Mixture(nodes.repeat(ISLANDS), bounds, weights, joints[self._batch.wanted].T, None, islands))
 
-    def _backward(self, checkpoints: list[_Cloud], block: list[_Cloud], stride: int) -> Iterator[_Cloud]:
-        while block:
-            yield block.pop()
-            if checkpoints and not block:
-                cloud = checkpoints.pop()
-                for position in range(len(checkpoints) * stride, (len(checkpoints) + 1) * stride):
-                    block.append(cloud := self._advance(cloud, position))
 
-    def _smooth(self, clouds: Iterator[_Cloud], tallies: list[Tally]) -> None:
-        """Draws paths from the end. In each slice a path follows its ancestor, or moves to another particle that
-        suits its future, by a Metropolis-Hastings step. Without those moves all paths would soon share one past."""
-        slots = self._batch.slots
-        reading = [
-            u for u in self._batch.units if any(((k.columns >= 0) & (k.columns < slots)).any() for k in u.source.links)
-        ]
-        may_move = all(has_density(unit.source) for unit in reading)
-        future, ancestors = list[Floats](), np.empty(0, np.int64)
-        for position, cloud in zip(self._job.positions("particle smoother", range(self._lengths[0])[::-1]), clouds):
-            rng = self._rng(2, position)
-            fresh = _resampled(cloud.log_weights, self._size, rng).reshape(-1, self._size)
-            chosen = np.concatenate([ancestors, fresh.ravel()[len(ancestors) :]])
-            if may_move and future:
-                with suppress(Fault):  # such as noise that is singular, and so has no density
-                    self._move(chosen[: len(ancestors)], fresh, cloud, _Future(reading, position, future), rng)
-            future = [cloud.joints.take(chosen, axis=1), *future]
-            self._report(tallies, position, future[0], np.full(len(chosen), 1 / self._size))
-            future, ancestors = future[: self._batch.depth], cloud.ancestors[chosen]
-
-    def _move(self, chosen: Ints, fresh: Ints, cloud: _Cloud, future: "_Future", rng: np.random.Generator) -> None:
-        states = cloud.joints[self._batch.keep]
-        scores = self._log_future(states.take(chosen, axis=1), future)
-        for _ in range(_MOVES):
-            proposed = fresh[:, rng.permutation(self._size)].ravel()[: len(chosen)]
-            rivals = self._log_future(states.take(proposed, axis=1), future)
-            is_taken = rivals > scores - rng.standard_exponential(len(chosen))
-            chosen[is_taken], scores[is_taken] = proposed[is_taken], rivals[is_taken]
-
-    def _log_future(self, states: Floats, future: "_Future") -> Floats:
-        """The density of each path's later slices, were they to follow these states."""
-        total = np.zeros(states.shape[1])
-        for position, joints in enumerate(future.joints, future.position + 1):
-            joints, nodes = joints.copy(), self._nodes(position)
-            joints[: len(states)] = states[:, : joints.shape[1]]
-            for unit in future.units:
-                if (rows := unit.rows[nodes]).max() >= 0:
-                    entries, frame, readings = self._places(unit, rows, joints)
-                    values = joints[unit.columns, entries].T
-                    values = values if readings is None else np.where(np.isnan(readings), values, readings)
-                    total[: joints.shape[1]][entries] += log_density(unit.source, frame, values)
-            states = joints[self._batch.keep]
-        return total
-
-
-class _Future(NamedTuple):
-    units: Sequence[Unit]  # those that read the state
-    position: int
-    joints: Sequence[Floats]  # of the paths, in the slices after `position` that may read it
+def _is_spread(source: Source) -> bool:
+    """Whether it is a Real with no point masses."""
+    return source.is_real and all(
+        isinstance(each, ex.Draw) and not is_listable(each) and each.type == source.type
+        for each in results(source.value)
+    )
 
 
 def _is_few(source: Source) -> bool:
     return source.domain is not None and len(source.domain) <= _MOST_TRIED and is_listable(source.value)
 
 
-def _resampled(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+def resampled(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:
     """Systematic resampling: for each row, `size` positions in the flat array."""
     totals = np.cumsum(np.exp(log_weights), axis=1)
     edges = np.minimum((totals / totals[:, -1:] * size + rng.random((len(totals), 1))).astype(np.int64), size)

@@ -5,8 +5,8 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.query.settings import Provenance
+from pgmdsl.statespace.batches import frame_at
 from pgmdsl.statespace.conditionals import log_density
-from pgmdsl.statespace.layout import frame_at
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
@@ -45,16 +45,14 @@ def solved(job: Job, lanes: Lanes, system: System, provenance: Provenance) -> Ru
     job.require_room(
         batch.node_count * (batch.width + wanted**2 + is_smoothed * batch.slots * (2 * batch.slots + wanted))
     )
-    begins, ends, (means, roots) = batch.bounds[:-1].copy(), batch.bounds[1:].copy(), first_beliefs(job)
-    trail = filtered(system, begins, ends, means, roots, is_smoothed)
+    means, roots = first_beliefs(job)
+    trail = whole_pass(system, batch.bounds, means, roots, is_smoothed)
     scores = trail.scores
     _add_constants(scores, lanes)
     if np.isnan(scores).any() or not (np.isfinite(means).all() and np.isfinite(roots**2).all()):
         raise overflow()
     if (is_impossible := np.isneginf(scores)).any():
         raise Impossible(int(is_impossible.argmax()))
-    if is_smoothed:
-        smoothed(trail, begins, ends, np.zeros_like(means), np.zeros_like(roots) + np.eye(batch.slots))
     tallies = job.tallies()
     for tally in tallies:
         tally.add_gaussians(trail.means, trail.covariances)
@@ -67,6 +65,14 @@ def _add_constants(scores: Floats, lanes: Lanes) -> None:
         nodes = np.flatnonzero(rows >= 0)
         readings = batch.readings[nodes, columns.start - batch.slots : columns.stop - batch.slots]
         scores[nodes] += log_density(source, frame_at(source, rows[nodes], np.empty((0, 0))), readings)
+
+
+def whole_pass(system: System, bounds: Ints, means: Floats, roots: Floats, is_smoothed: bool) -> Trail:
+    """The moments of sequences that lie end to end, with no evidence after them."""
+    trail = filtered(system, bounds[:-1], bounds[1:], means, roots, is_smoothed)
+    if is_smoothed:
+        smoothed(trail, bounds[:-1], bounds[1:], np.zeros_like(means), np.zeros_like(roots) + np.eye(means.shape[1]))
+    return trail
 
 
 def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Floats, is_smoothed: bool) -> Trail:
@@ -95,4 +101,5 @@ def smoothed(trail: Trail, begins: Ints, ends: Ints, means: Floats, covariances:
     """Moves the posterior of each sequence's z back to its start, and completes the trail's moments."""
     _, rows, slots = trail.gains.shape
     work = len(trail.scores) * (10 + rows**2 * slots)
-    smooth_nodes.sized(work)(trail, begins, ends, means, covariances, np.empty((rows, slots)))
+    with np.errstate(all="ignore"):
+        smooth_nodes.sized(work)(trail, begins, ends, means, covariances, np.empty((rows, slots)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from math import inf
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import error
@@ -19,7 +20,7 @@ from pgmdsl.statespace.kalman import kalman
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.route import is_state_space
 from pgmdsl.statespace.runs import Job, Run
-from pgmdsl.statespace.solving import combined, laid_out, solve
+from pgmdsl.statespace.solving import Laid, laid_out, solution_of, solve
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.statespace.switching import switching
 
@@ -51,14 +52,14 @@ class Likelihood:
                     raise Unfit("it is not linear")
 
     def _log_likelihood(self, world: World) -> float:
-        totals = []
-        for known in self._known[::-1]:
-            batches = laid_out(self._template, world, known, Asked()).batches
-            jobs = (Job(batch, False, self._settings, float("inf"), world.skeleton) for batch in batches)
-            solution = combined([solve(job, _without_drawing) for job in jobs], self._settings)
-            totals.append(solution.log_likelihood)
-            self.provenance = solution.provenance
-        return totals[1] - totals[0]
+        template, settings = self._template, self._settings
+
+        def run(laid: Laid) -> list[Run]:
+            return [solve(Job(each, False, settings, inf, world.skeleton), _without_drawing) for each in laid.batches]
+
+        whole, given = (solution_of(template, world, known, Asked(), run, settings) for known in self._known)
+        self.provenance = whole.provenance
+        return whole.log_likelihood - given.log_likelihood
 
 
 def _without_drawing(job: Job) -> Run:

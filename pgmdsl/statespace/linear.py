@@ -11,19 +11,14 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.derivatives import derivative
 from pgmdsl.model.types import REAL, width_of
 from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.families import covariances, parameter, sequential
+from pgmdsl.relational.families import covariances, parameter
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import Groups, group_rows, starts_of_runs
+from pgmdsl.statespace.batches import Batch, Unit, frame_at
 from pgmdsl.statespace.conditionals import Leaf, degree, has_density, is_listable, is_normal, leaves, results
-from pgmdsl.statespace.layout import Batch, Unit, frame_at
+from pgmdsl.statespace.moments import roots_of
 from pgmdsl.statespace.recursions import System
 from pgmdsl.statespace.sources import Link, Role, Source, Unfit
-
-
-def roots_of(covariance: Floats) -> Floats:
-    """Lower triangular factors of a stack of covariances, which may be singular."""
-    lower, variances = sequential(covariance)
-    return lower * np.sqrt(variances)[:, None, :]
 
 
 class _Form(NamedTuple):

@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, softmax_by
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.relational.keys import group_rows
-from pgmdsl.statespace.linear import roots_of
-from pgmdsl.statespace.runs import run_totals
+from pgmdsl.statespace.moments import pooled, roots_of
 from pgmdsl.statespace.sources import Unfit
-from pgmdsl.statespace.tallies import pooled
 
 MOST_CLASSES = 512
 _SAME = 1e-22  # the squared distance between Gaussians that differ by rounding
@@ -57,8 +55,7 @@ def merged(entries: Hypotheses, finite_slots: Ints, budget: int) -> Merged:
     by_centre = np.argsort(centres, kind="stable")
     members, kept = ranked.take(by_centre), group_rows([centres], count)
     runs = offsets(np.bincount(kept.of_row))
-    log_weights, roots = run_totals(runs, members.log_weights), ranked.roots[centres[kept.first]]
-    shares = np.exp(members.log_weights - np.repeat(log_weights, np.diff(runs)))
+    (shares, log_weights), roots = softmax_by(members.log_weights, np.diff(runs)), ranked.roots[centres[kept.first]]
     means, covariances = pooled(runs, shares, members.means, members.roots @ members.roots.swapaxes(1, 2))
     is_mixed = np.maximum.reduceat(distances[by_centre], runs[:-1]) > _SAME
     roots[is_mixed] = roots_of(covariances[is_mixed])
@@ -136,8 +133,8 @@ def unmerged(later: Smoothed, entries: Hypotheses, into: Merged) -> Smoothed:
         exponent = (pull - strength @ shift / 2) * shift + local * mean / 2
         logs[rows] += exponent.sum(axis=(1, 2)) + np.linalg.slogdet(posterior)[1] / 2
         means[rows], covariances[rows] = mean[:, :, 0], posterior + excess
-    order, runs = np.argsort(own, kind="stable"), offsets(np.bincount(own))
-    return Smoothed(logs - run_totals(runs, logs[order])[own] + later.log_weights[own], means, covariances)
+    _, totals = softmax_by(logs[np.argsort(own, kind="stable")], np.bincount(own))
+    return Smoothed(logs - totals[own] + later.log_weights[own], means, covariances)
 
 
 def _likelihoods(later: Smoothed) -> tuple[Floats, Floats, Floats]:

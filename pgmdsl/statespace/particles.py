@@ -9,11 +9,13 @@ from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE
 from pgmdsl.query.settings import Provenance
 from pgmdsl.statespace import runs
+from pgmdsl.statespace.batches import Batch, Unit
 from pgmdsl.statespace.conditionals import has_density, results
-from pgmdsl.statespace.islands import ISLANDS, Extinct, Islands, Stage
-from pgmdsl.statespace.layout import Batch, Unit
+from pgmdsl.statespace.islands import ISLANDS, Extinct, Stage
+from pgmdsl.statespace.paths import Paths
 from pgmdsl.statespace.runs import Job, Run
 from pgmdsl.statespace.sources import Source, Unfit, at
+from pgmdsl.statespace.tallies import ACCEPTED_ERROR
 
 _FIRST_SIZE, _FIRST_STREAMING_SIZE, _LARGEST_SIZE = 2**8, 2**11, 2**17  # of an island
 _GROWTH = 4
@@ -40,11 +42,9 @@ def particles(job: Job) -> Run:
                 raise
             break
         tried = ISLANDS * size
-        if error <= runs.ACCEPTED_ERROR:
+        if error <= ACCEPTED_ERROR:
             best, best_error = run, error
-        is_hopeless = (
-            error * (size / _LARGEST_SIZE) ** 0.5 > runs.ACCEPTED_ERROR and size >= 2**12 and np.isfinite(error)
-        )
+        is_hopeless = error * (size / _LARGEST_SIZE) ** 0.5 > ACCEPTED_ERROR and size >= 2**12 and np.isfinite(error)
         aim = _FINE_ERROR if _seconds(job, size * _GROWTH) < _MOMENT else _GOOD_ERROR
         if best_error <= aim or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
             break
@@ -106,7 +106,7 @@ def _attempt(job: Job, schedule: list[Stage], size: int) -> tuple[Run, float, st
     """With the error on the scale of probabilities, and what is wrong if that is too large."""
     tallies, order = job.tallies(ISLANDS), np.argsort(-job.batch.lengths, kind="stable")
     order, stride = order[job.batch.lengths[order] > 0], max(_PARTICLES_AT_ONCE // (ISLANDS * size), 1)
-    passes = [Islands(job, schedule, order[start : start + stride], size) for start in range(0, len(order), stride)]
+    passes = [Paths(job, schedule, order[start : start + stride], size) for start in range(0, len(order), stride)]
     for each in passes:
         end = each.run(tallies)
     log_likelihood, spread = _pooled_likelihood(np.concatenate([each.log_likelihoods for each in passes]))
@@ -114,7 +114,7 @@ def _attempt(job: Job, schedule: list[Stage], size: int) -> tuple[Run, float, st
     for tally in tallies:
         for estimates in tally.estimates().values():
             standard_errors = estimates.std(axis=0, ddof=1) / ISLANDS**0.5
-            errors.append((standard_errors.max(), (standard_errors / runs.scale_of(tally)).max()))
+            errors.append((standard_errors.max(), (standard_errors / tally.scale()).max()))
     (largest, error), weakest = np.max(errors, axis=0).tolist(), min(passes, key=lambda each: each.effective_size)
     effective_size = min(weakest.effective_size, ISLANDS * size)
     figures = {"samples": ISLANDS * size, "effective_sample_size": round(effective_size), "standard_error": largest}

@@ -25,8 +25,8 @@ from pgmdsl.relational.joins import plate_rows
 from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked
 from pgmdsl.statespace.evidence import Known, known_of
-from pgmdsl.statespace.runs import Job
-from pgmdsl.statespace.solving import METHODS, Laid, Solution, combined, deadline_of, laid_out, solve
+from pgmdsl.statespace.runs import Job, Run
+from pgmdsl.statespace.solving import METHODS, Laid, Solution, deadline_of, solution_of, solve
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.temporal.slices import is_dynamic, longest_lag, statements, window
 
@@ -125,9 +125,8 @@ class _Answering:
         if self._query.kind == "loglik":
             return self._log_likelihood()
         question = Question.of(self._query, self._world)
-        laid = self._laid(Asked(question.targets, self._query.kind == "filter"))
-        solution, sources = self._solved(laid), laid.sources[: len(question.targets)]
-        provenance = solution.provenance
+        solution = self._solution(Asked(question.targets, self._query.kind == "filter"))
+        sources, provenance = solution.sources[: len(question.targets)], solution.provenance
         if self._query.kind == "E" and len(each := question.expectations(sources, solution.tallies)) > 1:
             of_sum = float(each.std(axis=0, ddof=1).max(initial=0) / len(each) ** 0.5)
             provenance = provenance._replace(diagnostics={**provenance.diagnostics, "standard_error": of_sum})
@@ -136,9 +135,8 @@ class _Answering:
     def marginals(self) -> Marginals:
         template = self._instance.template
         questions = [Question.of(about(each, "P"), self._world) for each in template.attributes]
-        laid = self._laid(Asked([each.targets[0] for each in questions]))
-        solution, tables, summaries = self._solved(laid), [np.empty(0)], {}
-        for attribute, question, source in zip(template.attributes, questions, laid.sources):
+        solution, tables, summaries = self._solution(Asked([each.targets[0] for each in questions])), [np.empty(0)], {}
+        for attribute, question, source in zip(template.attributes, questions, solution.sources):
             content = question.result([source], solution.tallies)
             if isinstance(content, results.Posteriors):
                 tables.append(content.probabilities.ravel())
@@ -151,17 +149,17 @@ class _Answering:
         with_cpds, inputs = dict(self._instance.template.cpds), known_of(self._instance, (), self._world, ("observe",))
         for attribute in (each for each in inputs.observed if each not in with_cpds and is_unbounded(each.type)):
             raise Unfit(f"`{attribute.name}` has no CPD to score it by, and is not `given`", attribute.span)
-        whole, given = (self._solved(self._laid(Asked(), each)) for each in (("observe", "given"), ("given",)))
+        whole, given = (self._solution(Asked(), each) for each in (("observe", "given"), ("given",)))
         provenance = whole.provenance if given.provenance.exact else merged([whole.provenance, given.provenance], True)
         return Answered(results.Number(whole.log_likelihood - given.log_likelihood), provenance)
 
-    def _laid(self, asked: Asked, keywords: tuple[str, ...] = ("observe", "given")) -> Laid:
+    def _solution(self, asked: Asked, keywords: tuple[str, ...] = ("observe", "given")) -> Solution:
         is_usual = "observe" in keywords and not self._query.conditions
         known = _known.get(self._instance) if is_usual else None
         known = known or known_of(self._instance, self._query.conditions, self._world, keywords)
-        return laid_out(self._instance.template, self._world, known, asked)
+        return solution_of(self._instance.template, self._world, known, asked, self._runs, self._settings)
 
-    def _solved(self, laid: Laid) -> Solution:
+    def _runs(self, laid: Laid) -> list[Run]:
         settings, is_smoothed = self._settings, self._query.kind != "filter"
         if settings.method not in METHODS and is_smoothed:
             if any(batch.width > _WIDEST_JOINT for batch in laid.batches):
@@ -169,10 +167,4 @@ class _Answering:
             if not any(each.is_lagged for each in dependencies(self._instance.template)):
                 settings = settings._replace(method="exact")  # Particles do not suit what never changes.
         skeleton = self._world.skeleton
-        return combined(
-            [
-                solve(Job(each, is_smoothed and each.looks_back, settings, self._deadline, skeleton))
-                for each in laid.batches
-            ],
-            settings,
-        )
+        return [solve(Job(b, is_smoothed and b.looks_back, settings, self._deadline, skeleton)) for b in laid.batches]

@@ -4,23 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from pgmdsl import kernels, progress
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.plan import memory_limit
 from pgmdsl.model.types import TIME
 from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.sizes import format_bytes
-from pgmdsl.statespace.layout import Batch
+from pgmdsl.statespace.batches import Batch
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.statespace.tallies import Tally
 
-# An error is measured as a probability. In a mean or an sd, a twentieth of the sd is as bad as 0.01 in that.
-ACCEPTED_ERROR = 0.02
-_SDS = 5
 _USUAL_SECONDS = 120  # of estimated work, for an answer that is accepted
 _SPARE_SECONDS = 8  # and for a better one
 
@@ -101,21 +96,5 @@ def overflow() -> NotConverged:
     return NotConverged("the state grows past the largest number", "predict fewer slices, or damp the dynamics")
 
 
-def scale_of(tally: Tally) -> Floats | float:
-    """What an error in each of a tally's estimates is divided by."""
-    if tally.is_table:
-        return 1.0
-    variance = np.einsum("arii->ari", tally.covariance).mean(axis=0) + tally.mean.var(axis=0)
-    return _SDS * np.sqrt(np.abs(variance)) + 1e-9 * np.abs(tally.mean[0]) + 1e-300
-
-
 def scale_of_likelihood(log_likelihood: float) -> float:
     return max(5.0, abs(log_likelihood) / 20)
-
-
-def run_totals(bounds: Ints, log_weights: Floats) -> Floats:
-    """The logarithm of the total weight in each run, none of which is empty."""
-    peaks = np.maximum.reduceat(log_weights, bounds[:-1])
-    peaks[np.isinf(peaks)] = 0
-    with np.errstate(divide="ignore"):
-        return peaks + np.log(np.add.reduceat(np.exp(log_weights - np.repeat(peaks, np.diff(bounds))), bounds[:-1]))

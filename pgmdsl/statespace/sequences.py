@@ -78,13 +78,8 @@ def _first_steps(sources: Sequence[Source], group_count: int, slice_count: int) 
     first = np.full(group_count, slice_count)
     for source in sources:
         steps = at(source.steps, source.active)
-        _reduce(
-            np.minimum,
-            first,
-            source,
-            np.where(steps == STATIC, slice_count, steps) if steps.min(initial=0) == STATIC else steps,
-            source.active,
-        )
+        steps = np.where(steps == STATIC, slice_count, steps) if steps.min(initial=0) == STATIC else steps
+        _reduce(np.minimum, first, source, steps, source.active)
     return np.where(first == slice_count, 0, first)
 
 

@@ -15,12 +15,14 @@ from pgmdsl.query.answering import require_values
 from pgmdsl.query.settings import Settings
 from pgmdsl.relational.frame import Fault, World
 from pgmdsl.statespace.assembling import Asked, assemble
+from pgmdsl.statespace.batches import Batch
 from pgmdsl.statespace.evidence import Known
-from pgmdsl.statespace.extended import extended, is_trusted
+from pgmdsl.statespace.extended import extended
 from pgmdsl.statespace.kalman import kalman
-from pgmdsl.statespace.layout import Batch, lay_out
+from pgmdsl.statespace.layout import lay_out
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.particles import particles
+from pgmdsl.statespace.probing import is_trusted
 from pgmdsl.statespace.runs import Impossible, Job, Run
 from pgmdsl.statespace.sequences import sequences_of
 from pgmdsl.statespace.sources import Source, Unfit
@@ -36,9 +38,14 @@ class Laid(NamedTuple):
 
 
 class Solution(NamedTuple):
-    log_likelihood: float
+    sources: Sequence[Source]  # the targets first
+    runs: Sequence[Run]
     tallies: Sequence[Tally]
     provenance: Provenance
+
+    @property
+    def log_likelihood(self) -> float:
+        return sum((run.log_likelihood for run in self.runs), 0.0)
 
 
 def laid_out(template: Template, world: World, known: Known, asked: Asked, needs_values: bool = True) -> Laid:
@@ -49,11 +56,21 @@ def laid_out(template: Template, world: World, known: Known, asked: Asked, needs
     return Laid(sources, [batch for batch in batches if asked.window or batch.readers or batch.has_evidence])
 
 
+def solution_of(
+    template: Template, world: World, known: Known, asked: Asked, run: Callable[[Laid], list[Run]], settings: Settings
+) -> Solution:
+    laid = laid_out(template, world, known, asked)
+    solution = _combined(laid.sources, run(laid), settings)
+    if not asked.has_sums_apart and any(tally.has_cancelled for tally in solution.tallies):
+        return solution_of(template, world, known, asked._replace(has_sums_apart=True), run, settings)
+    return solution
+
+
 def deadline_of(settings: Settings) -> float:
     return np.inf if settings.time is None else kernels.clock() + settings.time
 
 
-def combined(runs: Sequence[Run], settings: Settings) -> Solution:
+def _combined(sources: Sequence[Source], runs: Sequence[Run], settings: Settings) -> Solution:
     tallies = [tally for run in runs for tally in run.tallies]
     parts = [run.provenance for run in runs if run.provenance.method]
     parts = parts or [Provenance(settings.method if settings.method in METHODS else "kalman")]
@@ -62,7 +79,7 @@ def combined(runs: Sequence[Run], settings: Settings) -> Solution:
             raise Unfit("the target is a function of Reals that has no closed form", tally.reader.source.span)
         figures = {"samples": tally.points, "estimated_error": tally.integration_error}
         parts.append(Provenance("quadrature", False, figures))
-    return Solution(sum((run.log_likelihood for run in runs), 0.0), tallies, merged(parts, is_sum=not tallies))
+    return Solution(sources, runs, tallies, merged(parts, is_sum=not tallies))
 
 
 def solve(job: Job, engine: Callable[[Job], Run] | None = None) -> Run:

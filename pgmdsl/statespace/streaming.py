@@ -11,15 +11,15 @@ from pgmdsl.infer.errors import NotConverged
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query, Template
-from pgmdsl.model.types import BOOL, TIME
+from pgmdsl.model.types import BOOL, TIME, is_unbounded
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Answered, Provenance, Settings
 from pgmdsl.relational.frame import World
 from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked, Window
-from pgmdsl.statespace.evidence import known_of
-from pgmdsl.statespace.runs import Belief, Job
-from pgmdsl.statespace.solving import combined, deadline_of, laid_out, solve
+from pgmdsl.statespace.evidence import Known, known_of
+from pgmdsl.statespace.runs import Belief, Job, Run
+from pgmdsl.statespace.solving import Laid, Solution, deadline_of, solution_of, solve
 from pgmdsl.statespace.sources import Role, Source, Unfit
 from pgmdsl.temporal.slices import lags_read, times_of
 from pgmdsl.temporal.stepping import Rows
@@ -31,6 +31,7 @@ class StateSpaceStepper:
         read = {**dict.fromkeys(targets, 0), **lags_read(template)}
         self._lags = {attribute: lag for attribute, lag in read.items() if lag or not times_of(attribute.plate)}
         self._belief: Belief | None = None  # over the carried numbers, in order
+        self._base: Belief | None = None  # the same, with only what is `given`
         self._provenance = Provenance(settings.method)
         self.log_likelihood = 0.0
 
@@ -45,23 +46,35 @@ class StateSpaceStepper:
             raise error(None, failure.message, failure.hint) from None
 
     def _advance(self, rows: Rows) -> list[Answered]:
-        world, settings = World(rows.skeleton), self._settings
-        known = known_of(Instance.of(self._template, rows.skeleton, rows.stated), (), world)
-        first = rows.skeleton.timeline.start + rows.context
+        world, instance = World(rows.skeleton), Instance.of(self._template, rows.skeleton, rows.stated)
+        known, first = known_of(instance, (), world), rows.skeleton.timeline.start + rows.context
         questions = [Question.of(_from(attribute, first), world) for attribute in self._targets]
-        window = Window(rows.context, self._belief is not None, self._lags)
-        laid = laid_out(self._template, world, known, Asked([each.targets[0] for each in questions], True, window))
-        (batch,) = laid.batches
-        start = self._belief and _placed(self._belief, _columns(laid.sources, Role.TAKEN), batch.slots)
-        run = solve(Job(batch, False, settings, deadline_of(settings), rows.skeleton, True, start))
-        provenance = combined([run], settings).provenance
+        solution, belief = self._filtered(world, known, questions, rows.context, self._belief)
+        provenance = solution.provenance
         if not self._provenance.exact and provenance.exact:  # The belief that it began from was approximate.
             provenance = self._provenance
-        contents = [each.result([source], run.tallies) for each, source in zip(questions, laid.sources)]
-        self._belief = _only(run.end, _columns(laid.sources, Role.LEFT))
-        self._provenance = provenance
-        self.log_likelihood += run.log_likelihood
+        contents = [each.result([source], solution.tallies) for each, source in zip(questions, solution.sources)]
+        gain = solution.log_likelihood
+        if self._belief is None or self._template.factors:  # Rows bring nothing that is `given`, but may bring factors.
+            given, cpds = known_of(instance, (), world, ("given",)), dict(self._template.cpds)
+            if given.observed or given.weights or self._template.factors:
+                given.observed |= {a: v for a, v in known.observed.items() if a not in cpds and is_unbounded(a.type)}
+                base, self._base = self._filtered(world, given, [], rows.context, self._base)
+                gain -= base.log_likelihood
+        self._belief, self._provenance, self.log_likelihood = belief, provenance, self.log_likelihood + gain
         return [Answered(content, provenance) for content in contents]
+
+    def _filtered(
+        self, world: World, known: Known, questions: Sequence[Question], context: int, belief: Belief | None
+    ) -> tuple[Solution, Belief]:
+        def run(laid: Laid) -> list[Run]:
+            (batch,), settings = laid.batches, self._settings
+            start = belief and _placed(belief, _columns(laid.sources, Role.TAKEN), batch.slots)
+            return [solve(Job(batch, False, settings, deadline_of(settings), world.skeleton, True, start))]
+
+        asked = Asked([each.targets[0] for each in questions], True, Window(context, belief is not None, self._lags))
+        solution = solution_of(self._template, world, known, asked, run, self._settings)
+        return solution, _only(solution.runs[0].end, _columns(solution.sources, Role.LEFT))
 
 
 def _from(attribute: Attribute, first: int) -> Query:

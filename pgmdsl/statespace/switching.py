@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats, Ints, softmax_by
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.keys import starts_of_runs
 from pgmdsl.statespace import runs
+from pgmdsl.statespace.batches import frame_at
 from pgmdsl.statespace.conditionals import log_density, outcomes_of
 from pgmdsl.statespace.kalman import filtered, first_beliefs, smoothed
-from pgmdsl.statespace.layout import frame_at
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.merging import Hypotheses, Merged, Smoothed, merged, unmerged
+from pgmdsl.statespace.moments import pooled
 from pgmdsl.statespace.recursions import Trail
-from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow, run_totals
+from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
-from pgmdsl.statespace.tallies import Mixture, Tally, pooled
+from pgmdsl.statespace.tallies import ACCEPTED_ERROR, Mixture, Tally
 
 MOST_HISTORIES = 2**13  # that are all followed by default,
 MOST_EXACT_HISTORIES = 2**19  # and on request
@@ -46,7 +47,7 @@ def switching(job: Job, lanes: Lanes, is_checked: bool = True) -> Run:
     best, error = _streamed(job, lanes) if job.is_stream else _refined(job, lanes)
     if is_exact and not best.provenance.exact:
         raise Unfit(f"its finite variables have more than {MOST_EXACT_HISTORIES:,} histories")
-    if not best.provenance.exact and error > runs.ACCEPTED_ERROR:
+    if not best.provenance.exact and error > ACCEPTED_ERROR:
         moves = f"with {best.provenance.diagnostics['hypotheses']:,} hypotheses it still moves by {error:.2g}"
         raise NotConverged(f"the switching filter has not settled: {moves}", "allow more `--time`, or try `particle`")
     return best
@@ -58,7 +59,7 @@ def _refined(job: Job, lanes: Lanes) -> tuple[Run, float]:
     for budget in () if job.settings.method == "exact" else _BUDGETS[1:]:
         if last.is_lossless or error <= _GOOD_ERROR:
             break
-        if np.isfinite(error) and not job.affords(last.seconds(4), error > runs.ACCEPTED_ERROR):
+        if np.isfinite(error) and not job.affords(last.seconds(4), error > ACCEPTED_ERROR):
             break
         last = _Pass(job, lanes, budget)
         best, error = _compared(last.run(), best)
@@ -81,7 +82,7 @@ def _compared(run: Run, earlier: Run) -> tuple[Run, float]:
         gap = abs(run.log_likelihood - earlier.log_likelihood)
         gaps.append((gap, gap / runs.scale_of_likelihood(run.log_likelihood)))
     for tally, other in zip(run.tallies, earlier.tallies):
-        before, scale = other.estimates(), runs.scale_of(tally)
+        before, scale = other.estimates(), tally.scale()
         for key, estimate in tally.estimates().items():
             moves = np.abs(estimate - before.get(key, 0))
             gaps.append((moves.max(), (moves / scale).max()))
@@ -146,7 +147,7 @@ class _Pass:
         # A reading that some hypothesis fixes is infinitely more likely under it than under a density.
         surprises = np.where(log_weights > -np.inf, trail.surprises, batch.width)
         log_weights[surprises > np.repeat(np.minimum.reduceat(surprises, bounds[:-1]), np.diff(bounds))] = -np.inf
-        totals = run_totals(bounds, log_weights)
+        _, totals = softmax_by(log_weights, np.diff(bounds))
         self._require_possible(sequences[bounds[:-1]][totals > -np.inf], position)
         self._log_likelihood += float(totals.sum())
         self._entry_count += len(parents)
@@ -214,8 +215,7 @@ class _Pass:
         own, bounds = np.arange(len(latest.nodes) + 1), _bounds(latest.parents)
         smoothed(latest.trail, own[:-1], own[1:], found.means, found.covariances)
         _report(tallies, latest, found.log_weights)
-        totals = run_totals(bounds, found.log_weights)
-        shares = np.exp(found.log_weights - np.repeat(np.maximum(totals, -1e300), np.diff(bounds)))
+        shares, totals = softmax_by(found.log_weights, np.diff(bounds))
         return latest.parents[bounds[:-1]], Smoothed(totals, *pooled(bounds, shares, found.means, found.covariances))
 
 
@@ -229,10 +229,6 @@ def _taken(trail: Trail, rows: Ints) -> Trail:
 
 
 def _report(tallies: list[Tally], latest: _Slice, log_weights: Floats) -> None:
-    bounds = _bounds(latest.nodes)
+    bounds, trail = _bounds(latest.nodes), latest.trail
     for tally in tallies:
-        tally.add(
-            Mixture(
-                latest.nodes[bounds[:-1]], bounds, np.exp(log_weights), latest.trail.means, latest.trail.covariances
-            )
-        )
+        tally.add(Mixture(latest.nodes[bounds[:-1]], bounds, np.exp(log_weights), trail.means, trail.covariances))

@@ -1,23 +1,27 @@
 """The posterior of a target, from that of the columns that it reads."""
 
-from functools import cached_property, lru_cache
-from itertools import product
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs, sums_by
+from pgmdsl.infer.errors import NotConverged
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.derivatives import derivative
-from pgmdsl.model.types import REAL
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import group_rows
+from pgmdsl.statespace.batches import Batch, Reader
 from pgmdsl.statespace.conditionals import degree
-from pgmdsl.statespace.layout import Batch, Reader
-from pgmdsl.statespace.linear import roots_of
+from pgmdsl.statespace.moments import hermite, pooled, roots_of, sobol
+from pgmdsl.statespace.sums import margin_of
 
-_COMPARISONS = ("<", "<=", ">", ">=")
+# An error is measured as a probability. In a mean or an sd, a twentieth of the sd is as bad as 0.01 in that.
+ACCEPTED_ERROR = 0.02
+_SDS = 5
+_CANCELLED = 1e-7  # a variance, as a share of those of its terms
+_FINEST_RULE = 2**16
 _MOST_POINTS = 2**20  # evaluated at a time
 _ALL_POINTS = 2**24  # for one target, unless that leaves a row very few
 
@@ -56,6 +60,7 @@ class Tally:
         self.mean, self.covariance = np.empty((*self._shape, width)), np.empty((*self._shape, width, width))
         self.points = 0  # the fewest that stood for a Gaussian, if they did so only approximately
         self.integration_error = 0.0
+        self.has_cancelled = False  # whether a variance has lost its digits
 
     @cached_property
     def _starts(self) -> Ints:
@@ -129,16 +134,15 @@ class Tally:
                 if parent.slot in slots and parent.slot in self._source.real_slots:
                     slopes[:, place, slots.index(parent.slot)] = evaluate(derivative(element, parent), frame)
         mapped = slopes @ covariances @ slopes.swapaxes(1, 2)
-        np.einsum("rii->ri", mapped).clip(0, out=np.einsum("rii->ri", mapped))  # rounding may leave it below 0
+        variances, terms = np.einsum("rii->ri", mapped), np.einsum("rep,rpp->re", slopes**2, covariances)
+        self.has_cancelled |= bool((variances < _CANCELLED * terms).any())
+        variances.clip(0, out=variances)
         return self._values(rows, means, elements), mapped
 
     def _threshold(self) -> ex.Expr | None:
         """What must be above zero, if the target compares linear expressions."""
-        test = self._elements[0]
-        if len(self._elements) > 1 or not (isinstance(test, ex.Apply) and test.operator in _COMPARISONS):
-            return None
-        gap = ex.Apply(REAL, test.span, test.operands[:: 1 if ">" in test.operator else -1], "-")
-        return gap if degree(gap, self._source.real_slots) <= 1 else None
+        gap = margin_of(self._elements[0]) if len(self._elements) == 1 else None
+        return gap if gap and degree(gap, self._source.real_slots) <= 1 else None
 
     def _add_threshold(self, cells: _Cells, gap: ex.Expr, rows: Ints, means: Floats, covariances: Floats) -> None:
         from scipy.special import ndtr
@@ -154,16 +158,31 @@ class Tally:
     def _integrate(self, cells: _Cells, rows: Ints, means: Floats, roots: Floats) -> None:
         power, size = degree(self._source.value, self._source.real_slots), means.shape[1]
         if not self.is_table and (power + 1) ** size <= 4096:
-            self._add_rule(cells, rows, means, roots, *_hermite(int(power) + 1, size))
+            self._add_rule(cells, rows, means, roots, *hermite(int(power) + 1, size))
             return
         share = _ALL_POINTS * len(cells.places[1]) // (self._shape[1] * len(rows))
-        count = 2 ** int(np.log2(np.clip(share, 64 if len(rows) > len(cells.places[1]) else 1024, 2**16)))
-        self.points, estimates = min(self.points or count, count), []
-        for seed in (0, 1):  # The two differ by about the error of each.
-            self._add_rule(cells, rows, means, roots, _sobol(count, size, seed), np.full(count, 1 / count))
+        count = 2 ** int(np.log2(np.clip(share, 64 if len(rows) > len(cells.places[1]) else 1024, _FINEST_RULE)))
+        while not self._add_scrambles(cells, rows, means, roots, count):
+            if count == _FINEST_RULE or count * len(rows) > 4 * _ALL_POINTS:
+                hint = "its tails are heavy: ask for its logarithm, or for the chance that it passes a value"
+                raise NotConverged(f"the mean and sd of this target have not settled at {count:,} points", hint)
+            count = min(4 * count, _FINEST_RULE)
+
+    def _add_scrambles(self, cells: _Cells, rows: Ints, means: Floats, roots: Floats, count: int) -> bool:
+        """Whether two sets of points agree well enough. They differ by about the error of each."""
+        estimates = []
+        for seed in (0, 1):
+            self._add_rule(cells, rows, means, roots, sobol(count, means.shape[1], seed), np.full(count, 1 / count))
             estimates.append({key: each[cells.places] for key, each in self.estimates().items()})
-        gaps = (np.abs(each - estimates[0].get(key, 0)).max() for key, each in estimates[1].items())
-        self.integration_error = max(self.integration_error, *map(float, gaps))
+        first, last = estimates
+        gaps = np.array([np.abs(each - first.get(key, 0)) for key, each in last.items()])
+        if not (self.is_table or (gaps <= ACCEPTED_ERROR * _scale(last["mean"], last["sd"] ** 2)).all()):
+            return False
+        self.points, self.integration_error = (
+            min(self.points or count, count),
+            max(self.integration_error, float(gaps.max())),
+        )
+        return True
 
     def _add_rule(
         self, cells: _Cells, rows: Ints, means: Floats, roots: Floats, points: Floats, shares: Floats
@@ -215,32 +234,16 @@ class Tally:
             return dict(self.chances.items())
         return {"mean": self.mean, "sd": np.sqrt(np.abs(np.einsum("arii->ari", self.covariance)))}
 
+    def scale(self) -> Floats:
+        """What an error in each of the estimates is divided by."""
+        if self.is_table:
+            return np.ones(1)
+        return _scale(self.mean[0], np.einsum("arii->ari", self.covariance).mean(axis=0) + self.mean.var(axis=0))
+
+
+def _scale(mean: Floats, variance: Floats) -> Floats:
+    return _SDS * np.sqrt(np.abs(variance)) + 1e-9 * np.abs(mean) + 1e-300
+
 
 def is_ascending(rows: Ints) -> bool:
     return bool((rows[1:] > rows[:-1]).all())
-
-
-def pooled(bounds: Ints, weights: Floats, means: Floats, covariances: Floats | None) -> tuple[Floats, Floats]:
-    """The moments of each run's mixture. Its weights add up to 1."""
-    starts, sizes = bounds[:-1], np.diff(bounds)
-    gaps = means - np.repeat(means[starts], sizes, axis=0)  # so that what all agree on stays exact
-    shift = np.add.reduceat(weights[:, None] * gaps, starts)
-    gaps -= np.repeat(shift, sizes, axis=0)
-    spread = gaps[:, :, None] * gaps[:, None, :]
-    spread = spread if covariances is None else spread + covariances
-    return means[starts] + shift, np.add.reduceat(weights[:, None, None] * spread, starts)
-
-
-def _hermite(order: int, size: int) -> tuple[Floats, Floats]:
-    """Exact for the mean and the variance of a polynomial of degree `order - 1`."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(order)
-    picks = np.array(list(product(range(order), repeat=size)), np.int64)
-    return nodes[picks], (weights / weights.sum())[picks].prod(axis=1)
-
-
-@lru_cache(maxsize=4)
-def _sobol(count: int, size: int, seed: int) -> Floats:
-    from scipy.special import ndtri
-    from scipy.stats import qmc
-
-    return ndtri(qmc.Sobol(size, seed=seed).random(count).clip(1e-12, 1 - 1e-12))

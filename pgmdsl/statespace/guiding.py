@@ -1,0 +1,64 @@
+"""Finding where to draw a Real whose prior is far vaguer than its readings.
+
+Each island fits a Student's t to its best draws, and draws from that, until the weights are even enough. The draws that
+it keeps are fresh ones, weighed by the posterior over the t, so the fit decides only how many of them count.
+"""
+
+from collections.abc import Callable
+from math import lgamma, log, pi
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Mask
+from pgmdsl.statespace.moments import roots_of
+
+_FREEDOM = 5
+_ENOUGH = 0.1  # the share of the draws that a fit rests on
+_MOST_ROUNDS = 30
+
+
+def shares_left(log_weights: Floats) -> Floats:
+    """The effective sample size of each row, over its length."""
+    weights = _relative(log_weights)
+    return weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1) / weights.shape[1]
+
+
+def guide(
+    draws: Floats, scores: Floats, is_weak: Mask, log_posterior: Callable[[Floats], Floats], rng: np.random.Generator
+) -> None:
+    """Replaces the draws (island, particle, element) and log weights of the weak islands that find better ones."""
+    values, logs, volumes, is_open = draws, scores, np.full(len(draws), np.inf), is_weak.copy()
+    for _ in range(_MOST_ROUNDS):
+        is_even = shares_left(logs) >= _ENOUGH
+        means, roots = _fitted(values, logs, is_even)
+        before, volumes = volumes, np.log(np.einsum("aii->ai", roots) + 1e-300).sum(axis=1)
+        is_open &= (is_even | (volumes < before - 0.1)) & np.einsum("aii->ai", roots).all(axis=1)
+        if not is_open.any():
+            return
+        standard, densities = _student(draws.shape, rng)
+        values = means + standard @ roots.swapaxes(1, 2)
+        logs = log_posterior(values) - densities + volumes[:, None]
+        is_done = is_open & is_even
+        draws[is_done], scores[is_done] = values[is_done], logs[is_done]
+        is_open &= ~is_done
+
+
+def _relative(log_weights: Floats) -> Floats:
+    return np.exp(log_weights - np.maximum(log_weights.max(axis=1, keepdims=True), -1e300))
+
+
+def _fitted(values: Floats, logs: Floats, is_even: Mask) -> tuple[Floats, Floats]:
+    """The mean and the root of the weighted draws; or of the best few, where one weight would outdo the rest."""
+    place = int(logs.shape[1] * (1 - _ENOUGH))
+    weights = np.where(is_even[:, None], _relative(logs), logs >= np.partition(logs, place)[:, place, None])
+    weights = (weights / weights.sum(axis=1, keepdims=True))[:, :, None]
+    means = (weights * values).sum(axis=1, keepdims=True)
+    return means, roots_of((weights * (values - means)).swapaxes(1, 2) @ (values - means))
+
+
+def _student(shape: tuple[int, ...], rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Standard draws, and the log density of each."""
+    draws = rng.standard_normal(shape) / np.sqrt(rng.chisquare(_FREEDOM, (*shape[:-1], 1)) / _FREEDOM)
+    power = (_FREEDOM + shape[-1]) / 2
+    peak = lgamma(power) - lgamma(_FREEDOM / 2) - shape[-1] / 2 * log(_FREEDOM * pi)
+    return draws, peak - power * np.log1p((draws**2).sum(axis=-1) / _FREEDOM)
