@@ -138,3 +138,11 @@ def test_a_heavy_tailed_target_is_not_guessed():
     assert net.query("E(exp(X(0) / 5))").result == approx(np.exp(0.5), rel=1e-3)
     with pytest.raises(pgmdsl.PgmError, match="tails are heavy"):
         net.query("P(exp(X(0)))", method="kalman")
+
+
+def test_particles_yield_to_an_exact_answer_from_the_whole_network():
+    counts = "plate t: Time { attribute Z(t): Bool ~ Bernoulli(0.3)\nattribute C(t): Int ~ Poisson(1 + Z(t)) }"
+    model = pgmdsl.loads(walk("Normal(0, sd: 1)", "Real ~ Normal(X(t) + Z(t), sd: 1)") + counts)
+    net = model.ground(steps=2).observe({"Y(0)": 1, "Y(1)": 2})
+    answer = net.query("P(C(1))")
+    assert answer.exact and answer.result["mean"] == approx(1 + net.query("P(Z(1))").result["true"])

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -26,7 +27,7 @@ from pgmdsl.statespace.asking import Question, about
 from pgmdsl.statespace.assembling import Asked
 from pgmdsl.statespace.evidence import Known, known_of
 from pgmdsl.statespace.runs import Job, Run
-from pgmdsl.statespace.solving import METHODS, Laid, Solution, deadline_of, solution_of, solve
+from pgmdsl.statespace.solving import METHODS, Laid, Solution, deadline_of, needs_particles, solution_of, solve
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.temporal.slices import is_dynamic, longest_lag, statements, window
 
@@ -133,7 +134,7 @@ class _Answering:
         return Answered(question.result(sources, solution.tallies), provenance)
 
     def marginals(self) -> Marginals:
-        template = self._instance.template
+        template, self._is_exact_unrolled = self._instance.template, False  # One query says nothing of the rest.
         questions = [Question.of(about(each, "P"), self._world) for each in template.attributes]
         solution, tables, summaries = self._solution(Asked([each.targets[0] for each in questions])), [np.empty(0)], {}
         for attribute, question, source in zip(template.attributes, questions, solution.sources):
@@ -166,5 +167,24 @@ class _Answering:
                 raise Unfit("its slices are wide")
             if not any(each.is_lagged for each in dependencies(self._instance.template)):
                 settings = settings._replace(method="exact")  # Particles do not suit what never changes.
+            elif settings.method == "auto" and any(map(needs_particles, laid.batches)) and self._is_exact_unrolled:
+                raise Unfit("the whole network is exact")
         skeleton = self._world.skeleton
         return [solve(Job(b, is_smoothed and b.looks_back, settings, self._deadline, skeleton)) for b in laid.batches]
+
+    @cached_property
+    def _is_exact_unrolled(self) -> bool:
+        """It can be where no filter is, as with the moments of a missing count."""
+        if not _is_short(self._instance):
+            return False
+        from pgmdsl.continuous import answering
+        from pgmdsl.continuous.engine import HybridEngine
+        from pgmdsl.continuous.polynomials import NotExact
+
+        engine = HybridEngine(self._settings)
+        engine.may_sample = False
+        try:
+            answering.answer(self._instance.grounding, self._instance.evidence, self._query, engine)
+        except NotExact:
+            return False
+        return engine.provenance.exact

@@ -89,6 +89,13 @@ def solve(job: Job, engine: Callable[[Job], Run] | None = None) -> Run:
         raise _impossible(job, failure.node) from None
 
 
+def needs_particles(batch: Batch) -> bool:
+    with suppress(Unfit):
+        Lanes(batch)
+        return False
+    return True
+
+
 def _by_best_method(job: Job) -> Run:
     method = job.settings.method
     if not job.batch.has_hidden and not job.is_stream:  # Any method would only add up densities.
