@@ -74,6 +74,7 @@ def _their_updates(network: pgmdsl.Network) -> float:
     names, states = situation.network.name_of, situation.states
     engine.setEvidence({names(each): int(states[each]) for each in np.flatnonzero(states >= 0).tolist()})
     engine.setNbrDrawnVar(free := int((states < 0).sum()))
+    engine.setDrawnAtRandom(False)
     engine.setBurnIn(0)
     engine.setEpsilon(1e-12)
     engine.setMinEpsilonRate(1e-12)

@@ -20,6 +20,7 @@ from pgmdsl.infer.approximate.splitting import split
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
 from pgmdsl.infer.problem import Goal, reduce
+from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.network.factors import Role
 
 SEEDS = range(*map(int, os.environ.get("PGM_SEEDS", "40").split(":")))
@@ -96,7 +97,7 @@ def test_plain_messages_are_exact_on_a_tree(seed, threads, monkeypatch):
     engine, (marginals, log_mass) = loopy.Loopy(question.residue), truth(question)
     point = engine.solve(Budget(10), 200, 1e-12)
     np.testing.assert_allclose(all_marginals(question.residue, engine.marginals(point)), marginals, atol=1e-9)
-    assert engine.bethe(point)[0] == pytest.approx(log_mass, abs=1e-9)
+    assert engine.log_masses(point).sum() == pytest.approx(log_mass, abs=1e-9)
 
 
 def test_a_hub_can_hear_more_than_a_float_holds():
@@ -131,6 +132,67 @@ def test_the_two_modes_of_a_magnet_are_weighed():
     found = passing.by_plain_messages(question._replace(targets=np.empty(0, int)), Budget(10))
     assert found.diagnostics["fixed_points"] == 2
     assert found.values[0] == pytest.approx(truth(question)[1], abs=0.01)
+
+
+def magnets(count, size=10, states=2, link=0.0):
+    """Cliques with random fields, each joined to the next by one link."""
+    members, rng = np.arange(count * size).reshape(count, size), np.random.default_rng(0)
+    pairs = [(each[a], each[b]) for each in members for a in range(size) for b in range(a)]
+    fields = [group(Role.POTENTIAL, each[:, None], 0.07 * rng.normal(size=states)) for each in members]
+    links = (
+        [group(Role.POTENTIAL, np.column_stack([members[:-1, 0], members[1:, 1]]), link * np.eye(states))]
+        if link
+        else []
+    )
+    return question_of(network([states] * members.size, *fields, *links, group(Role.POTENTIAL, pairs, np.eye(states))))
+
+
+@pytest.mark.parametrize(("count", "size", "states"), [(12, 10, 2), (1, 9, 4)])
+def test_every_way_that_each_magnet_can_lean_is_weighed(count, size, states):
+    question = magnets(count, size, states)
+    (marginals, log_mass), found = truth(question), passing.by_plain_messages(question, Budget(10))
+    np.testing.assert_allclose(found.values, marginals, atol=0.01)
+    assert "misses_fixed_points" not in found.diagnostics
+    assert passing.by_plain_messages(question._replace(targets=np.empty(0, int)), Budget(10)).values[
+        0
+    ] == pytest.approx(log_mass, abs=0.05)
+
+
+def test_each_magnet_counts_by_its_own_weights():
+    question = magnets(6)
+    _, found, diagnostics = passing.counts_by_messages(question, Budget(10))
+    expected = counts.expected_counts(question.residue.factors, question.no_evidence, None, question.targets)[1]
+    np.testing.assert_allclose(found, expected, rtol=0.02, atol=0.05)
+    assert diagnostics["local_error"] < 0.01
+
+
+def test_linked_magnets_are_said_to_have_more_fixed_points():
+    found = passing.by_plain_messages(magnets(40, link=0.2), Budget(10))
+    assert found.diagnostics["misses_fixed_points"] and found.doubt > 0.1
+
+
+def test_the_local_check_is_made_however_little_the_memory():
+    question = question_of(field(grid(6), 36, 1, np.random.default_rng(3)), memory=100)
+    found = passing.by_plain_messages(question, Budget(10))
+    assert found.diagnostics["local_error"] > 1e-3 and "ignores_correlation" not in found.diagnostics
+
+
+def test_clusters_that_cannot_grow_are_averaged_over_splits():
+    question = question_of(field(grid(9), 81, 2.5, np.random.default_rng(1)), memory=100)
+    found = passing.by_clusters(question, Budget(1), None)
+    assert found.diagnostics["splits"] > 2
+    assert 0 < np.abs(found.values - truth(question)[0]).max() < 2 * found.diagnostics["estimated_error"] < 0.2
+
+
+def test_a_proposal_is_found_in_little_time_and_memory():
+    question = question_of(field(grid(10), 100, 0.3, np.random.default_rng(1)), memory=100)
+    found = importance.by_importance(question._replace(targets=np.empty(0, int)), Budget(0.35))
+    assert found.values[0] == pytest.approx(truth(question)[1], abs=0.05)
+
+
+def test_one_part_with_no_error_does_not_speak_for_the_rest():
+    parts = Provenance("bp", False, {"estimated_error": 0.0}), Provenance("bp", False, {"local_error": 0.1})
+    assert merged(parts).diagnostics == {"local_error": 0.1}
 
 
 @pytest.mark.parametrize("seed", range(4))

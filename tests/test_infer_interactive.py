@@ -50,7 +50,7 @@ def test_a_memo_serves_other_values_but_not_other_tables_or_limits(monkeypatch):
     factors.cells[0] = 3
     assert np.array_equal(exact.marginals(factors, before, None, None, shared), exact.marginals(factors, before, None))
     expected = exact.marginals(factors, after, None)
-    monkeypatch.delattr(exact, "_plan_marginals")
+    monkeypatch.delattr(exact, "plan_marginals")
     assert np.array_equal(exact.marginals(factors, after, None, None, shared), expected)
 
 

@@ -64,6 +64,13 @@ def test_a_count_over_correlated_variables_keeps_its_spread():
     assert values(network.query(query, memory="10KB")) == pytest.approx(values(network.query(query)), abs=0.01)
 
 
+def test_bp_leaves_the_spread_of_a_wide_count_to_a_sampler():
+    network, query = grid(12, 0.7), "P(count(On(i, j) for i: Side, j: Side where i < 4) > 24)"
+    found = network.query(query, method="bp", memory="10KB")
+    assert found.method in ("importance", "gibbs")
+    assert values(found) == pytest.approx(values(network.query(query)), abs=0.03)
+
+
 def test_a_narrow_component_stays_exact_beside_a_wide_one():
     network = grid(45, 0.2)
     assert network.query("P(Coin)").exact

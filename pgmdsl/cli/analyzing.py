@@ -45,7 +45,7 @@ def run(words: list[str]) -> int:
     with showing_progress():
         outcome = tasks.run_task(task, _analysis(task, options), options)
         if output:
-            from pgmdsl.cli.output import write_answers  # polars is slow to import
+            from pgmdsl.api.writing import write_answers  # polars is slow to import
 
             print_warnings(tasks.save_outcome(outcome, output, write_answers))
             print(f"wrote {output}", file=sys.stderr)

@@ -71,7 +71,7 @@ def query(options: Namespace) -> None:
         else:
             answers = [subject.query(each, **asking) for each in queries]
         if output:
-            from pgmdsl.cli.output import write_answers
+            from pgmdsl.api.writing import write_answers
 
             progress.report(f"writing {output}")
             print(f"wrote {counted(write_answers(answers, output), 'row')} to {output}", file=sys.stderr)
@@ -115,7 +115,7 @@ def draw(options: Namespace) -> None:
 
 
 def sample(options: Namespace) -> None:
-    from pgmdsl.cli.output import write_samples
+    from pgmdsl.api.writing import write_samples
 
     with showing_progress():
         network = ground_model(*load_model(options), options)

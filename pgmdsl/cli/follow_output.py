@@ -9,7 +9,7 @@ import polars as pl
 
 from pgmdsl.api import Answer, Network
 from pgmdsl.api.stream import Step
-from pgmdsl.cli.output import as_plain_text
+from pgmdsl.api.writing import as_plain_text
 from pgmdsl.model.types import TIME
 from pgmdsl.network.network import Argument
 from pgmdsl.query.results import Number, claim

@@ -9,7 +9,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer.batches import Batch
 from pgmdsl.infer.errors import Cost
-from pgmdsl.infer.exact import _plan_marginals
+from pgmdsl.infer.exact import plan_marginals
 from pgmdsl.infer.plan import Plan, accepted, best_plan
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
@@ -85,7 +85,7 @@ def expected_counts(
     barren = np.intersect1d(drop_barren(factors, factors.role != DELETED, evidence >= 0), problem.source)
     cpds = barren[is_counted[barren] & (problem.states[children_of(factors, barren)] < 0)]
     children = children_of(factors, cpds).astype(np.int64)
-    plan, batches = _plan_marginals(problem._replace(targets=children), memory) if len(cpds) > 1 else (None, [])
+    plan, batches = plan_marginals(problem._replace(targets=children), memory) if len(cpds) > 1 else (None, [])
     if not batches:
         return Counting(problem, memory, is_counted, plan)(factors.cells)
     is_counted[cpds] = False

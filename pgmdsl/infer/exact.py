@@ -69,7 +69,7 @@ def marginals(
 def marginals_of(problem: Problem, memory: int | None, memo: Memo | None) -> Floats:
     run = memo.take(problem, memory) if memo else None
     if run is None:
-        plan, parts = _plan_marginals(problem, memory)
+        plan, parts = plan_marginals(problem, memory)
         if parts:
             require_possible(problem.factors, problem.evidence, memory)
             runs = (Propagation(part.reduced(), tree, part.targets) for part, tree in parts)
@@ -115,7 +115,7 @@ def explain(
     goal = Goal(goal)
     problem = reduce(factors, evidence, _NO_TARGETS if goal is Goal.MASS else _listed(targets, evidence), goal)
     problem.check_constants()
-    plan, parts = _plan_marginals(problem, memory) if goal is Goal.MARGINALS else (best_plan(problem.graph, memory), [])
+    plan, parts = plan_marginals(problem, memory) if goal is Goal.MARGINALS else (best_plan(problem.graph, memory), [])
     cost = max((part.tree.cost for part in parts), key=lambda each: each.bytes, default=plan.cost)
     variables = problem.graph.variables
     components = relevance.count_components(problem.factors, problem.source, problem.states, variables)
@@ -127,7 +127,7 @@ def _listed(targets: Ints | None, evidence: Ints) -> Ints:
     return np.arange(len(evidence)) if targets is None else np.array(targets, np.int64)
 
 
-def _plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[batches.Batch]]:
+def plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[batches.Batch]]:
     """One plan for all the targets, and the batches to run instead, if any."""
     graph, open_targets = problem.graph, problem.targets[problem.states[problem.targets] < 0]
     if is_long(graph) and (hopeless := probe(graph, _is_above_evidence(problem))):

@@ -15,13 +15,16 @@ class Provenance(NamedTuple):
 
 def merged(parts: Iterable[Provenance], is_sum: bool = False) -> Provenance:
     """Of an answer with several parts: each method once, and the worst of each figure. The errors of a sum add up."""
-    methods, is_exact = dict[str, None](), True
+    methods, is_exact, is_estimated = dict[str, None](), True, True
     figures: dict[str, list[Any]] = {}
     for part in parts:
         methods.update(dict.fromkeys(part.method.split(" + ")))
         is_exact &= part.exact
+        is_estimated &= part.exact or "estimated_error" in part.diagnostics
         for name, value in part.diagnostics.items():
             figures.setdefault(name, []).append(value)
+    if not is_estimated and not any(figures.get("estimated_error", ())):
+        figures.pop("estimated_error", None)  # One part's zero says nothing of the others.
 
     def worst(name: str, values: list[Any]) -> Any:
         rule: Callable[..., Any] = min if name in _SMALLER_IS_WORSE else sum if is_sum and name in _ERRORS else max

@@ -35,7 +35,7 @@ def analyze_command(argument: str, session: Session, most_rows: int | None) -> I
     outcome = tasks.run_task(task, analyze(session.network, memory=session.memory, data=data), options)
     yield "answer", "\n".join(tasks.as_text(outcome, most_rows))
     if path:
-        from pgmdsl.cli.output import write_answers  # polars is slow to import
+        from pgmdsl.api.writing import write_answers  # polars is slow to import
 
         yield from (("note", str(warning)) for warning in tasks.save_outcome(outcome, path, write_answers))
         yield "note", f"wrote {path}"

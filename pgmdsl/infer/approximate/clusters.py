@@ -19,7 +19,7 @@ from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.network.factors import FactorGroup, Role, append
 
-_TOLERANCE = 1e-4  # for the difference between two copies' marginals
+_AIM, _TOLERANCE = 1e-4, 1e-3  # for the difference between two copies' marginals; near zeros it falls slowly
 _LEAST_BELIEF = 1e-3  # at the start
 _RANGE = 200.0  # A copy's potential is kept within this, in logarithms, so that it never rounds a state to zero.
 
@@ -83,7 +83,7 @@ class Clusters:
             residual = float(np.abs(agreed[self._shared] - posteriors[self._cells]).max(initial=0))
             marginals, log_mass = posteriors[: self._original_cells], run.log_mass + math.fsum(log_totals)
             found = Consensus(marginals, log_mass, count, residual, residual <= _TOLERANCE)
-            if found.is_converged or not damping.is_hopeful(residual):
+            if residual <= _AIM or not damping.is_hopeful(residual):
                 break
             progress.report(f"passing messages among clusters of {self.tree.cost.largest:,}: change {residual:.1g}")
             potentials = self._moved(potentials, wanted, damping.value)

@@ -131,13 +131,16 @@ def sweep_edges(factors: Factors, edges: Edges, space: Space, stretch: Stretch, 
 
 
 @Kernel
-def log_totals(factors: Factors, edges: Edges, space: Space, first: int, counts: Floats) -> tuple[float, float]:
-    """For the edges from `first` on, each table's total under its cavities: the sum of their logarithms, and the least
-    before it is scaled back. Unless `counts` is empty, each table's posterior is added to it."""
-    log_sum, least = 0.0, 1.0
+def log_totals(factors: Factors, edges: Edges, space: Space, first: int, of_edges: Floats, counts: Floats) -> float:
+    """For the edges from `first` on, store the logarithm of each table's total under its cavities in `of_edges`.
+    Unless `counts` is empty, each table's posterior is first added to it, times what `of_edges` held.
+
+    Returns the least total before it is scaled back."""
+    least = 1.0
     for edge in range(first, len(edges.factor)):
         shift, total = _listen(factors, edges, space, edge), 0.0
         for _ in range(2 if len(counts) else 1):
-            total = _multiply(factors, edges, space, edges.factor[edge], counts, 1 / total if total else 0.0)
-        log_sum, least = log_sum + shift + math.log(max(total, _TINY)), min(least, total)
-    return log_sum, least
+            share = of_edges[edge] / total if total else 0.0
+            total = _multiply(factors, edges, space, edges.factor[edge], counts, share)
+        of_edges[edge], least = shift + math.log(max(total, _TINY)), min(least, total)
+    return least

@@ -116,9 +116,9 @@ def _bounded_proposal(question: Question, budget: Budget) -> _Proposal:
     residue = question.residue
     core, variables, order = _core_of(residue, question.order)
     overhead = _BUCKET_SECONDS * len(variables)
-    cells = (budget.nominal / 4 / (2 * _TIGHTENINGS + 2) - overhead) / _CELL_SECONDS
+    cells = max(budget.nominal / 4 / (2 * _TIGHTENINGS + 2) - overhead, overhead / 4) / _CELL_SECONDS
     split = None
-    if cells > 0 and budget.spend(8 * SECONDS_PER_PLACE * len(core.scope)):
+    if budget.nominal > 1.5 * _LEAST_RUNS * overhead and budget.spend(8 * SECONDS_PER_PLACE * len(core.scope)):
         split = largest_split(core, order, cells, question.memory, per_cell=4, per_stored=8)
     if split is None:
         raise NotConverged(f"a proposal for {len(variables):,} variables does not fit in the time and memory", "")
@@ -127,8 +127,9 @@ def _bounded_proposal(question: Question, budget: Budget) -> _Proposal:
     if buckets.log_bound == -math.inf:
         raise ImpossibleEvidence(variables)
     budget.spend(seconds)
+    tightening = budget.share(0.25)
     for _ in range(_TIGHTENINGS):
-        if not (budget.spend(seconds) and buckets.tighten()):
+        if not (tightening.spend(seconds) and buckets.tighten()):
             break
     draw = partial(_draw, residue, variables, buckets.log_bound, buckets.conditionals())
     seconds = _DRAW_SECONDS * len(split.original) + _FORWARD_SECONDS * 3 * len(residue.barren)

@@ -5,13 +5,14 @@ turn, so that one sweep crosses a whole chain. Each thread takes a stretch of th
 """
 
 import math
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, softmax_by
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, softmax_by, sums_by
 from pgmdsl.infer import relevance
 from pgmdsl.infer.approximate import edges, pairs
 from pgmdsl.infer.approximate.budget import Budget, Damping
@@ -71,17 +72,17 @@ class Loopy:
         budget: Budget,
         most_sweeps: int,
         tolerance: float = TOLERANCE,
-        against: FixedPoint | None = None,
+        leaning: Floats | None = None,
         after: FixedPoint | None = None,
     ) -> FixedPoint:
-        """From uniform messages, or from the states that `against` believes least, or on from where `after` stopped."""
+        """From uniform messages, or those that the beliefs `leaning` would send, or on from where `after` stopped."""
         messages = after.messages if after else np.zeros(self.edges.start[-1])
         state = Odds(after.beliefs if after else self._prior.copy(), np.ones(len(self._prior)))
         of_pairs, damping = messages[: 4 * len(self._pairs.places)], Damping()
         np.exp(of_pairs, out=of_pairs) if after else of_pairs.fill(1)
         self._settle(state)
-        if against:
-            heard = Odds(self._opposite(against), np.ones(len(self._prior)))
+        if leaning is not None:
+            heard = Odds(leaning, np.ones(len(self._prior)))
             self._settle(heard)
             self._sweep(heard, state, messages, False, 0.0)
         residual, count = math.inf, 0
@@ -125,9 +126,11 @@ class Loopy:
         room = self._room + 16  # The margin keeps two threads off one cache line.
         return Space(heard, beliefs, np.empty(room), np.empty(room), *np.empty((2, room), np.int64))
 
-    def _opposite(self, point: FixedPoint) -> Floats:
+    def leaning(self, point: FixedPoint, states: Ints | None = None) -> Floats:
+        """Beliefs that favour the core's `states` where possible, and else those that `point` believes least."""
         heard = np.empty(len(self._prior))
-        _oppose.sized(self._steps)(self.core_sizes, point.beliefs, heard)
+        states = np.full(len(self.core_sizes), -1) if states is None else states
+        _lean.sized(self._steps)(self.core_sizes, point.beliefs, states, heard)
         return heard
 
     def marginals(self, point: FixedPoint) -> Floats:
@@ -144,23 +147,34 @@ class Loopy:
         """Whether weights too far apart for a float conflict, so that the beliefs cannot be trusted."""
         starts = self.residue.factors.table_start[self.edges.factor[len(self._pairs.places) :]]
         is_steep = self.residue.spreads[starts].max(initial=0) > -math.log(_STRAINED)
-        return is_steep and self._totals(point, np.empty(0))[1] < _STRAINED
+        return is_steep and self._totals(point, np.empty(len(self.edges.factor)), np.empty(0)) < _STRAINED
 
-    def bethe(self, point: FixedPoint, with_counts: bool = False) -> tuple[float, Floats]:
-        """The estimate of the log mass, and if asked for, the expected count of each cell."""
-        residue, counts = self.residue, np.zeros(len(self.residue.logs) * with_counts)
-        chances, log_totals = self._normalised(point)
-        log_mass = pairs.log_totals.sized(self._steps)(self._pairs, point.beliefs, point.messages, counts)
-        log_mass += self._totals(point, counts)[0] + float((1 - self.degrees[residue.is_core]) @ log_totals)
-        if with_counts:
-            self._join_unary(counts, chances, is_to_beliefs=False)
-        return float(log_mass + residue.peaks[residue.factors.table_start[self.edges.factor]].sum()), counts
+    def log_masses(self, point: FixedPoint) -> Floats:
+        """(variable,): terms whose sum over a component is the Bethe estimate of its log mass."""
+        residue, of_edges = self.residue, np.empty(len(self.edges.factor))
+        self._totals(point, of_edges, np.empty(0))
+        of_edges += residue.peaks[residue.factors.table_start[self.edges.factor]]
+        terms = sums_by(self._first_variables, of_edges, len(self.degrees))
+        terms[residue.is_core] += (1 - self.degrees[residue.is_core]) * self._normalised(point)[1]
+        return terms
 
-    def _totals(self, point: FixedPoint, counts: Floats) -> tuple[float, float]:
+    def counts(self, point: FixedPoint, shares: Floats) -> Floats:
+        """The expected count of each cell. Each factor counts for the share (variable,) of its variables."""
+        counts, chances = np.zeros(len(self.residue.logs)), self.marginals(point)
+        self._totals(point, shares[self._first_variables], counts)
+        self._join_unary(counts, chances * np.repeat(shares[self.residue.is_core], self.core_sizes), False)
+        return counts
+
+    @cached_property
+    def _first_variables(self) -> Ints:
+        return self.residue.factors.scope[self.residue.factors.scope_start[self.edges.factor]]
+
+    def _totals(self, point: FixedPoint, of_edges: Floats, counts: Floats) -> float:
+        pairs.log_totals.sized(self._steps)(self._pairs, point.beliefs, point.messages, of_edges, counts)
         if (first := len(self._pairs.places)) == len(self.edges.factor):
-            return 0.0, 1.0
+            return 1.0
         others, space = self.edges._replace(messages=point.messages), self._space(point.beliefs, point.beliefs)
-        return edges.log_totals.sized(self._steps)(self.residue.factors, others, space, first, counts)
+        return edges.log_totals.sized(self._steps)(self.residue.factors, others, space, first, of_edges, counts)
 
 
 def _weights(residue: Residue) -> Floats:
@@ -225,15 +239,17 @@ def _join_unary(
 
 
 @Kernel
-def _oppose(sizes: Ints, beliefs: Floats, heard: Floats) -> None:
-    """Favour each variable's least believed state that is possible. Near ties go to the first, so all lean alike."""
+def _lean(sizes: Ints, beliefs: Floats, states: Ints, heard: Floats) -> None:
+    """Near ties go to the first, so all lean alike."""
     start = 0
-    for size in sizes:
-        least = -1
+    for variable in range(len(sizes)):
+        size, state, least = int(sizes[variable]), states[variable], -1
         for cell in range(start, start + size):
             heard[cell] = 0.0 if beliefs[cell] > -math.inf else -math.inf
             if heard[cell] == 0 and (least < 0 or beliefs[cell] < beliefs[least] - 1e-6):
                 least = cell
+        if 0 <= state < size and heard[start + state] == 0:
+            least = start + state
         if least >= 0:
             heard[least] = _POLARISED
-        start += int(size)
+        start += size

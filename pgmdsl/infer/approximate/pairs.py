@@ -79,9 +79,9 @@ def sweep_pairs(pairs: Pairs, heard: Floats, state: Odds, messages: Floats, is_b
 
 
 @Kernel
-def log_totals(pairs: Pairs, beliefs: Floats, messages: Floats, counts: Floats) -> float:
+def log_totals(pairs: Pairs, beliefs: Floats, messages: Floats, of_edges: Floats, counts: Floats) -> None:
     """As `edges.log_totals`. The messages are logarithms here."""
-    total, weights = 0.0, pairs.weights
+    weights = pairs.weights
     for pair in range(len(pairs.places)):
         one, other, cell = pairs.places[pair, 0], pairs.places[pair, 1], pairs.places[pair, 2]
         x0, x1, x_peak = _cavity(beliefs, one, messages[4 * pair + 1])
@@ -93,10 +93,9 @@ def log_totals(pairs: Pairs, beliefs: Floats, messages: Floats, counts: Floats) 
             weights[cell + 3] * x1 * y1,
         )
         mass = cells[0] + cells[1] + cells[2] + cells[3]
-        total += x_peak + y_peak + math.log(mass)
         for number in range(4 if len(counts) else 0):
-            counts[cell + number] += cells[number] / mass
-    return total
+            counts[cell + number] += cells[number] / mass * of_edges[pair]
+        of_edges[pair] = x_peak + y_peak + math.log(mass)
 
 
 @helper

@@ -27,7 +27,8 @@ if TYPE_CHECKING:
 
 USUAL_SECONDS = 20.0  # With no `time`, an answer is improved for so long at most,
 PATIENT_SECONDS = 240.0  # and sought for so long.
-_MOST_APART = 12  # More wide components than this are approximated together.
+_MOST_APART = 12  # More wide components than this are approximated together,
+_MOST_SMALL_APART, _SMALL_VIEWS = 64, 100_000  # or than this, in a network of at most so many factors.
 _NARROW_CELLS = 2.0**16
 _MOST_PLANNED = 5_000  # variables, for `bp` to look for an order of elimination
 
@@ -80,7 +81,7 @@ class Parts:
             except PlanTooLarge:
                 pass
         try:
-            log_mass, found, diagnostics = passing.counts_by_messages(residue, budget)
+            log_mass, found, diagnostics = passing.counts_by_messages(self._question(residue, everything[:0]), budget)
         except NotConverged as failure:
             raise NotConverged(failure.message, "allow more `--memory` or `--time`") from None
         self._chooser.record(Provenance("bp", False, diagnostics))
@@ -113,7 +114,8 @@ class Parts:
         is_apart = (is_giant | ~is_narrow)[graph.variables]
         narrow, wide = graph.variables[~is_apart], graph.variables[is_apart]
         leaders = np.flatnonzero(np.bincount(labels[wide]))
-        each = [wide[labels[wide] == leader] for leader in leaders] if len(leaders) <= _MOST_APART else [wide]
+        most = _MOST_SMALL_APART if len(problem.source) <= _SMALL_VIEWS else _MOST_APART
+        each = [wide[labels[wide] == leader] for leader in leaders] if len(leaders) <= most else [wide]
         return [part for part in (narrow, *sorted(each, key=len)) if len(part)]
 
     def _may_fit(self, residue: Residue) -> bool:

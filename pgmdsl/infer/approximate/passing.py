@@ -1,168 +1,176 @@
 """Answers by message passing, each with a test of how far it can be trusted."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, softmax_by
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.approximate.budget import Budget
-from pgmdsl.infer.approximate.clusters import Clusters
+from pgmdsl.infer.approximate.clusters import Clusters, Consensus
 from pgmdsl.infer.approximate.forward import all_marginals
-from pgmdsl.infer.approximate.loopy import FixedPoint, Loopy
+from pgmdsl.infer.approximate.loopy import Loopy
+from pgmdsl.infer.approximate.modes import APART, Mixture
 from pgmdsl.infer.approximate.neighbourhoods import Neighbourhoods
 from pgmdsl.infer.approximate.question import Estimate, Question
-from pgmdsl.infer.approximate.residue import Residue
-from pgmdsl.infer.approximate.splitting import SECONDS_PER_PLACE, largest_split
-from pgmdsl.infer.errors import NotConverged
-from pgmdsl.infer.relevance import component_labels
+from pgmdsl.infer.approximate.splitting import SECONDS_PER_PLACE, Split, largest_split
 
 GOOD_ENOUGH = 2e-3  # An estimate with less doubt is not refined.
-MOST_SWEEPS = 2_000
-_APART = 0.02  # Marginals that differ by more belong to different fixed points.
+FEW_TARGETS = 16  # are each given a neighbourhood
 _UNKNOWN = 0.2  # the doubt in an estimate that could not be checked
-_NEGLIGIBLE = 20.0  # A fixed point whose log mass is lower by so much is ignored.
-_ROUGH_TOLERANCE = 5e-3  # is enough to see whether a second start returns to the first fixed point
-_CENTRES = 16
-_CHECK_BALLS = (48, 20, 8)  # variables; the first that is narrow enough is used
+_CHECK_BALLS = (48, 20, 8, 4)  # variables; the first that is narrow enough is used
 _ANSWER_BALLS = (400, 3_000)
 _CHECK_CELLS, _ANSWER_CELLS = 2.0**12, 2.0**18
+_CHECK_BYTES = 1 << 22  # may be used whatever the limit, which is not to switch the check off
 _FIRST_ITERATION_SECONDS, _GROWTH = 1e-3, 4  # of the clusters from one try to the next
 _ITERATIONS = 60  # that clusters usually take to agree
 _CELL_SECONDS = 6e-9
-
-
-def _converged(loopy: Loopy, budget: Budget) -> FixedPoint:
-    point = loopy.solve(budget, MOST_SWEEPS)
-    if not point.is_converged:
-        message = f"belief propagation has not converged: messages still change by {point.residual:.2g}"
-        raise NotConverged(f"{message} after {point.iterations:,} sweeps", "")
-    if loopy.is_strained(point):
-        raise NotConverged("belief propagation met conflicting weights too far apart for its arithmetic", "")
-    return point
+_MOST_SPLITS = 24  # to average
 
 
 def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     progress.report("passing messages")
-    loopy = Loopy(question.residue)
-    modes = _modes(loopy, budget)
-    points, found = [mode.point for mode in modes], [all_marginals(question.residue, mode.marginals) for mode in modes]
-    log_masses = np.array([mode.log_mass if question.wants_mass or modes[1:] else 0.0 for mode in modes])
-    shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
-    best = int(shares.argmax())
-    error, is_whole = _checked(question, Neighbourhoods(loopy, points[best], found[best]), found[best])
-    marginals = found[0] if len(points) == 1 else shares @ np.array(found)
-    diagnostics = {**_figures(points, best), "local_error": max(error, points[best].residual)}
-    doubt = error * math.sqrt(len(question.residue.variables) if question.wants_mass else 1)
-    if not is_whole:
-        diagnostics["ignores_correlation"], doubt = True, max(doubt, _UNKNOWN)
-    doubt = max(doubt, _APART * (len(points) > 1))
+    residue = question.residue
+    mixture = Mixture(Loopy(residue), budget)
+    marginals, figures = _checked(question, mixture)
+    doubt = figures.get("local_error", _UNKNOWN) * math.sqrt(len(residue.variables) if question.wants_mass else 1)
+    doubt = max(
+        doubt, _UNKNOWN * ("ignores_correlation" in figures or mixture.is_partial), APART * bool(mixture.undecided)
+    )
+    values = question.answer_from(marginals, mixture.log_mass if question.wants_mass else 0.0)
     # Clusters find one fixed point, so they cannot improve on a mixture.
-    beliefs = found[best] if shares[best] > 1 - GOOD_ENOUGH else None
-    return Estimate("bp", question.answer_from(marginals, log_mass), doubt, diagnostics, beliefs)
+    is_mixed = mixture.shares.max(axis=1).min() < 1 - GOOD_ENOUGH
+    return Estimate("bp", values, doubt, mixture.diagnostics | figures, None if is_mixed else marginals)
 
 
-def counts_by_messages(residue: Residue, budget: Budget) -> tuple[float, Floats, dict[str, Any]]:
+def counts_by_messages(question: Question, budget: Budget) -> tuple[float, Floats, dict[str, Any]]:
     """The log mass, the expected count of each cell, and the diagnostics."""
-    loopy = Loopy(replace(residue, is_pruned=False))
-    points = [mode.point for mode in _modes(loopy, budget)]
-    log_masses, counts = map(np.array, zip(*(loopy.bethe(point, with_counts=True) for point in points)))
-    shares, (log_mass,) = softmax_by(log_masses, np.array([len(points)]))
-    return log_mass, shares @ counts, _figures(points, int(shares.argmax()))
+    question = question._replace(residue=replace(question.residue, is_pruned=False))
+    mixture = Mixture(Loopy(question.residue), budget)
+    return mixture.log_mass, mixture.counts, mixture.diagnostics | _checked(question, mixture)[1]
 
 
-def _figures(points: list[FixedPoint], best: int) -> dict[str, Any]:
-    figures = {"converged": True, "iterations": points[best].iterations, "residual": points[best].residual}
-    return figures if len(points) == 1 else {**figures, "fixed_points": len(points)}
+def _checked(question: Question, mixture: Mixture) -> tuple[Floats, dict[str, Any]]:
+    """Every variable's marginal, and the largest change that exact neighbourhoods make in a sample of the targets.
 
-
-class _Mode:
-    def __init__(self, loopy: Loopy, point: FixedPoint) -> None:
-        self._loopy, self.point, self.marginals = loopy, point, loopy.marginals(point)
-
-    @cached_property
-    def log_mass(self) -> float:
-        return self._loopy.bethe(self.point)[0]
-
-    def is_among(self, others: "list[_Mode]") -> bool:
-        return any(np.abs(self.marginals - other.marginals).max() < _APART for other in others)
-
-    def outweighs(self, other: "_Mode") -> bool:
-        """Where they differ in several regions, the totals say nothing of any one."""
-        if self.log_mass - other.log_mass < _NEGLIGIBLE:
-            return False
-        residue, gaps = self._loopy.residue, np.zeros(len(self._loopy.degrees))
-        starts = self._loopy.edges.belief_start[:-1][residue.is_core]
-        gaps[residue.is_core] = np.maximum.reduceat(np.abs(self.marginals - other.marginals), starts)
-        regions = component_labels(residue.factors, residue.is_core_factor, np.where(gaps > _APART / 10, -1, 0))
-        return not np.ptp(regions[gaps >= _APART])
-
-
-def _modes(loopy: Loopy, budget: Budget) -> list[_Mode]:
-    """Start again from the opposite of each new fixed point, as a magnet has two, and may have one between them."""
-    modes = [first := _Mode(loopy, _converged(loopy, budget))]
-    for _ in range(2 if len(loopy.edges.factor) else 0):
-        allowed = budget.part((50 + 3 * first.point.iterations) * loopy.sweep_seconds)
-        rough = _Mode(loopy, loopy.solve(allowed, MOST_SWEEPS, _ROUGH_TOLERANCE, against=modes[-1].point))
-        if not rough.point.is_converged or rough.is_among(modes) or any(mode.outweighs(rough) for mode in modes):
-            break
-        new = _Mode(loopy, loopy.solve(budget.share(0.3), MOST_SWEEPS, after=rough.point))
-        if not new.point.is_converged or new.is_among(modes):
-            break
-        modes = [*(mode for mode in modes if not new.outweighs(mode)), new]
-    return modes
-
-
-def _checked(question: Question, neighbourhoods: Neighbourhoods, marginals: Floats) -> tuple[float, bool]:
-    """The largest change that exact neighbourhoods make, in a sample of the targets; and whether they held all
-    of those targets' barren ancestors.
-
-    When the sample is all of the targets, their `marginals` are replaced by those of the largest neighbourhoods.
+    When the sample is all of the targets, their marginals are those of the largest neighbourhoods.
     """
-    asked = np.arange(len(question.residue.variables)) if question.wants_mass else question.targets
-    is_few = len(asked) <= _CENTRES and not question.wants_mass
-    centres: Ints = asked[np.linspace(0, len(asked) - 1, min(_CENTRES, len(asked))).astype(np.int64)]
-    cells = question.residue.states_of(centres)
-    tries = (neighbourhoods.solve(centres, size, _CHECK_CELLS, question.memory) for size in _CHECK_BALLS)
-    larger = (neighbourhoods.solve(centres, size, _ANSWER_CELLS, question.memory) for size in _ANSWER_BALLS * is_few)
-    error, is_whole = 0.0, False
-    for found, holds_all in filter(None, (next(filter(None, tries), None), *larger)):
-        error, is_whole = float(np.abs(found - marginals[cells]).max()), holds_all
+    residue, residual = question.residue, mixture.diagnostics["residual"]
+    asked = np.flatnonzero(residue.is_core) if question.wants_mass else question.targets
+    is_few, memory = len(asked) <= FEW_TARGETS and not question.wants_mass, max(question.memory, _CHECK_BYTES)
+    found = [all_marginals(residue, mode.marginals) for mode in mixture.modes]
+    marginals, figures = found[0], dict[str, Any]()
+    if mixture.undecided == 1:
+        marginals = mixture.shares[0] @ np.array(found)
+    elif mixture.undecided:
+        marginals = all_marginals(residue, mixture.marginals)
+        if not residue.is_core[asked].all():
+            asked, figures = asked[residue.is_core[asked]], {"ignores_correlation": True}
+    if not len(asked):
+        return marginals, figures or {"local_error": residual}
+    centres = asked[np.linspace(0, len(asked) - 1, min(FEW_TARGETS, len(asked))).astype(np.int64)]
+    cells, solve = residue.states_of(centres), _around(mixture, found, centres)
+    cell_limit = max(_CHECK_CELLS, min(float(residue.factors.sizes.max()) ** 3, _ANSWER_CELLS))
+    tries = (solve(size, cell_limit, memory) for size in _CHECK_BALLS)
+    larger = (solve(size, _ANSWER_CELLS, question.memory) for size in _ANSWER_BALLS * is_few)
+    check: dict[str, Any] = {"locally_checked": False}
+    is_whole = bool(residue.is_core[centres].all())
+    for local, holds_all in filter(None, (next(filter(None, tries), None), *larger)):
+        check, is_whole = {"local_error": max(float(np.abs(local - marginals[cells]).max()), residual)}, holds_all
         if is_few:
-            marginals[cells] = found
-    return error, is_whole
+            marginals[cells] = local
+    return marginals, check | figures | ({} if is_whole else {"ignores_correlation": True})
+
+
+def _around(
+    mixture: Mixture, found: list[Floats], centres: Ints
+) -> Callable[[int, float, int], tuple[Floats, bool] | None]:
+    """`Neighbourhoods.solve` at every fixed point, mixed. A ball may span several, so one cannot stand for the rest."""
+    loopy = mixture.loopy
+    shares = np.repeat(mixture.shares_of(centres), loopy.residue.factors.sizes[centres], axis=0)
+    each = [Neighbourhoods(loopy, mode.point, marginals) for mode, marginals in zip(mixture.modes, found)]
+
+    def solve(size: int, cell_limit: float, memory: int) -> tuple[Floats, bool] | None:
+        local = list(takewhile(bool, (one.solve(centres, size, cell_limit, memory) for one in each)))
+        if len(local) < len(each):
+            return None
+        chances, wholes = zip(*filter(None, local))
+        return (shares * np.column_stack(chances)).sum(axis=1), all(wholes)
+
+    return solve
 
 
 def by_clusters(question: Question, budget: Budget, last: Estimate | None) -> Estimate | None:
     """Ever larger clusters, until two sizes agree. `last` is from plain messages; its distance stands for the error."""
-    factors, best, beliefs = question.residue.factors, None, last.beliefs if last else None
-    if last and beliefs is None:
+    if last and last.beliefs is None:
         return None
-    planning = 4 * SECONDS_PER_PLACE * len(factors.scope)
-    cells = max(_FIRST_ITERATION_SECONDS / _CELL_SECONDS, 32.0 * len(factors.sizes))
-    largest = 0
-    while budget.nominal > 2 * planning + 2 * _ITERATIONS * cells * _CELL_SECONDS and budget.spend(planning):
-        split = largest_split(factors, question.order, cells, question.memory, per_cell=0, per_stored=12)
-        if split is None or split.largest <= largest:
-            break
-        largest, cells = split.largest, cells * _GROWTH
-        clusters = Clusters(split)
-        runs = [clusters.solve(budget.share(0.4), start) for start in ([None] if beliefs is None else [beliefs, None])]
-        settled = [run for run in runs if run and run.is_converged]
-        if not settled:
+    trials, best = _Trials(question, budget, last.beliefs if last else None), None
+    while trials.grow():
+        if (found := trials.run(trials.split)) is None:
             continue
-        found = max(settled, key=lambda run: run.log_mass)
-        diagnostics = {"converged": True, "iterations": found.iterations, "residual": found.residual}
-        values = question.answer_from(found.marginals, found.log_mass)
-        best = Estimate("bp", values, math.inf, {**diagnostics, "cluster_cells": split.largest})
-        is_whole = len(split.original) == len(factors.sizes)
-        if is_whole or last:
-            error = best.distance_to(last) if last and not is_whole else 0.0
+        best = trials.estimate([found])
+        if trials.is_whole or last:
+            error = best.distance_to(last) if last and not trials.is_whole else 0.0
             best = best._replace(doubt=error, diagnostics={**best.diagnostics, "estimated_error": error})
-        if is_whole or best.doubt < GOOD_ENOUGH / 4:
-            break
+        if best.doubt < GOOD_ENOUGH / 4:
+            return best
         last = best
-    return best
+    return best if best and best.doubt < GOOD_ENOUGH else trials.averaged() or best
+
+
+class _Trials:
+    """Join-graph propagation on one split after another."""
+
+    split: Split  # the largest so far
+
+    def __init__(self, question: Question, budget: Budget, beliefs: Floats | None) -> None:
+        self._question, self._budget, self._factors = question, budget, question.residue.factors
+        self._starts = [None] if beliefs is None else [beliefs, None]
+        self._planning = 4 * SECONDS_PER_PLACE * len(self._factors.scope)
+        self._cells = max(_FIRST_ITERATION_SECONDS / _CELL_SECONDS, 32.0 * len(self._factors.sizes)) / _GROWTH
+        self._largest = 0
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.split.original) == len(self._factors.sizes)
+
+    def _planned(self, cells: float, order: Ints | None, noise: Floats | None = None) -> Split | None:
+        is_affordable = self._budget.nominal > 2 * self._planning + 2 * _ITERATIONS * cells * _CELL_SECONDS
+        if not (is_affordable and self._budget.spend(self._planning)):
+            return None
+        return largest_split(self._factors, order, cells, self._question.memory, 0, 12, noise)
+
+    def grow(self) -> bool:
+        split = self._planned(self._cells * _GROWTH, self._question.order)
+        if split is None or split.largest <= self._largest:
+            return False
+        self.split, self._largest, self._cells = split, split.largest, self._cells * _GROWTH
+        return True
+
+    def run(self, split: Split) -> Consensus | None:
+        clusters = Clusters(split)
+        runs = [clusters.solve(self._budget.share(0.4), start) for start in self._starts]
+        return max((run for run in runs if run and run.is_converged), key=lambda run: run.log_mass, default=None)
+
+    def estimate(self, runs: list[Consensus]) -> Estimate:
+        """The mean of the runs. If there are several, their spread stands for the error."""
+        values = np.array([self._question.answer_from(run.marginals, run.log_mass) for run in runs])
+        figures: dict[str, Any] = {"converged": True, "iterations": max(run.iterations for run in runs)}
+        figures |= {"residual": max(run.residual for run in runs), "cluster_cells": self._largest}
+        if len(runs) == 1:
+            return Estimate("bp", values[0], math.inf, figures)
+        error = float(values.std(axis=0, ddof=1).max())
+        return Estimate("bp", values.mean(axis=0), error, {**figures, "splits": len(runs), "estimated_error": error})
+
+    def averaged(self) -> Estimate | None:
+        """Where clusters can grow no more, each way of splitting errs in its own places, so their mean is nearer."""
+        rng, runs = np.random.default_rng(self._question.seed), []
+        for _ in range(_MOST_SPLITS if self._largest else 0):
+            if (split := self._planned(self._cells, None, 1.5 * rng.random(len(self._factors.sizes)))) is None:
+                break
+            runs += filter(None, [self.run(split)])
+        return self.estimate(runs) if len(runs) > 2 else None

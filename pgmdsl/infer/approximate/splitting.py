@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Ints
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.network.factors import Factors
 
 SECONDS_PER_PLACE = 2e-5
@@ -28,15 +28,25 @@ class Split(NamedTuple):
 
 
 def largest_split(
-    factors: Factors, order: Ints | None, cells: float, memory: int, per_cell: int, per_stored: int
+    factors: Factors,
+    order: Ints | None,
+    cells: float,
+    memory: int,
+    per_cell: int,
+    per_stored: int,
+    noise: Floats | None = None,
 ) -> Split | None:
-    """The split with the fewest copies that a few tries find within so many cells in all, and so many bytes."""
-    best = None
+    """The split with the fewest copies that a few tries find within so many cells in all, and so many bytes.
+
+    Clusters no larger than the factors are in proportion to the network, so they always fit.
+    """
+    best, own_cells = None, np.multiply.reduceat(factors.sizes[factors.scope], factors.scope_start[:-1], dtype=float)
+    memory = max(memory, int((per_cell + per_stored) * (2 * own_cells.sum() + factors.sizes.sum())))
     for tried in (None,) if order is None else (order, None):
         limit = 2.0 ** int(math.log2(max(4, _CROWDING * min(cells, memory / per_stored) / len(factors.sizes))))
         has_fitted = has_failed = False
         while limit >= 2 and not (has_fitted and has_failed):
-            found = split(factors, limit, tried)
+            found = split(factors, limit, tried, noise)
             load = max(found.cells / cells, (per_cell * found.cells + per_stored * found.stored) / memory)
             if load <= 1 and (best is None or len(found.original) < len(best.original)):
                 best = found
@@ -47,9 +57,12 @@ def largest_split(
     return best
 
 
-def split(factors: Factors, cell_limit: float, order: Ints | None) -> Split:
-    """No clique has more cells than the limit, or than one factor. With no `order`, the smallest cliques go first."""
-    buckets = _Buckets(factors)
+def split(factors: Factors, cell_limit: float, order: Ints | None, noise: Floats | None = None) -> Split:
+    """No clique has more cells than the limit, or than one factor.
+
+    With no `order`, the smallest cliques go first, once each variable's `noise` is added to the bits of its own.
+    """
+    buckets = _Buckets(factors, np.zeros(len(factors.sizes)) if noise is None else noise)
     scope, original = factors.scope.tolist(), list(range(len(factors.sizes)))
     copies, largest, cells, stored = [], 0, 0.0, 0.0
     for variable in buckets.greedy_order() if order is None else order.tolist():
@@ -67,7 +80,8 @@ def split(factors: Factors, cell_limit: float, order: Ints | None) -> Split:
 
 
 class _Buckets:
-    def __init__(self, factors: Factors) -> None:
+    def __init__(self, factors: Factors, noise: Floats) -> None:
+        self._noise: list[float] = noise.tolist()
         self.sizes: list[int] = factors.sizes.tolist()
         self._bits: list[float] = np.log2(factors.sizes).tolist()
         self._tables_of: list[dict[int, _Table]] = [{} for _ in self.sizes]
@@ -110,7 +124,7 @@ class _Buckets:
         tables = self._tables_of[variable]
         if len(tables) > _HUB_TABLES:
             return 1e3 + len(tables)
-        return sum(map(self._bits.__getitem__, set[int]().union(*tables.values())))
+        return sum(map(self._bits.__getitem__, set[int]().union(*tables.values())), self._noise[variable])
 
     def greedy_order(self) -> Iterator[int]:
         scores: list[float | None] = list(map(self._score, range(len(self.sizes))))

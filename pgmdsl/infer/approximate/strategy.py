@@ -11,13 +11,15 @@ from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.conditioning import by_conditioning
 from pgmdsl.infer.approximate.gibbs import Chains, by_gibbs
 from pgmdsl.infer.approximate.importance import by_importance
-from pgmdsl.infer.approximate.passing import GOOD_ENOUGH
+from pgmdsl.infer.approximate.passing import FEW_TARGETS, GOOD_ENOUGH
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.errors import NotConverged, PlanTooLarge
 
 _FEW_FACTORS = 1_500  # With fewer, belief propagation is always checked by a stronger method.
 _FAIR = 0.02  # An estimate with less doubt is not worth trying Gibbs sampling as well.
+_LAST_TRY = 4  # times the usual seconds
 _LEAST_GIBBS_SWEEPS, _SWEEP_SECONDS_PER_PLACE = 100, 1.5e-7
+_DOUBTS = {"fixed_points", "misses_fixed_points", "ignores_correlation"}
 _HINTS = {
     "auto": "allow more `--time` or `--memory`, observe more variables, or weaken the strongest ties",
     "bp": "allow more `--memory` or `--time` for larger clusters, or leave the method out so that others are tried",
@@ -36,6 +38,8 @@ class Strategy:
     def follow(self, method: str) -> Estimate:
         ways = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}
         found = ways[method]()
+        if found is None and method in ("auto", "importance") and self._budget.nominal > self._usual:
+            found = self._importance(_LAST_TRY)
         if found is None:
             self.is_known_possible()  # Evidence that cannot hold is the likelier cause, and the better message.
             reasons = "; ".join(dict.fromkeys(self._failures))
@@ -59,16 +63,19 @@ class Strategy:
     def _plain(self) -> tuple[Estimate | None, bool]:
         """The answer of plain belief propagation, and whether it is good enough."""
         is_small = len(self._question.residue.factors.role) < _FEW_FACTORS
-        budget = self._part(0.1) if is_small else self._budget.share(0.5)
+        budget = self._budget.share(0.1 if is_small else 0.5)
         plain = self._tried(lambda: passing.by_plain_messages(self._question, budget))
-        if plain is None or is_small or {"fixed_points", "ignores_correlation"} & set(plain.diagnostics):
+        if plain is None or is_small or _DOUBTS & set(plain.diagnostics):
             return plain, False
-        return plain, plain.diagnostics["local_error"] < GOOD_ENOUGH
+        return plain, plain.diagnostics.get("local_error", 1) < GOOD_ENOUGH
 
     def _passing(self) -> Estimate | None:
         if whole := by_conditioning(self._question, self._part(0.7)):
             return Estimate("bp", whole.values, 0.0, {"converged": True, "estimated_error": 0.0})
         plain, is_good = self._plain()
+        is_blind = plain and "ignores_correlation" in plain.diagnostics and len(self._question.targets) <= FEW_TARGETS
+        if is_blind and (sampled := self._importance(0.4) or self._gibbs(self._part(0.5))):
+            return sampled  # Messages do not carry the spread of a wide count, whatever the clusters.
         return plain if is_good else self._clusters(plain, 1.0) or plain
 
     def _clusters(self, plain: Estimate | None, share: float) -> Estimate | None:
@@ -90,13 +97,15 @@ class Strategy:
         if sampled and sampled.doubt < _FAIR:
             return _better(plain, sampled)
         passed = self._clusters(plain, 0.4) or plain
-        if passed and passed.doubt < GOOD_ENOUGH:
+        if passed and passed is not plain and passed.doubt < GOOD_ENOUGH:
             return _better(passed, sampled)
         budget = self._part(0.5) if passed or sampled else self._budget
         sweep_seconds = _SWEEP_SECONDS_PER_PLACE * len(self._question.residue.factors.scope)
         if not self._question.wants_mass and budget.nominal > _LEAST_GIBBS_SWEEPS * sweep_seconds:
             chained = self._gibbs(budget)
             sampled = min(filter(None, (sampled, chained)), key=lambda each: each.doubt, default=None)
+        if passed and not sampled:
+            return passed._replace(diagnostics={**passed.diagnostics, "sampler_checked": False})
         return _better(passed, sampled)
 
     def is_known_possible(self) -> bool:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from pgmdsl.api import Answer
+from pgmdsl.api.answer import Answer
 from pgmdsl.diagnostics import error
 from pgmdsl.files import TABLE_FORMATS, format_of, replacing
 from pgmdsl.query.samples import Samples
