@@ -9,7 +9,7 @@ from pgmdsl.analysis.summing import MergingSummer
 from pgmdsl.arrays import Ints, Mask, offsets, owners
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import children_of, scopes_of
-from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
+from pgmdsl.network.factors import FactorGroup, Factors, Role, append, numbered, without
 
 MOST_SUMMED_CELLS = 2**22  # in a table that summing out makes
 
@@ -30,11 +30,8 @@ class Law(NamedTuple):
 
     def numbered(self, scopes: Ints) -> tuple["Law", Ints]:
         """With a new variable for each row of `scopes`, whose posterior is that row's joint. -1 pads a row."""
-        sizes = np.where(scopes < 0, 1, self.factors.sizes[scopes]).prod(axis=1, dtype=np.int64)
-        joints, zeros = len(self.states) + np.arange(len(scopes)), np.zeros(len(scopes) + 1, np.int64)
-        numbers = np.arange(sizes.max(initial=1), dtype=np.float64)
-        scopes = np.column_stack([scopes, joints]).astype(np.int32)
-        return self.extended(sizes, [FactorGroup(Role.FUNCTION, scopes, zeros[1:], zeros[:1], numbers)]), joints
+        factors, states, joints = numbered(self.factors, self.states, scopes)
+        return Law(factors, states), joints
 
 
 def padded(scope: Ints, lengths: Ints) -> Ints:
