@@ -194,6 +194,28 @@ def test_wide_cpds(statement, holds):
     assert ask(CAUSES, f"independent({statement})") is holds
 
 
+@pytest.mark.parametrize(
+    ("context", "holds"),
+    [
+        ("Worst <= mid", True),
+        ("Worst = mid", False),
+        ("Worst >= mid", False),
+        ("Top <= 1", True),
+        ("Top != 1", False),
+        ("Top >= 1, Level(3) = 2", True),
+    ],
+)
+def test_a_bound_on_a_maximum_keeps_its_causes_apart(context, holds):
+    text = """
+    type Harm = {lo, mid, hi}
+    plate c: 1..4 { attribute Level(c): 0..2 ~ [0.2, 0.3, 0.5] }
+    attribute Top: 0..2 = max(Level(c) for c: 1..4)
+    attribute Worst: Harm ~ max((if Level(c) > 0 then [0.2, 0.3, 0.5] else lo) for c: 1..4)
+    """
+    statement = f"(Level(1); Level(2) | {context})"
+    assert ask(text, f"independent{statement}") is holds is (ask(text, f"information{statement}") < 1e-12)
+
+
 def test_helpers_never_show():
     analysis = analysis_of(CAUSES)
     assert analysis.independent("On(3); On(30) | Effect").trail == ["On(3)", "->", "Effect", "<-", "On(30)"]

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from pgmdsl.analysis.potentials import logarithm
 from pgmdsl.analysis.web import CUT, DETACHED, INSIDE, Web
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.network.factors import Factors, Role
@@ -30,7 +31,7 @@ class _Table(NamedTuple):
     is_constant: tuple[bool, ...]
     is_separable: tuple[bool, ...]  # the table is a function of this variable times a function of the others
     is_function: bool
-    is_normalised: bool  # a CPD whose child is as likely to be in its states, whatever its parents are
+    weighed: tuple[int, ...] | None  # the parents that a narrowed child is evidence of, if it is of each one apart
 
 
 class Reducer:
@@ -53,8 +54,9 @@ class Reducer:
             queued.update(new)
             touched.update(new)
         web = self._web._replace(link=self._web.link.copy(), is_function=self._web.is_function.copy())
-        looks = (self._look(factor, possible) for factor in touched)
-        weighted -= {variables[-1] for variables, _, table in looks if table.is_normalised}
+        looks = [self._look(factor, possible) for factor in touched]
+        passed_up = {scope[-1]: [scope[at] for at in t.weighed] for scope, _, t in looks if t.weighed is not None}
+        weighted = weighted.difference(passed_up).union(*(passed_up[each] for each in weighted & passed_up.keys()))
         result = Reduced(web, {each: left[0] for each, left in possible.items() if len(left) == 1}, list(weighted), [])
         for factor in touched:
             self._cut(factor, possible, result)
@@ -111,8 +113,7 @@ class Reducer:
         table = self._factors.cells[start : start + prod(sizes[:axes])].reshape(sizes[:axes])
         for axis, left in enumerate(states[:axes]):
             table = table if len(left) == sizes[axis] else table.take(left, axis)
-        with np.errstate(divide="ignore"):
-            logs = np.log(table) if role == Role.CPD else table
+        logs = logarithm(table) if role == Role.CPD else table
         if role == Role.FUNCTION:  # Its cells are states, which serve as well as logarithms to see what varies.
             logs = np.where(np.isin(table, states[-1]), table, -np.inf)
         is_possible = logs > -np.inf
@@ -124,13 +125,20 @@ class Reducer:
         shapes += [(False, False)] * (len(sizes) - len(shapes))
         is_function = role == Role.CPD and bool(is_possible.sum(axis=-1).max() <= 1)
         is_constant, is_separable = tuple(each for each, _ in shapes), tuple(each and is_weight for _, each in shapes)
-        masses = table.sum(axis=-1) if role == Role.CPD else is_possible.astype(np.float64)
-        is_normalised = role != Role.POTENTIAL and bool(np.ptp(masses) <= _ROUNDING * masses.max())
-        return _Table(tuple(supports), is_constant, is_separable, is_function, is_normalised)
+        masses = table.sum(axis=-1) if role == Role.CPD else is_possible
+        weighed = None if role == Role.POTENTIAL else _factors_of(logarithm(masses))
+        return _Table(tuple(supports), is_constant, is_separable, is_function, weighed)
 
 
 def _rows_held(is_possible: Mask, axis: int) -> Ints:
     return np.flatnonzero(is_possible.any(axis=tuple(each for each in range(is_possible.ndim) if each != axis)))
+
+
+def _factors_of(logs: Floats) -> tuple[int, ...] | None:
+    """The axes that a table varies along, if it is a product of a function of each."""
+    shapes = [_dependence(logs, axis) for axis in range(logs.ndim)]
+    varying = tuple(axis for axis, (is_constant, _) in enumerate(shapes) if not is_constant)
+    return varying if all(is_separable for _, is_separable in shapes) else None
 
 
 def _dependence(logs: Floats, axis: int) -> tuple[bool, bool]:
