@@ -248,3 +248,11 @@ def test_the_stationary_distribution_is_where_predictions_settle(seed):
 def test_stationary_refuses_what_is_no_homogeneous_chain():
     with pytest.raises(pgmdsl.PgmError, match="changes with time"):
         pgmdsl.loads(UMBRELLA.replace("0.7", "0.7 * (t % 2)")).stationary("Rain")
+
+
+def test_a_decimal_comma_casts_doubt_on_a_point_in_a_later_row():
+    text = UMBRELLA + "plate t: Time { attribute Heat(t): Real ~ Normal(Rain(t), sd: 1) }"
+    stream, twin = (pgmdsl.loads(text).stream("Rain") for _ in range(2))
+    assert stream.update({"Heat": "1,5"}).result == twin.update({"Heat": 1.5}).result
+    with pytest.raises(pgmdsl.PgmError, match="may be"):
+        stream.update({"Heat": "1.234"})

@@ -13,6 +13,7 @@ from pgmdsl import kernels
 from pgmdsl.query.answering import answer
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.settings import Settings
+from pgmdsl.repl.shell import Shell
 from pgmdsl.temporal import cuts, passes, route
 from pgmdsl.temporal.counts import planned
 
@@ -345,3 +346,15 @@ def test_a_long_path_as_a_frame_and_as_an_array():
     assert dict(best.to_frame().rows()) == best.result
     path = pgmdsl.loads(UMBRELLA).ground(Umbrella={"t": range(4), "Umbrella": [1, 1, 0, 0]}).query("map(Rain)")
     assert path.to_numpy().tolist() == [1, 1, 0, 0]
+
+
+def test_the_repl_explains_slices_and_retracts_once(tmp_path):
+    (tmp_path / "m.pgm").write_text(UMBRELLA + "skeleton { Time: 0..4999 }\nobserve Umbrella(3)")
+    shown = []
+    shell = Shell(shown.append, 10)
+    for line in (f":load {tmp_path / 'm.pgm'}", ":explain filter(Rain)", ":explain P(Rain)", "observe not Umbrella(3)"):
+        shell.feed(line)
+    shell.feed(":retract Umbrella(3)")
+    assert not shell.has_failed and not shell.session.network.instance.is_ground
+    assert sum("the interface algorithm" in each.text for each in shown) == 2
+    assert len(shell.session.state.amendments) == 1

@@ -21,6 +21,7 @@ from pgmdsl.repl.ledgers import GroundLedger, describe_stated
 from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.sizes import format_bytes
 from pgmdsl.syntax import tree
+from pgmdsl.temporal import route as temporal
 from pgmdsl.text.layout import probability, table
 
 _MOST_TABLE_CELLS = 20_000
@@ -116,7 +117,7 @@ def _from_the_model(session: Session) -> Iterator[str]:
 
 
 def describe_route(query: tree.Query, network: Network, session: Session) -> Iterator[str]:
-    """Counting comes first if nothing has been ground, and else if the junction tree does not fit."""
+    """Slices come first. Then counting, if nothing has been ground or the junction tree does not fit."""
     settings = Settings(**session.options)
 
     def counting() -> list[tuple[str, str]] | None:
@@ -126,7 +127,9 @@ def describe_route(query: tree.Query, network: Network, session: Session) -> Ite
 
         return route.explain(network.instance, network.checked(query), settings)
 
-    rows = counting() if settings.method == "lifted" or not network.instance.is_ground else None
+    rows = temporal.explain(network.instance, network.checked(query), settings)
+    if not rows and (settings.method == "lifted" or not network.instance.is_ground):
+        rows = counting()
     if not rows:
         plan = network.explain(query, memory=session.memory)
         if plan.fits or not (rows := counting()):

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmdsl.api import Answer, Model, Network
 from pgmdsl.api.loading import load_sources
-from pgmdsl.arrays import Ints
+from pgmdsl.arrays import Ints, Mask
 from pgmdsl.check.sources import Parsed
 from pgmdsl.diagnostics import PgmError, Source, error
 from pgmdsl.files import is_data
@@ -146,8 +146,7 @@ class Session:
             freed = new.variables[had_evidence]
             amendments = tuple(each for each in amendments if not _is_undone(each, freed))
             retraction = statement if isinstance(statement, tree.Retract) else _retraction(ledger.names(freed, network))
-            stated = [ledger.with_evidence(base), *(each.variables for each in amendments)]
-            if np.isin(freed, np.concatenate(stated)).any():
+            if _is_stated(freed, ledger.with_evidence(base), amendments).any():
                 amendments += (Amendment(retraction, freed),)
             network = network.amended(retraction)
         if isinstance(statement, tree.Evidence):
@@ -203,6 +202,13 @@ def _amend(state: State, base: Network) -> tuple[Network, Network]:
             raise PgmError(*(each._replace(hint=hint) for each in failure.diagnostics)) from None
     state.amendments, state.networks = tuple(amendments), (base, network)
     return state.networks
+
+
+def _is_stated(variables: Ints, in_files: Ints, amendments: Sequence[Amendment]) -> Mask:
+    is_stated = np.isin(variables, in_files)
+    for each in amendments:
+        is_stated[np.isin(variables, each.variables)] = isinstance(each.statement, tree.Evidence)
+    return is_stated
 
 
 def _is_undone(amendment: Amendment, freed: Ints) -> bool:

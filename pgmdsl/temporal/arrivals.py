@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from pgmdsl.temporal.slices import times_of
 
 _HEADER = re.compile(r"(?P<name>[^(\[]+?)\s*(?:\((?P<arguments>.*)\))?(?:\[(?P<element>[\d, ]+)\])?", re.DOTALL)
 _TIME_NAMES = ("id", "time", "timestamp", "step", "date", "day", "week", "month", "quarter", "year")
+_DECIMAL_COMMA = r"^\s*[+-]?[\d.]+,(\d\d?|\d{4,})\s*$"
 _MOST_SPELLINGS = 10_000
 _WHOLE = -1  # in place of an element, for a column of whole vectors
 
@@ -58,6 +60,7 @@ class Layout(NamedTuple):
     fields: dict[Field, int]
     unused: Sequence[int]
     spellings: dict[tuple[int, str], Floats]  # of finite values, since to read a lone cell is slow
+    with_commas: set[int]  # the columns that have shown a decimal comma, which casts doubt on a later `1.234`
 
     @property
     def has_keys(self) -> bool:
@@ -82,7 +85,11 @@ class Layout(NamedTuple):
         return found
 
     def _read(self, place: int, column: Column, type_: Type, skeleton: Skeleton) -> Floats:
-        if len(column.cells) > 1 or not isinstance(type_, Finite) or len(self.spellings) > _MOST_SPELLINGS:
+        if not isinstance(type_, Finite):
+            if column.cells.dtype == pl.String and column.cells.str.contains(_DECIMAL_COMMA).any():
+                self.with_commas.add(place)
+            return read_values(replace(column, has_decimal_commas=bool(self.with_commas)), type_, skeleton)
+        if len(column.cells) > 1 or len(self.spellings) > _MOST_SPELLINGS:
             return read_values(column, type_, skeleton)
         if (key := (place, repr(column.cells[0]))) not in self.spellings:
             self.spellings[key] = read_values(column, type_, skeleton)
@@ -91,7 +98,7 @@ class Layout(NamedTuple):
     def field_values(self, field: Field, table: Arrival, skeleton: Skeleton) -> Floats:
         if field not in self.fields:
             return np.full(table.height, np.nan)
-        return read_values(table.column(self.fields[field]), base_of(field.type), skeleton)
+        return self._read(self.fields[field], table.column(self.fields[field]), base_of(field.type), skeleton)
 
 
 def layout_of(table: Arrival, template: Template, skeleton: Skeleton) -> Layout:
@@ -117,7 +124,7 @@ def layout_of(table: Arrival, template: Template, skeleton: Skeleton) -> Layout:
     time = next((place for name in names for place in rest if table.headers[place].casefold() == name), None)
     if time is None and rest[:1] == [0] and not closest(table.headers[0], [*attributes, *fields]):
         time = 0  # as in a table named Time
-    return Layout(time, observed, field_places, [place for place in rest if place != time], {})
+    return Layout(time, observed, field_places, [place for place in rest if place != time], {}, set())
 
 
 def unused_column(table: Arrival, place: int, template: Template) -> tuple[Span, str, str]:

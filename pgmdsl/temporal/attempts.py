@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -20,7 +21,7 @@ from pgmdsl.query.settings import Answered, Provenance, Settings
 from pgmdsl.query.situation import situate
 from pgmdsl.temporal import cuts
 from pgmdsl.temporal.engine import Interface, Tiled
-from pgmdsl.temporal.planning import Budget, Unsuited
+from pgmdsl.temporal.planning import Budget, Planned, Unsuited
 from pgmdsl.temporal.route import METHOD
 from pgmdsl.temporal.slices import is_dynamic, is_time_invariant, longest_lag, window
 from pgmdsl.temporal.tiling import Tiler, window_length
@@ -44,12 +45,7 @@ _regular: WeakKeyDictionary[Instance, _Regular | None] = WeakKeyDictionary()
 
 
 def answer(instance: Instance, query: Query, settings: Settings, is_regular: bool) -> Answered | None:
-    is_filtering = query.kind == "filter"
-
-    def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Answered:
-        as_asked = query._replace(kind="P") if is_filtering else query
-        return Answered(answering.answer(grounding, evidence, as_asked, engine), Provenance(METHOD))
-
+    is_filtering, job = query.kind == "filter", partial(_answered, query)
     with _declining(settings, query.span):
         if query.kind not in _KINDS:
             raise Unsuited(f"it does not take `{query.kind}` queries")
@@ -60,6 +56,27 @@ def answer(instance: Instance, query: Query, settings: Settings, is_regular: boo
         if is_filtering:
             return cuts.exact_answer(instance, query, settings)
     return None
+
+
+def explain(instance: Instance, query: Query, settings: Settings, is_regular: bool) -> list[tuple[str, str]] | None:
+    """The first pass that the query would make, as rows of text."""
+    try:
+        if query.kind in _KINDS and not cuts.is_about_numbers(query):
+            with _declining(settings, query.span):
+                _run(instance, partial(_answered, query), settings, query.kind == "filter", is_regular, only_plans=True)
+    except Planned as plan:
+        return [
+            ("method", "the interface algorithm, exact" + ", with no ground network" * (not instance.is_ground)),
+            ("slices", f"{instance.skeleton.timeline.length:,}"),
+            ("states", f"{plan.states:,} at most are carried at once"),
+            ("products", f"about {plan.products:,.0f} in each pass"),
+        ]
+    return None
+
+
+def _answered(query: Query, grounding: Grounding, evidence: Evidence, engine: Interface) -> Answered:
+    as_asked = query._replace(kind="P") if query.kind == "filter" else query
+    return Answered(answering.answer(grounding, evidence, as_asked, engine), Provenance(METHOD))
 
 
 def marginals(instance: Instance, settings: Settings, is_regular: bool) -> Marginals | None:
@@ -86,11 +103,20 @@ def _declining(settings: Settings, span: Span | None) -> Iterator[None]:
             raise error(span, message, "leave the method to `auto`") from None
 
 
-def _run(instance: Instance, job: _Job[_T], settings: Settings, is_filtering: bool, is_regular: bool) -> _T:
+def _run(
+    instance: Instance,
+    job: _Job[_T],
+    settings: Settings,
+    is_filtering: bool,
+    is_regular: bool,
+    only_plans: bool = False,
+) -> _T:
     if not is_dynamic(instance.template):
         raise Unsuited("the model has no `plate t: Time`")
     has_rival = settings.method != METHOD and not is_filtering
-    budget = Budget(settings.memory, settings.time or (_USUAL_SECONDS if has_rival else None), has_rival)
+    budget = Budget(
+        settings.memory, settings.time or (_USUAL_SECONDS if has_rival else None), has_rival, only_plans=only_plans
+    )
     if is_regular and (regular := as_regular(instance)):
         with suppress(Unsuited):
             return job(regular.variables, regular.evidence, Tiled(settings, budget, is_filtering, regular.tiler))

@@ -41,12 +41,20 @@ class Unsuited(Exception):
     """The network cannot be worked a slice at a time. The message says why."""
 
 
+class Planned(Exception):
+    """Ends a query that was only to be planned."""
+
+    def __init__(self, states: int, products: float) -> None:
+        self.states, self.products = states, products
+
+
 class Budget(NamedTuple):
     memory: int | None = None
     seconds: float | None = None
     has_rival: bool = False  # whether the junction tree is to be left whatever it does sooner
     stretch: float = 1  # how many stages each planned one stands for
     widest: int = MOST_STATES
+    only_plans: bool = False
 
 
 class Course(NamedTuple):
@@ -147,6 +155,8 @@ def plan(
     require_time(cost := float(kinds.cost[kind].sum()), budget.seconds)
     if budget.has_rival and cost > WIDE_STAGE * len(kind):
         _require_sooner(cost, original, states)
+    if budget.only_plans:
+        raise Planned(int(kinds.forward.size.max(initial=1)), cost * budget.stretch)
     for_maxima = np.flatnonzero(found.factor < 0)
     time[for_maxima] = time[for_maxima - 1]
     is_cut = NO_CUTS if aim is not Aim.FILTER else np.diff(time, append=STATIC) != 0

@@ -47,6 +47,14 @@ def marginals(instance: Instance, settings: Settings) -> Marginals | None:
     return attempts.marginals(instance, settings, defers_grounding(instance))
 
 
+def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
+    if not _is_tried(instance, settings, query.kind == "filter"):
+        return None
+    from pgmdsl.temporal import attempts
+
+    return attempts.explain(instance, query, settings, defers_grounding(instance))
+
+
 def _is_tried(instance: Instance, settings: Settings, is_filtering: bool) -> bool:
     if settings.method not in ("auto", "exact") or not is_dynamic(instance.template) or _has_hidden_numbers(instance):
         return settings.method == METHOD
