@@ -75,11 +75,17 @@ def _opened(path: Path, named_at: Span | None) -> Iterator[io.BufferedIOBase]:
 
 def decode(content: bytes, name: str) -> str:
     try:
-        return content.decode("utf-8-sig")
+        text = content.decode("utf-8-sig")
     except UnicodeDecodeError as cause:
-        before = cause.object[: cause.start].decode()
-        span = Span(Source(name, before), len(before), len(before))
-        raise error(span, "this file is not UTF-8 text", "save it again with the encoding UTF-8") from None
+        raise _not_text(name, cause.object[: cause.start].decode()) from None
+    if "\0" in text[:2]:  # UTF-16 with no byte-order mark passes for UTF-8
+        raise _not_text(name, "")
+    return text
+
+
+def _not_text(name: str, before: str) -> PgmError:
+    span = Span(Source(name, before), len(before), len(before))
+    return error(span, "this file is not UTF-8 text", "save it again with the encoding UTF-8")
 
 
 def read_source(path: Path, named_at: Span | None = None) -> Source:

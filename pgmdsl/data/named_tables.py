@@ -146,6 +146,7 @@ def _key_places(table: DataTable, subject: Subject, value_names: list[str]) -> l
         found.append(next((place for place in matches if place is not None and place not in found), None))
     spare = iter(place for _, place in headers if place not in found)
     places = [next(spare) if place is None else place for place in found]
+    value_names = [subject.name] if isinstance(subject, Attribute) else value_names
     for place in (place for place in places if place not in found):
         _require_plausible_key(table, place, [names[0] for names in wanted if names], value_names)
     return places

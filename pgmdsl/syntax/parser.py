@@ -70,6 +70,8 @@ def _parse(source: Source, start: str, tokens: list[Token] | None = None) -> lis
 
 
 def tokens_of(source: Source) -> list[Token]:
+    if (place := source.text.find("\0")) >= 0:  # no path can hold it
+        raise PgmError(messages.stray_character(source, place))
     tokens, is_ascii = lexed(source.text), source.text.isascii()
     for token in tokens:
         if token.type == "STRAY" or not (is_ascii or token.type != "NAME" or token.isidentifier()):
