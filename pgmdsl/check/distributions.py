@@ -111,8 +111,15 @@ def _categorical(family: str, syntax: tree.Expr, type_: Finite | None, scope: Sc
         return invalid(syntax.span)
     written = zip(type_.values.tolist(), by_state(syntax, type_, may_omit=True))
     entries = [(value, entry) for value, entry in written if entry is not None]
-    weights = tuple(scope.number(entry) for _, entry in entries)
+    weights = tuple(_weight(entry, scope) for _, entry in entries)
     return _checked(ex.Draw(type_, syntax.span, weights, family, tuple(value for value, _ in entries)))
+
+
+def _weight(entry: tree.Expr, scope: Scope) -> ex.Expr:
+    """A flat model is mostly fractions, which need no checking."""
+    if isinstance(entry, tree.Number) and "." in entry.text:
+        return ex.constant(float(entry.text), REAL, entry.span)
+    return scope.number(entry)
 
 
 def _checked(draw: ex.Draw) -> ex.Draw:

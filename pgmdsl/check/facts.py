@@ -9,6 +9,7 @@ import numpy as np
 from pgmdsl.check.bare_names import column_named
 from pgmdsl.check.constants import by_state
 from pgmdsl.check.ids import WrittenIds
+from pgmdsl.check.plain_evidence import plain_fact
 from pgmdsl.check.reads import attribute_path, require_arity, unnamed_arguments
 from pgmdsl.check.scope import Columns, Names, Scope, forbid_draws, required_constant
 from pgmdsl.check.types import integer_range, label_of, named_type, resolve_relation
@@ -87,6 +88,11 @@ def check_finding(finding: TableFinding, names: Names) -> Observation:
     return Observation("observe", ex.Apply(BOOL, span, (ex.Read(type_, span, (), attribute), value), "=="), None, span)
 
 
+def check_written(syntax: tree.Evidence, names: Names) -> Fact | Observation:
+    """Evidence that stands on its own or in a skeleton."""
+    return plain_fact(syntax, names) or plain(check_evidence(syntax, Scope(names, names_objects=True)))
+
+
 def plain(observation: Observation) -> Fact | Observation:
     """`X(ann) = value` as a fact, so that thousands of them are applied together."""
     assignment = None if observation.likelihood else ex.as_assignment(observation.subject)
@@ -155,7 +161,7 @@ class _FactReader:
         elif isinstance(content, tree.Claim):
             yield from self._claim(content)
         elif self._scope.columns is None:
-            yield plain(check_evidence(content, self._scope))
+            yield check_written(content, self._scope.names)
         else:
             facts = self._observed(content)
             yield from facts if facts else [check_evidence(content, self._scope)]

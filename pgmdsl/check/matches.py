@@ -1,6 +1,7 @@
 """`match`: its patterns, and that they cover every case and each has one."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import inf, nan
 from typing import TypeAlias
 
@@ -13,6 +14,7 @@ from pgmdsl.syntax import tree
 
 # Inclusive ranges, with NaN for `none`; None for `_`.
 _Pattern: TypeAlias = tuple[tuple[float, float], ...] | None
+_Seen: TypeAlias = dict[tuple[int, str], _Pattern]  # by subject and text: a table repeats a few patterns in many arms
 _MOST_STEPS = 500_000  # past this, coverage is left to be checked on the tables themselves
 
 
@@ -22,16 +24,18 @@ def check_match(syntax: tree.Match, scope: Scope, expected: Type | None) -> ex.E
     if vector := next((value for value in values if isinstance(value.type, Tensor)), None):
         raise error(vector.span, "a vector cannot be matched", "test its elements with `if`")
     rows = []
+    seen: _Seen = {}
     for arm in syntax.arms:
         with scope.names.reporting():
-            rows.append(_patterns(arm, values, scope))
+            rows.append(_patterns(arm, values, scope, seen))
     bodies, type_ = check_alike([arm.body for arm in syntax.arms], scope, expected)
     if len(rows) < len(syntax.arms):
         raise PgmError()
     is_whole = _check_coverage(syntax, values, rows, scope)
     operands: list[ex.Expr] = []
+    test = cache(_test)
     for arm, row, body in zip(syntax.arms, rows, bodies):
-        tests = [_test(value, pattern) for value, pattern in zip(values, row) if pattern is not None]
+        tests = [test(value, pattern) for value, pattern in zip(values, row) if pattern is not None]
         operands += [ex.all_of(tests, arm.span), body]
     hint = "add an arm for it: `none` fits a missing value, and `_` fits everything"
     no_arm = ex.Fail(type_, syntax.span, tuple(values), "this match has no arm for", hint)
@@ -43,16 +47,17 @@ def check_match(syntax: tree.Match, scope: Scope, expected: Type | None) -> ex.E
     return result
 
 
-def _patterns(arm: tree.Arm, subjects: list[ex.Expr], scope: Scope) -> list[_Pattern]:
+def _patterns(arm: tree.Arm, subjects: list[ex.Expr], scope: Scope, seen: _Seen) -> list[_Pattern]:
     if len(arm.patterns) == 1 and _is_wild(arm.patterns[0]):
         return [None] * len(subjects)
     if len(arm.patterns) != len(subjects):
         message = f"this arm has {counted(len(arm.patterns), 'pattern')} for {counted(len(subjects), 'subject')}"
         raise error(arm.span, message, "write one pattern for each subject, with `_` for any value")
-    return [
-        None if _is_wild(options) else tuple(_range(option, subject, scope) for option in options)
-        for options, subject in zip(arm.patterns, subjects)
-    ]
+    keys = [(place, options[0].span.through(options[-1].span).text) for place, options in enumerate(arm.patterns)]
+    for key, options, subject in zip(keys, arm.patterns, subjects):
+        if key not in seen:
+            seen[key] = None if _is_wild(options) else tuple(_range(option, subject, scope) for option in options)
+    return [seen[key] for key in keys]
 
 
 def _is_wild(options: Sequence[tree.Expr]) -> bool:

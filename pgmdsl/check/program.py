@@ -126,7 +126,7 @@ def check_data(
                 amendments.append(statement)
                 facts.check_evidence(statement, Scope(replace(names, awaits_data=True), names_objects=True))
             elif isinstance(statement, tree.Evidence):
-                data.append(facts.plain(facts.check_evidence(statement, Scope(names, names_objects=True))))
+                data.append(facts.check_written(statement, names))
             elif isinstance(statement, tree.Load):
                 data.append(facts.check_load(statement, names, headers_of))
             elif isinstance(statement, tree.Query):

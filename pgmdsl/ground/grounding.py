@@ -22,6 +22,7 @@ from pgmdsl.ground.outlines import add_outline
 from pgmdsl.ground.tabulate import add_cpd, add_potential
 from pgmdsl.ground.tape import Tape
 from pgmdsl.ground.variables import as_argument
+from pgmdsl.ground.written_tables import add_written_table
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -112,7 +113,8 @@ def _cpd_part(cpd: Cpd, builder: Builder, outlined: list[Cpd]) -> Part:
         frame, children = plate_frame(attribute.plate, builder.world), block.variables.astype(np.int32)
         try:
             with builder.undone_on_error():
-                add_cpds(cpd, frame, children, builder)
+                if not add_written_table(cpd, children, builder):
+                    add_cpds(cpd, frame, children, builder)
         except TooLarge:
             if ex.has_shared(cpd.value) or block.is_real or cpd.value.is_hybrid:
                 raise

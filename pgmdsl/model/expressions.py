@@ -12,6 +12,9 @@ from pgmdsl.model.declarations import Attribute, Binder, Field, Plate, Relation,
 from pgmdsl.model.types import BOOL, REAL, TIME, Class, Tensor, Type, element_type, is_unbounded, width_of
 
 _NO_SLOTS: frozenset[int] = frozenset()
+_LEAF_FACTS = {"slots": _NO_SLOTS, "size": 1, "depth": 1} | dict.fromkeys(
+    ("reads_attributes", "has_draws", "is_open", "is_hybrid"), False
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -71,12 +74,20 @@ class Expr:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Literal(Expr):
+class Leaf(Expr):
+    """It has no operands and reads nothing. Large programs are mostly these, so they share their facts."""
+
+    def __post_init__(self) -> None:
+        vars(self).update(_LEAF_FACTS)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Literal(Leaf):
     value: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Named(Expr):
+class Named(Leaf):
     """An object, a time slice or a piece of text, by name."""
 
     name: str
