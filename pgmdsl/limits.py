@@ -13,6 +13,7 @@ MOST_OBJECTS_IN_RANGE = 50_000_000  # `Person: 1..n`, and time slices
 MOST_VALUES = 1_000_000  # of one finite type, one running total or one joint query
 MOST_TABLE_CELLS = 2**25  # in one table
 MOST_CELLS = 2**28  # in all the distinct tables of a network
+MOST_BRACKETS = 150  # open at once in source text
 MOST_NESTING = 120  # levels of one expression, with defs expanded
 MOST_EXPRESSION_SIZE = 2_000_000  # terms of one expression, with defs expanded
 MOST_CALLS = 5_000  # of other defs, from one call of a def

@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pgmdsl.diagnostics import Span
+from pgmdsl.diagnostics import Span, error
+from pgmdsl.limits import MOST_BRACKETS
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.tokens import Token
 
@@ -35,6 +36,18 @@ def _string(span: Span, token: Token) -> tree.String:
 
 def _negated_if(negation: Token | None, test: tree.Expr) -> tree.Expr:
     return tree.Unary(test.span, "not", test) if negation else test
+
+
+def _short(chain: tree.Expr) -> tree.Expr:
+    """Calls, indices and fields nest with no bracket left open, as in `a.b.c`."""
+    if isinstance(link := chain, tree.Name):
+        return chain
+    for _ in range(MOST_BRACKETS):
+        if not isinstance(link, tree.Call | tree.Index | tree.FieldOf):
+            return chain
+        link = link[1]
+    message = f"this chains more than {MOST_BRACKETS} calls, indices and fields"
+    raise error(chain.span, message, "give a part of it a name of its own")
 
 
 def _item(span: Span, *parts: tree.Expr) -> tree.Item:
@@ -93,10 +106,10 @@ NODES: dict[str, Callable[..., Any]] = {
     "is_": lambda s, operand, negation, test: _negated_if(negation, tree.Is(s, operand, test)),
     "in_": lambda s, operand, negation, collection: _negated_if(negation, tree.In(s, operand, collection)),
     "range": tree.Range,
-    "call": lambda s, callee, *arguments: tree.Call(s, callee, arguments),
+    "call": lambda s, callee, *arguments: tree.Call(s, _short(callee), arguments),
     "comprehension": tree.Comprehension,
-    "index": lambda s, base, *indices: tree.Index(s, base, indices),
-    "field_of": tree.FieldOf,
+    "index": lambda s, base, *indices: tree.Index(s, _short(base), indices),
+    "field_of": lambda s, owner, name: tree.FieldOf(s, _short(owner), name),
     "number": lambda s, token: tree.Number(s, str(token)),
     "string": _string,
     "group": lambda s, inner: inner._replace(span=s),

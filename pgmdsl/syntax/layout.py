@@ -37,6 +37,10 @@ class Layout:
         self._keyword = keyword
         self._brackets = [_Bracket(None)]
 
+    @property
+    def depth(self) -> int:
+        return len(self._brackets) - 1
+
     def advance(self, acceptable: Container[str]) -> Token | None:
         """The next token for a parser that can take the `acceptable` types; None at the statement's end."""
         while self.position < len(self.tokens):

@@ -3,7 +3,8 @@
 from functools import cache
 from typing import Any
 
-from pgmdsl.diagnostics import Source, Span
+from pgmdsl.diagnostics import Source, Span, error
+from pgmdsl.limits import MOST_BRACKETS
 from pgmdsl.syntax.build import MEANINGFUL, NODES
 from pgmdsl.syntax.grammar import END, grammar
 from pgmdsl.syntax.layout import Layout
@@ -48,6 +49,9 @@ def run(source: Source, layout: Layout, start: str) -> Any:
         stack.append((state, token.start, len(parts)))
         if kind in MEANINGFUL:
             parts.append(token)
+        elif token is opener and layout.depth > MOST_BRACKETS:
+            message = f"brackets nest past {MOST_BRACKETS} levels here"
+            raise error(Span(source, token.start, end), message, "give a part of this a name of its own")
 
 
 @cache
