@@ -336,3 +336,16 @@ def test_a_model_too_large_to_ground_is_still_summarised():
     net = ground(smokers(10**5, "observe Smokes(1); observe Friends(1, 2)"))
     found = route.summary(net.instance, net.dataset)
     assert (found["variables"], found["observed"], found["lifted"]) == (10**10 + 10**5, 2, True)
+
+
+def test_conditions_on_many_single_objects_are_likelihoods():
+    said = [f"observe X({person}) != 1" for person in range(1, 200)]
+    weighed = [f"observe X({person}) likelihood {{1: 0, 2: 1, 3: 1}}" for person in range(1, 200)]
+    found, expected = (lifted(ground("\n".join([potts(400, 3, 1.5), *each])), "P(X(1))") for each in (said, weighed))
+    assert found.result == approx(expected.result)
+
+
+def test_many_conditions_that_tie_objects_are_refused_at_once():
+    net = ground(smokers(70, "\n".join(f"observe Smokes({a}) or Smokes({a + 1})" for a in range(1, 70))))
+    with pytest.raises(pgmdsl.PgmError, match="over 64 conditions"):
+        net.query("loglik()", method="lifted")

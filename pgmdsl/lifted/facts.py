@@ -18,7 +18,7 @@ from pgmdsl.query.situation import situate
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 
-_MOST_OBSERVED_PAIRS = 16
+_MOST_OBSERVED_PAIRS, _MOST_CONDITIONS = 16, 64
 
 
 class Facts(NamedTuple):
@@ -49,9 +49,17 @@ class Facts(NamedTuple):
 
 def facts_of(singles: Grounding, stated: Stated) -> Facts:
     """`singles` has the variables of the attributes with at most one argument, and no factors."""
-    parts = [part for item in stated for part in _sorted_out(item, singles)]
-    terms = [part._replace(value=log_indicator(part.value)) for part in parts if isinstance(part, Term)]
-    evidence = with_evidence(singles, no_evidence(singles.network), [p for p in parts if not isinstance(p, Term)])
+    terms, of_singles = list[Term](), list[Values | Statement]()
+    for part in (part for item in stated for part in _sorted_out(item, singles)):
+        if not isinstance(part, Term):
+            of_singles.append(part)
+        elif len(terms) == _MOST_CONDITIONS:
+            raise NotLiftable(
+                part.value.span, f"over {_MOST_CONDITIONS} conditions are about pairs or several variables"
+            )
+        else:
+            terms.append(part._replace(value=log_indicator(part.value)))
+    evidence = with_evidence(singles, no_evidence(singles.network), of_singles)
     likelihoods = _likelihoods(singles, evidence)
     known, forced = situate(singles, evidence).states, np.zeros(len(evidence.states), bool)
     forced[evidence.forced] = True
@@ -72,11 +80,19 @@ def _sorted_out(item: Values | Statement, singles: Grounding) -> Iterator[Values
         return
     for term in conditions(Term((), (), plain(observation.subject))):
         assignment = ex.as_assignment(term.value)
-        if assignment and assignment[0].attribute in singles.blocks and len(term.binders) < 2:
+        is_value = assignment and assignment[0].attribute in singles.blocks and len(term.binders) < 2
+        if is_value or _is_about_one_object(term):
             frame = expand(Frame(singles.world, 1), term.binders, term.guards, term.value.span)
             yield Statement(observation._replace(subject=term.value), frame)
         else:
             yield term
+
+
+def _is_about_one_object(term: Term) -> bool:
+    """Such a condition is a likelihood of zeros and ones, so objects that have the same one stay alike."""
+    found = reads(term.value)
+    is_one_read = len({read.key for read in found}) == 1 and len(found[0].operands) == 1
+    return is_one_read and not term.binders and not aggregates(term.value)
 
 
 def _observed_pairs(values: Values) -> Iterator[Term]:
