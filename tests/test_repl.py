@@ -105,7 +105,10 @@ def test_show_gives_source_parents_and_the_table_over_real_parents():
 
 
 def test_explain_plans_what_would_not_fit():
-    repl = Conversation("plate i: 1..40 { attribute X(i): Bool }", "plate i: 1..40, j: 1..40 { feature X(i) * X(j) }")
+    repl = Conversation(
+        "plate i: 1..40 { attribute X(i): Bool }",
+        "plate i: 1..40, j: 1..40 { feature X(i) * X(j) * (i < j) * X(41 - j) }",
+    )
     assert "past the limit of 977 KiB" in repl.say(":set memory 1MB", ":explain X(1)")
     assert "width       1\n" in Conversation(STUDENT).say(":explain P(HighScore)")
 
