@@ -97,3 +97,9 @@ def test_reals_show_their_values_and_their_posteriors():
 def test_a_view_says_why_it_cannot_be_drawn(view, around, words):
     with pytest.raises(pgmdsl.PgmError, match=words):
         assert pgmdsl.loads(CARS).ground().draw(view, around=around).dot
+
+
+def test_a_state_diagram_needs_no_data_if_the_fields_of_time_have_defaults():
+    text = "class Time { stay: Real = 0.85 }\nplate t: Time { attribute On(t): Bool"
+    text += " ~ Bernoulli(if not first(t) and On(t - 1) then t.stay else 0.5) }"
+    assert "0.85" in pgmdsl.loads(text).draw("states").dot

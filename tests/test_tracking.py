@@ -8,6 +8,7 @@ from pytest import approx
 from support import ROOT
 
 import pgmdsl
+from pgmdsl.statespace import switching
 
 BIASED = """class Time { push: Real }
 attribute Bias: Real ~ Normal(0, sd: 1)
@@ -146,3 +147,13 @@ def test_particles_yield_to_an_exact_answer_from_the_whole_network():
     net = model.ground(steps=2).observe({"Y(0)": 1, "Y(1)": 2})
     answer = net.query("P(C(1))")
     assert answer.exact and answer.result["mean"] == approx(1 + net.query("P(Z(1))").result["true"])
+
+
+@pytest.mark.parametrize("is_collapsed", [False, True])
+def test_a_smoothed_threshold_sees_each_future_of_a_switching_system(is_collapsed, monkeypatch):
+    if is_collapsed:
+        monkeypatch.setattr(switching, "MOST_HISTORIES", 2)
+    text = walk("Normal(0, sd: 3)", "Real ~ Normal(X(t) + 4 * Z(t), sd: 0.3)", 0.1)
+    net = pgmdsl.loads(text + "plate t: Time { attribute Z(t): Bool ~ Bernoulli(0.5) }").ground(steps=3)
+    net = net.observe({"Y(1)": 2, "Y(2)": 2})
+    assert net.query("P(X(0) > 1)", method="switching").result["true"] == approx(0.5, abs=1e-3)  # near -2 or near 2

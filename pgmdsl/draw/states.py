@@ -64,8 +64,10 @@ def _first_slices(instance: Instance) -> Instance:
     """With only the CPDs, and no evidence. Sequences that begin later need all the slices."""
     template, skeleton = replace(instance.template, factors=(), components=()), instance.skeleton
     length = (longest_lag(template) or 1) + 1
-    if skeleton.timeline.length < length and not any(field.owner == TIME for field in template.fields):
-        skeleton = replace(skeleton, timeline=Timeline(skeleton.timeline.start, length))
+    defaults = {field: field.default for field in template.fields if field.owner == TIME}
+    if skeleton.timeline.length < length and None not in defaults.values():
+        fields = {**skeleton.fields, **{field: np.full(length, value, float) for field, value in defaults.items()}}
+        skeleton = replace(skeleton, fields=fields, timeline=Timeline(skeleton.timeline.start, length))
     elif longest_lag(template) and not any(each.plate.guards for each in chains_of(template)):
         skeleton = window(skeleton, 0, min(length, skeleton.timeline.length))
     return Instance.of(template, skeleton, ())

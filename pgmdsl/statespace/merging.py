@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, softmax_by
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, softmax_by
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.moments import pooled, roots_of
@@ -54,14 +54,14 @@ def merged(entries: Hypotheses, finite_slots: Ints, budget: int) -> Merged:
     )
     by_centre = np.argsort(centres, kind="stable")
     members, kept = ranked.take(by_centre), group_rows([centres], count)
-    runs = offsets(np.bincount(kept.of_row))
-    (shares, log_weights), roots = softmax_by(members.log_weights, np.diff(runs)), ranked.roots[centres[kept.first]]
-    means, covariances = pooled(runs, shares, members.means, members.roots @ members.roots.swapaxes(1, 2))
-    is_mixed = np.maximum.reduceat(distances[by_centre], runs[:-1]) > _SAME
+    edges = offsets(np.bincount(kept.of_row))
+    (shares, log_weights), roots = softmax_by(members.log_weights, np.diff(edges)), ranked.roots[centres[kept.first]]
+    means, covariances = pooled(edges, shares, members.means, members.roots @ members.roots.swapaxes(1, 2))
+    is_mixed = np.maximum.reduceat(distances[by_centre], edges[:-1]) > _SAME
     roots[is_mixed] = roots_of(covariances[is_mixed])
     of_entry = np.empty(count, np.int64)
     of_entry[order] = kept.of_row
-    return Merged(Hypotheses(members.sequences[runs[:-1]], log_weights, means, roots), of_entry, is_mixed)
+    return Merged(Hypotheses(members.sequences[edges[:-1]], log_weights, means, roots), of_entry, is_mixed)
 
 
 class _Gaussians(NamedTuple):
@@ -109,8 +109,9 @@ def _distance(entries: _Gaussians, entry: int, centre: int, enough: float, gap: 
 
 
 class Smoothed(NamedTuple):
-    """For each hypothesis, given all the evidence: its weight, and the moments of its z."""
+    """Hypotheses given all the evidence: each as one or more weighted Gaussians over its z."""
 
+    homes: Ints  # which hypothesis each is about
     log_weights: Floats
     means: Floats
     covariances: Floats
@@ -118,10 +119,11 @@ class Smoothed(NamedTuple):
 
 def unmerged(later: Smoothed, entries: Hypotheses, into: Merged) -> Smoothed:
     """What later evidence did to a collapsed Gaussian is a likelihood, which each member meets in its own way."""
-    own, identity = into.of_entry, np.eye(entries.means.shape[1])
-    whole = into.hypotheses
+    sizes, identity = np.bincount(into.of_entry), np.eye(entries.means.shape[1])
+    members = np.argsort(into.of_entry, kind="stable")[runs(offsets(sizes)[later.homes], sizes[later.homes])]
+    own, entries, whole = owners(sizes[later.homes]), entries.take(members), into.hypotheses.take(later.homes)
     logs, means, covariances = entries.log_weights.copy(), later.means[own], later.covariances[own]
-    rows = np.flatnonzero(into.is_mixed[own])
+    rows = np.flatnonzero(into.is_mixed[later.homes[own]])
     if len(rows):
         homes = own[rows]
         inverse = np.linalg.inv(whole.roots + identity * (np.einsum("hii->hi", whole.roots) == 0)[:, None])[homes]
@@ -133,8 +135,8 @@ def unmerged(later: Smoothed, entries: Hypotheses, into: Merged) -> Smoothed:
         exponent = (pull - strength @ shift / 2) * shift + local * mean / 2
         logs[rows] += exponent.sum(axis=(1, 2)) + np.linalg.slogdet(posterior)[1] / 2
         means[rows], covariances[rows] = mean[:, :, 0], posterior + excess
-    _, totals = softmax_by(logs[np.argsort(own, kind="stable")], np.bincount(own))
-    return Smoothed(logs - totals[own] + later.log_weights[own], means, covariances)
+    _, totals = softmax_by(logs, sizes[later.homes])
+    return Smoothed(members, logs - totals[own] + later.log_weights[own], means, covariances)
 
 
 def _likelihoods(later: Smoothed) -> tuple[Floats, Floats, Floats]:

@@ -16,7 +16,7 @@ from pgmdsl.statespace.conditionals import log_density, outcomes_of
 from pgmdsl.statespace.kalman import filtered, first_beliefs, smoothed
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.merging import Hypotheses, Merged, Smoothed, merged, unmerged
-from pgmdsl.statespace.moments import pooled
+from pgmdsl.statespace.moments import pooled, roots_of
 from pgmdsl.statespace.recursions import Trail
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
@@ -125,7 +125,7 @@ class _Pass:
                 slices.append(latest)
                 job.require_room(self._entry_count * (4 * self._batch.slots**2 + 2 * len(self._batch.wanted) ** 2 + 20))
             else:
-                _report(tallies, latest, latest.entries.log_weights)
+                _report(tallies, latest.nodes, latest.trail, latest.entries.log_weights)
         later = None
         for _ in job.positions("switching smoother", range(len(slices))[::-1]):
             later = self._retreat(slices.pop(), later, tallies)
@@ -201,22 +201,35 @@ class _Pass:
         if len(survivors) < len(live := np.flatnonzero(self._batch.lengths > position)):
             raise Impossible(int(self._batch.bounds[np.setdiff1d(live, survivors)[0]]) + position)
 
-    def _retreat(
-        self, latest: _Slice, later: tuple[Ints, Smoothed] | None, tallies: list[Tally]
-    ) -> tuple[Ints, Smoothed]:
+    def _retreat(self, latest: _Slice, later: Smoothed | None, tallies: list[Tally]) -> Smoothed:
         """`later` is about some of the hypotheses that this slice left. The result is about some that it took."""
-        left = latest.merged.hypotheses if latest.merged else latest.entries
-        has_ended = np.isin(self._batch.bounds[left.sequences + 1] - 1, latest.nodes)
-        standard = np.zeros_like(left.roots) + np.eye(self._batch.slots)
-        found = Smoothed(np.where(has_ended, left.log_weights, -np.inf), np.zeros_like(left.means), standard)
-        if later:
-            found.log_weights[later[0]], found.means[later[0]], found.covariances[later[0]] = later[1]
+        left, slots = latest.merged.hypotheses if latest.merged else latest.entries, self._batch.slots
+        ended = np.flatnonzero(np.isin(self._batch.bounds[left.sequences + 1] - 1, latest.nodes))
+        standard = np.zeros((len(ended), slots)), np.tile(np.eye(slots), (len(ended), 1, 1))
+        found = Smoothed(ended, left.log_weights[ended], *standard)
+        found = Smoothed(*map(np.concatenate, zip(found, later))) if later else found
         found = unmerged(found, latest.entries, latest.merged) if latest.merged else found
-        own, bounds = np.arange(len(latest.nodes) + 1), _bounds(latest.parents)
-        smoothed(latest.trail, own[:-1], own[1:], found.means, found.covariances)
-        _report(tallies, latest, found.log_weights)
-        shares, totals = softmax_by(found.log_weights, np.diff(bounds))
-        return latest.parents[bounds[:-1]], Smoothed(totals, *pooled(bounds, shares, found.means, found.covariances))
+        order = np.argsort(found.homes, kind="stable")
+        found = Smoothed(*(each[order] for each in found))
+        own, trail = np.arange(len(found.homes) + 1), _taken(latest.trail, found.homes)
+        smoothed(trail, own[:-1], own[1:], found.means, found.covariances)
+        _report(tallies, latest.nodes[found.homes], trail, found.log_weights)
+        return self._fewer(found._replace(homes=latest.parents[found.homes]), tallies)
+
+    def _fewer(self, futures: Smoothed, tallies: list[Tally]) -> Smoothed:
+        """One Gaussian for all the futures of a hypothesis keeps its moments, but not its shape."""
+        homes, log_weights, means, covariances = futures
+        if not any(tally.needs_shape for tally in tallies):
+            bounds = _bounds(homes)
+            shares, totals = softmax_by(log_weights, np.diff(bounds))
+            return Smoothed(homes[bounds[:-1]], totals, *pooled(bounds, shares, means, covariances))
+        self._entry_count += len(homes)
+        if self._budget is None:
+            return futures
+        each = Hypotheses(homes, log_weights, means, roots_of(covariances))
+        (homes, log_weights, means, roots), _, is_mixed = merged(each, self._finite_slots[:0], self._budget // 8)
+        self.is_lossless &= not is_mixed.any()
+        return Smoothed(homes, log_weights, means, roots @ roots.swapaxes(1, 2))
 
 
 def _bounds(keys: Ints) -> Ints:
@@ -228,7 +241,7 @@ def _taken(trail: Trail, rows: Ints) -> Trail:
     return trail._replace(**{name: getattr(trail, name)[rows] for name in own})
 
 
-def _report(tallies: list[Tally], latest: _Slice, log_weights: Floats) -> None:
-    bounds, trail = _bounds(latest.nodes), latest.trail
+def _report(tallies: list[Tally], nodes: Ints, trail: Trail, log_weights: Floats) -> None:
+    bounds = _bounds(nodes)
     for tally in tallies:
-        tally.add(Mixture(latest.nodes[bounds[:-1]], bounds, np.exp(log_weights), trail.means, trail.covariances))
+        tally.add(Mixture(nodes[bounds[:-1]], bounds, np.exp(log_weights), trail.means, trail.covariances))

@@ -66,6 +66,12 @@ class Tally:
     def _starts(self) -> Ints:
         return offsets(np.bincount(self.reader.nodes, minlength=self._node_count))
 
+    @cached_property
+    def needs_shape(self) -> bool:
+        """Whether the means and covariances of its parents are not enough."""
+        slots = self._source.real_slots
+        return bool(slots) and (self.is_table or degree(self._source.value, slots) > 1)
+
     def add_gaussians(self, means: Floats, covariances: Floats) -> None:
         """One for every node."""
         _, rows, nodes = self.reader
@@ -89,7 +95,7 @@ class Tally:
     def _add(self, cells: _Cells, rows: Ints, means: Floats, covariances: Floats | None) -> None:
         if covariances is None or not self._source.real_slots:
             self._add_points(cells, self._values(rows, means))
-        elif not self.is_table and degree(self._source.value, self._source.real_slots) <= 1:
+        elif not self.needs_shape:
             self._add_moments(cells, *self._mapped(self._elements, rows, means, covariances))
         elif (gap := self._threshold()) is not None:
             self._add_threshold(cells, gap, rows, means, covariances)
