@@ -85,7 +85,7 @@ def _their_updates(network: pgmdsl.Network) -> float:
 
 def _against_pyagrum(data: Path) -> None:
     header("Gibbs, variable updates a second", "pgmdsl", "pyAgrum", "ratio")
-    for name in ("alarm", "hepar2"):
+    for name in ("alarm", "child"):
         network = pgmdsl.load(data / f"networks/{name}.bif.gz").ground()
         graph, drawn = network.to_networkx(), network.sample(seed=1).to_frame().row(0, named=True)
         network = network.observe({each: drawn[each] for each in graph if not graph.out_degree(each)})

@@ -47,9 +47,8 @@ def settle(members: Ints, state: Odds) -> None:
 
 
 @helper
-def _send(state: Odds, cell: int, messages: Floats, slot: int, inverse: float, sent: float, damping: float) -> float:
-    """Returns the message's relative change."""
-    ratio = sent * inverse
+def _send(state: Odds, cell: int, messages: Floats, slot: int, ratio: float, damping: float) -> float:
+    """`ratio` is the new message over the old. Returns its relative change."""
     step = ratio + damping * (1 - ratio)
     messages[unsigned(slot)] *= step
     odds = state.odds[unsigned(cell)] = state.odds[unsigned(cell)] * step
@@ -69,10 +68,11 @@ def sweep_pairs(pairs: Pairs, heard: Floats, state: Odds, messages: Floats, is_b
         cell, slot = int(pairs.places[unsigned(pair), 2]), 4 * pair + 1
         a, b = weights[unsigned(cell)], weights[unsigned(cell + 1)]
         c, d = weights[unsigned(cell + 2)], weights[unsigned(cell + 3)]
-        over_one, over_other = 1 / messages[unsigned(slot)], 1 / messages[unsigned(slot + 2)]
-        x, y = heard[unsigned(one)] * over_one, heard[unsigned(other)] * over_other
-        first = _send(state, one, messages, slot, over_one, (c + d * y) / (a + b * y), damping)
-        second = _send(state, other, messages, slot + 2, over_other, (b + d * x) / (a + c * x), damping)
+        # A cavity is a belief over a message. Both sides are multiplied by the message, as division is slow.
+        x, y = heard[unsigned(one)], heard[unsigned(other)]
+        to_x, to_y = messages[unsigned(slot)], messages[unsigned(slot + 2)]
+        first = _send(state, one, messages, slot, (c * to_y + d * y) / ((a * to_y + b * y) * to_x), damping)
+        second = _send(state, other, messages, slot + 2, (b * to_x + d * x) / ((a * to_x + c * x) * to_y), damping)
         change = first if first > second else second
         residual = change if change > residual else residual
     return min(residual / 4, 1.0)
