@@ -229,6 +229,15 @@ def test_chains_that_are_stuck_give_no_answer():
         gibbs.by_gibbs(question, Budget(0.5), 0.5)
 
 
+def test_chains_do_not_all_settle_in_a_mode_of_no_weight():
+    """Triples that are all on gain most, but from a random start too few are, and the field turns everything off."""
+    rng = np.random.default_rng(0)
+    triples = np.concatenate([rng.permutation(300).reshape(-1, 3) for _ in range(12)])
+    together = group(Role.POTENTIAL, triples, 1.5 * (np.arange(8) == 7).reshape(2, 2, 2))
+    question = question_of(network([2] * 300, together, group(Role.POTENTIAL, np.arange(300)[:, None], [0, -5.5])))
+    assert gibbs.by_gibbs(question, Budget(2), 1).values[1::2].min() > 0.99  # All on weighs e^150; all off, e^1.2.
+
+
 def test_counts_by_messages_are_those_of_the_tree():
     factors = random_tree(np.random.default_rng(5), 25)
     evidence, everything = observe(len(factors.sizes), {3: 0}), np.arange(len(factors.sizes))

@@ -136,6 +136,8 @@ def test_children_of_grades_that_share_a_student_see_them_correlated(monkeypatch
     monkeypatch.setattr(finite_routes, "_SHARED_VARIABLES", 0)
     _, honors = network.query_all(["P(Smart)", "P(Honors)"])
     assert honors.method.endswith("bp")
+    monkeypatch.setattr(parts, "USUAL_SECONDS", 3)
+    monkeypatch.setattr(parts, "PATIENT_SECONDS", 12)
     sampled = network.query("P(Honors)", method="gibbs")
     assert np.abs(np.subtract(values(honors), values(sampled))).mean() < 0.005
 

@@ -1,15 +1,18 @@
 """Blocked Gibbs sampling, with several chains from scattered starts."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer import mixing
 from pgmdsl.infer.approximate.blocks import plan_sweep
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.chain import Chain, is_possible, run_sweeps
+from pgmdsl.infer.approximate.loopy import Loopy
+from pgmdsl.infer.approximate.modes import Mixture
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
@@ -20,13 +23,17 @@ _TARGET_ERROR, _TARGET_R_HAT = 2e-3, 1.01
 _FIRST_SWEEPS = 8  # of the burn-in, and of each half
 _LEAST_SWEEPS = 256  # of each half, before the errors are believed enough to stop early
 _MANY_VARIABLES = 20_000  # get four chains, and fewer get eight
+_FEW_VARIABLES = 50  # are started at random, and no more
 _CALL_WORK = 20_000_000
 _TABLE_SECONDS = 1.2e-8  # on two threads
 _PENALTIES = np.repeat(-np.geomspace(1, 40, 12), 2)  # what stands for a zero while a start is sought
 
 
 class Chains:
-    def __init__(self, residue: Residue, strong: float, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, residue: Residue, strong: float, count: int, rng: np.random.Generator, starts: Sequence[Ints] = ()
+    ) -> None:
+        """`starts` are the core's states for the first chains. The others start at random."""
         progress.report("planning the blocks")
         self.program, self._residue, self._rng = plan_sweep(residue, strong, rng), residue, rng
         sizes, cells = residue.factors.sizes, self.program.factors.cells
@@ -34,6 +41,8 @@ class Chains:
             Chain(cells.copy(), rng.integers(0, sizes, dtype=np.int32), np.zeros(residue.starts[-1]), np.empty(room))
             for room in [sizes.max() + 16] * count  # The margin keeps two threads off one cache line.
         ]
+        for chain, states in zip(self._chains, starts):
+            chain.states[residue.is_core] = states
         self.sweep_seconds = count * self.program.work * _TABLE_SECONDS
 
     def start(self, budget: Budget) -> bool:
@@ -82,13 +91,33 @@ def by_gibbs(question: Question, budget: Budget, usual_seconds: float) -> Estima
     """Chains that have mixed stop after the usual time. If they do not mix, the blocks are made as large as can be."""
     rng = np.random.default_rng(question.seed)
     count = 4 if len(question.residue.variables) > _MANY_VARIABLES else 8
-    chains = Chains(question.residue, _STRONG, count, rng)
+    starts = _likely_starts(question.residue, count, budget.share(0.1), rng)
+    chains = Chains(question.residue, _STRONG, count, rng, starts)
     if chains.sweep_seconds * 50 * _LEAST_SWEEPS > budget.nominal:
         return _sampled(question, chains, budget, usual_seconds)
     try:
         return _sampled(question, chains, budget.part(min(usual_seconds, budget.nominal / 2)), usual_seconds)
     except NotConverged:
-        return _sampled(question, Chains(question.residue, 0.0, count, rng), budget, usual_seconds)
+        return _sampled(question, Chains(question.residue, 0.0, count, rng, starts), budget, usual_seconds)
+
+
+def _likely_starts(residue: Residue, count: int, budget: Budget, rng: np.random.Generator) -> list[Ints]:
+    """On a large network, random starts all fall into one mode, and agree there although it may have no weight.
+
+    So half of the chains start from the fixed points of belief propagation; all do, if it met such a trap.
+    """
+    if np.count_nonzero(residue.is_core) <= _FEW_VARIABLES:
+        return []
+    try:
+        mixture = Mixture(Loopy(residue), budget)
+    except NotConverged:
+        return []
+    modes, sizes, starts = mixture.modes, mixture.loopy.core_sizes, []
+    for number in range(count if mixture.has_traps and not mixture.is_partial else count // 2):
+        totals = modes[(mixture.best + number) % len(modes)].marginals.cumsum()
+        cells = np.searchsorted(totals, np.arange(len(sizes)) + rng.random(len(sizes)))
+        starts.append(np.clip(cells - offsets(sizes)[:-1], 0, sizes - 1))
+    return starts
 
 
 def _sampled(question: Question, chains: Chains, budget: Budget, usual_seconds: float) -> Estimate:

@@ -58,6 +58,7 @@ class Mixture:
             self._labels = np.unique(np.where(loopy.residue.is_core, labels, 0), return_inverse=True)[1]
             self._weigh()
         self.best = int(self.shares.sum(axis=0).argmax())
+        self.has_traps = len(search.seen) > len(self.modes)  # fixed points of no weight
         self.is_partial = search.scattered is not None and self._leaves_out(search.scattered, search.seen)
 
     def _differs(self, one: Mode, other: Mode, least: float) -> Mask:
