@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from pgmdsl.diagnostics import squeezed
 from pgmdsl.ground.aggregates import has_default_fallback
 from pgmdsl.lifted.terms import OWN_SLOTS, NotLiftable, Term, aggregates, own_read, reads, rewritten
 from pgmdsl.model import expressions as ex
@@ -61,7 +62,7 @@ class Hiding:
         key = (aggregate.key, tuple(each[1:] for each in binders), *(guard.key for guard in guards))
         if aggregate.has_draws or key not in self._known:
             span = aggregate.span
-            self._known[key] = Attribute(" ".join(span.text.split()), BOOL, Plate(binders, guards, span), binders, span)
+            self._known[key] = Attribute(squeezed(span.text), BOOL, Plate(binders, guards, span), binders, span)
             self.terms.append(Term(binders, guards, aggregate, self._known[key]))
         return own_read(self._known[key])
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pgmdsl import progress
 from pgmdsl.arrays import Array
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import PgmError, Span, error
+from pgmdsl.diagnostics import PgmError, Span, error, squeezed
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking, Impossible
@@ -51,7 +51,7 @@ def is_worth_deferring(instance: Instance) -> bool:
 
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
-    progress.report(f"answering {' '.join(query.span.text.split())}")
+    progress.report(f"answering {squeezed(query.span.text)}")
     budget = _budget(instance, settings)
     content = _attempt(instance, settings, query.span, lambda: _answer(instance, query, budget))
     return None if content is None else Answered(content, Provenance("lifted"))
