@@ -157,3 +157,9 @@ def test_a_smoothed_threshold_sees_each_future_of_a_switching_system(is_collapse
     net = pgmdsl.loads(text + "plate t: Time { attribute Z(t): Bool ~ Bernoulli(0.5) }").ground(steps=3)
     net = net.observe({"Y(1)": 2, "Y(2)": 2})
     assert net.query("P(X(0) > 1)", method="switching").result["true"] == approx(0.5, abs=1e-3)  # near -2 or near 2
+
+
+def test_particles_keep_both_peaks_of_a_vague_prior():
+    net = pgmdsl.loads(walk("Normal(30, sd: 10)", "Real ~ Normal(X(t) ** 2, sd: 1)")).ground(steps=1)
+    found = net.observe({"Y(0)": 9}).query("P(X(0) > 0)", method="particle").result["true"]
+    assert found == approx(1 / (1 + np.exp(-1.8)), abs=0.03)

@@ -28,19 +28,29 @@ def guide(
 ) -> None:
     """Replaces the draws (island, particle, element) and log weights of the weak islands that find better ones."""
     values, logs, volumes, is_open = draws, scores, np.full(len(draws), np.inf), is_weak.copy()
+    best_draws, best_scores = draws.copy(), scores.copy()
     for _ in range(_MOST_ROUNDS):
+        if _has_valley(values, logs, log_posterior):  # The fits would all climb one peak, and agree on it.
+            return
         is_even = shares_left(logs) >= _ENOUGH
         means, roots = _fitted(values, logs, is_even)
         before, volumes = volumes, np.log(np.einsum("aii->ai", roots) + 1e-300).sum(axis=1)
         is_open &= (is_even | (volumes < before - 0.1)) & np.einsum("aii->ai", roots).all(axis=1)
-        if not is_open.any():
-            return
         standard, densities = _student(draws.shape, rng)
         values = means + standard @ roots.swapaxes(1, 2)
         logs = log_posterior(values) - densities + volumes[:, None]
         is_done = is_open & is_even
-        draws[is_done], scores[is_done] = values[is_done], logs[is_done]
-        is_open &= ~is_done
+        best_draws[is_done], best_scores[is_done] = values[is_done], logs[is_done]
+        if not (is_open := is_open & ~is_done).any():
+            break
+    draws[:], scores[:] = best_draws, best_scores
+
+
+def _has_valley(values: Floats, logs: Floats, log_posterior: Callable[[Floats], Floats]) -> bool:
+    """Whether the posterior dips between some draw and the best of its island."""
+    best = np.broadcast_to(values[np.arange(len(values)), logs.argmax(axis=1), None], values.shape)
+    ends = np.minimum(log_posterior(values), log_posterior(best))
+    return bool((log_posterior((values + best) / 2) < ends - 0.1 - 1e-9 * np.abs(ends)).any())
 
 
 def _relative(log_weights: Floats) -> Floats:

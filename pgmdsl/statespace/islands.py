@@ -112,16 +112,17 @@ class Islands:
             if is_uneven and not is_read[rows >= 0].all():
                 self._even_out(cloud, rng)
                 is_uneven = False
-            if (scores := self._draw(stage, is_read, nodes, joints, rng)) is not None:
+            if (scores := self._draw(stage, is_read, position, joints, rng)) is not None:
                 cloud.log_weights.ravel()[:] += scores
                 self._normalise(cloud.log_weights, position, is_scored)
                 is_uneven = True
         return cloud
 
     def _draw(
-        self, stage: Stage, is_read: Array, nodes: Ints, joints: Floats, rng: np.random.Generator
+        self, stage: Stage, is_read: Array, position: int, joints: Floats, rng: np.random.Generator
     ) -> Floats | None:
         """Fills in what is not read (sequence, element), and returns the log weights that the stage adds, if any."""
+        nodes, is_prior = self._nodes(position), not position and self._job.start is None
         (unit, witnesses), rows = stage, stage.unit.rows[nodes]
         is_drawn, is_seen = (rows >= 0) & (~is_read).any(axis=1), (is_read.sum(axis=1) > 0) | (not unit.source.width)
         if is_drawn.all() and witnesses and _is_few(unit.source):
@@ -133,7 +134,7 @@ class Islands:
             ).T
         seen = [(each, each.rows[nodes]) for each in witnesses]
         scores = self._scores([(unit, np.where(is_seen, rows, -1)), *seen], joints)
-        if scores is not None and is_drawn.all() and not is_seen.any() and _is_spread(unit.source):
+        if is_prior and scores is not None and is_drawn.all() and not is_seen.any() and _is_spread(unit.source):
             with suppress(Fault):  # such as noise that is singular, and so has no density
                 self._guide(unit, rows, seen, joints, scores, rng)
         return scores

@@ -44,7 +44,9 @@ def particles(job: Job) -> Run:
         tried = ISLANDS * size
         if error <= ACCEPTED_ERROR:
             best, best_error = run, error
-        is_hopeless = error * (size / _LARGEST_SIZE) ** 0.5 > ACCEPTED_ERROR and size >= 2**12 and np.isfinite(error)
+        # The error of a log likelihood falls far faster than this until each island keeps track.
+        is_judged = np.isfinite(error) and size >= (2**12 if job.batch.readers else 2**16)
+        is_hopeless = is_judged and error * (size / _LARGEST_SIZE) ** 0.5 > ACCEPTED_ERROR
         aim = _FINE_ERROR if _seconds(job, size * _GROWTH) < _MOMENT else _GOOD_ERROR
         if best_error <= aim or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
             break
