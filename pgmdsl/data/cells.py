@@ -1,4 +1,4 @@
-"""Cells to values: text, numbers, members of finite types, objects and time slices."""
+"""Cells to values: numbers, members of finite types, objects and time slices."""
 
 import re
 from dataclasses import replace
@@ -8,42 +8,14 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.data import dates
-from pgmdsl.data.numerals import Unclear, with_points
-from pgmdsl.data.tables import Column, converted, whole_numbers
+from pgmdsl.data.cell_text import MISSING_MARKS, NUMBER_HINT, as_text, cell_text, clean_text, number_text, time_text
+from pgmdsl.data.lookup import find_objects, positions_among
+from pgmdsl.data.tables import Column, converted
 from pgmdsl.diagnostics import PgmError, counted, error, suggest
 from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Tensor, Type, width_of
 from pgmdsl.relational.skeleton import Skeleton
 
-MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL")
-ZERO_FRACTION = r"^(-?\d+)[.,]0{1,2}$"  # as a column of whole numbers with gaps is often saved
-_NUMBER_HINT = "write digits, with `.` for the decimal point and nothing between thousands"
 _BOOLS = {**dict.fromkeys(("true", "yes", "t", "1"), 1), **dict.fromkeys(("false", "no", "f", "0"), 0)}
-
-
-def as_text(cells: pl.Series) -> pl.Series:
-    """The cells as a CSV file would hold them: 7.0 as `7`, and a midnight as its date."""
-    if cells.dtype.is_float():
-        cells = cells.fill_nan(None)
-        whole = cells.cast(pl.Int64, strict=False)
-        return whole.cast(pl.String).zip_with(whole.eq_missing(cells), cells.cast(pl.String))
-    if cells.dtype == pl.Datetime:
-        zone = "%:z" if getattr(cells.dtype, "time_zone", None) else ""
-        is_daily = (cells == cells.dt.truncate("1d")).all()
-        return cells.dt.to_string("%Y-%m-%d" if is_daily else f"%Y-%m-%d %H:%M:%S%.f{zone}")
-    try:
-        return cells.cast(pl.String)
-    except pl.exceptions.PolarsError:
-        raise error(None, f"the column `{cells.name}` holds {cells.dtype}", "a cell is text or a number") from None
-
-
-def clean_text(column: Column, names: tuple[str, ...] = ()) -> pl.Series:
-    """Text without padding, and null for a missing mark unless it is one of `names`."""
-    if column.is_written or column.cells.dtype.is_integer():
-        return as_text(column.cells)
-    text = as_text(column.cells).str.strip_chars()
-    is_mark = text.is_in([mark for mark in MISSING_MARKS if mark not in names])
-    return text.set(is_mark.fill_null(False), None) if is_mark.any() else text
 
 
 def vector_cells(column: Column, type_: Tensor) -> list[Column]:
@@ -66,43 +38,6 @@ def is_missing(column: Column, type_: Type) -> Mask:
     if column.numbers is not None:
         return np.zeros(len(column.cells), bool)
     return clean_text(column, type_.labels if isinstance(type_, Finite) else ()).is_null().to_numpy()
-
-
-def positions_among(names: pl.Series, cells: pl.Series, wanted: Ints | None = None) -> Ints:
-    """Where each cell stands among distinct names, or -1. `wanted` is the cells as whole numbers, if they are."""
-    if (
-        wanted is not None
-        and (known := whole_numbers(names)) is not None
-        and (top := known.max()) < 8 * len(known) + 100_000
-    ):
-        position_of = np.full(int(top) + 2, -1, np.int32)
-        position_of[known] = np.arange(len(known))
-        return position_of[wanted if wanted.max() <= top else wanted.clip(max=top + 1)]
-    text = as_text(cells)
-    if len(text) > 10_000 and len(text.head(1000).rle()) < 500:
-        repeats = text.rle().struct
-        return np.repeat(_joined(names, repeats.field("value")), repeats.field("len").to_numpy())
-    return _joined(names, text)
-
-
-def _joined(names: pl.Series, text: pl.Series) -> Ints:
-    if len(text) == len(names) and text.equals(names):  # as when two tables are in one order
-        return np.arange(len(names), dtype=np.int32)
-    found = text.to_frame("id").join(names.to_frame("id").with_row_index(), on="id", how="left", maintain_order="left")
-    return found["index"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
-
-
-def find_objects(column: Column, names: pl.Series) -> tuple[Ints, Mask]:
-    """Each cell's position among the names or -1, and whether it is missing."""
-    positions = positions_among(names, column.cells, column.numbers)
-    missing = np.zeros(len(positions), bool)
-    if len(unfound := np.flatnonzero(positions < 0)):
-        rest = column.take(unfound)
-        stripped = as_text(rest.cells).str.strip_chars()
-        exact, whole = (positions_among(names, each) for each in (stripped, stripped.str.replace(ZERO_FRACTION, "$1")))
-        positions[unfound] = np.where(exact < 0, whole, exact)
-        missing[unfound] = clean_text(rest).is_null().to_numpy() & (positions[unfound] < 0)
-    return positions, missing
 
 
 def read_keys(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
@@ -151,32 +86,6 @@ def read_values(column: Column, type_: Type, skeleton: Skeleton, allow_unknown: 
     return values
 
 
-def number_text(column: Column) -> pl.Series:
-    """Clean text, with decimal points and nothing between thousands."""
-    text = clean_text(column)
-    if not column.has_decimal_commas and text.cast(pl.Float64, strict=False).null_count() == text.null_count():
-        return text
-    try:
-        return with_points(text, column.has_decimal_commas)
-    except Unclear as unclear:
-        raise error(column.locate(text.index_of(unclear.cell) or 0), unclear.message, _NUMBER_HINT) from None
-
-
-def time_text(column: Column, known: pl.Series | None = None) -> pl.Series:
-    """Times in their standard spelling. The `known` ones may settle whether the day or the month comes first."""
-    text = clean_text(column)
-    if text.str.contains(r"^-?\d+([.,]\d+)?$").all():
-        return number_text(column)
-    readings = dates.readings(text)
-    if known is not None:
-        readings = [each for each in readings if each.drop_nulls().is_in(known.implode()).all()] or readings[:1]
-    if len(readings) > 1:
-        row = int((readings[0] != readings[1]).arg_true()[0])
-        message = f"`{text[row]}` may be {readings[0][row]} or {readings[1][row]}, and no date in its column tells"
-        raise error(column.locate(row), message, "write dates with the year first, as in 2024-01-31")
-    return readings[0]
-
-
 def _times(column: Column, labels: pl.Series) -> tuple[Ints, Mask]:
     positions, missing = find_objects(column, labels)
     if ((positions < 0) & ~missing).any():
@@ -199,10 +108,6 @@ def _require_known(column: Column, is_unknown: Mask, type_: Type, skeleton: Skel
         raise error(column.locate(row), message + more, skeleton.hint_for_unknown(type_, name))
 
 
-def cell_text(column: Column, row: int) -> str:
-    return (as_text(column.cells.slice(row, 1))[0] or "").strip()
-
-
 def _numbers(column: Column, type_: Type) -> Floats:
     cells = column.cells
     source = cells if cells.dtype.is_numeric() or cells.dtype == pl.Boolean else as_text(cells)
@@ -220,7 +125,7 @@ def _numbers(column: Column, type_: Type) -> Floats:
         row = int(wrong.argmax())
         cell = cell_text(column, row)
         message = f"`{cell}` is not {'a whole' if type_ == INT else 'a finite'} number"
-        raise error(column.locate(row), message, f"{_NUMBER_HINT}; leave it empty if unknown")
+        raise error(column.locate(row), message, f"{NUMBER_HINT}; leave it empty if unknown")
     return values
 
 

@@ -7,8 +7,10 @@ import polars as pl
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.data.batches import Batch, mentions, written_batches
-from pgmdsl.data.cells import clean_text, is_missing, positions_among, read_values
+from pgmdsl.data.cell_text import clean_text
+from pgmdsl.data.cells import is_missing, read_values
 from pgmdsl.data.dataset import LineReport, Statement, among
+from pgmdsl.data.lookup import positions_among
 from pgmdsl.data.tables import Column, DataTable
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex

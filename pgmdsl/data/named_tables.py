@@ -7,7 +7,8 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from pgmdsl.data.batches import Batch
-from pgmdsl.data.cells import cell_text, is_missing, vector_cells
+from pgmdsl.data.cell_text import cell_text
+from pgmdsl.data.cells import is_missing, vector_cells
 from pgmdsl.data.delimited import unclear_title
 from pgmdsl.data.tables import Column, DataTable
 from pgmdsl.diagnostics import Diagnostic, Span, closest, counted, error, listing, suggest

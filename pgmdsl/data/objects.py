@@ -8,7 +8,9 @@ import polars as pl
 
 from pgmdsl.arrays import Mask
 from pgmdsl.data.batches import Batch, is_listing
-from pgmdsl.data.cells import ZERO_FRACTION, as_text, clean_text, find_objects, missing_key
+from pgmdsl.data.cell_text import ZERO_FRACTION, as_text, clean_text
+from pgmdsl.data.cells import missing_key
+from pgmdsl.data.lookup import find_objects
 from pgmdsl.data.tables import Column
 from pgmdsl.model.declarations import Field
 from pgmdsl.model.types import Class

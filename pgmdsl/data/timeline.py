@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.data.batches import Batch, is_listing
-from pgmdsl.data.cells import clean_text, time_text
+from pgmdsl.data.cell_text import clean_text, time_text
 from pgmdsl.data.numerals import Unclear
 from pgmdsl.data.tables import Column
 from pgmdsl.data.time_labels import in_time_order
