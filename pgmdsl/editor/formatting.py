@@ -110,17 +110,21 @@ class _Layout:
         yield from comments
 
     def _line(self, first: int, end: int) -> _Line:
-        line, level = _Line(self._indent(first), [""]), self._levels[-1]
+        line, level = _Line(self._indent(first)), self._levels[-1]
+        cells: list[list[str]] = [[]]  # joined once, since a line may list 100,000 ids
+        column = line.indent
         in_patterns = first in self._marks.arms and "->" in self._tokens[first:end]
         line.table = level if in_patterns else None
         for number in range(first, end):
             token, gap = self._tokens[number], self._gap(number) if number > first else ""
             if in_patterns and self._levels[-1] is level and (token == "->" or self._tokens[number - 1] == ","):
-                line.cells.append(token)
+                cells.append([token])
                 in_patterns = token != "->"
             else:
-                line.cells[-1] += gap + token
-            self._pass(number, line, is_last=number + 1 == end)
+                cells[-1].append(gap + token)
+                column += display_width(cells[-1][-1])
+            self._pass(number, line, column, is_last=number + 1 == end)
+        line.cells = list(map("".join, cells))
         return line
 
     def _indent(self, number: int) -> int:
@@ -144,7 +148,7 @@ class _Layout:
         level.depth += token in ("~", "=") and level.depth == 1
         return indent
 
-    def _pass(self, number: int, line: _Line, is_last: bool) -> None:
+    def _pass(self, number: int, line: _Line, column: int, is_last: bool) -> None:
         token, level = self._tokens[number], self._levels[-1]
         if number in self._marks.entries:
             level.entry, level.depth = line.indent, 1
@@ -156,7 +160,7 @@ class _Layout:
             is_block = token == "{" and number not in self._marks.literals
             outer = level.entry if is_block and level.is_block and not self._holds_arms(number) else line.indent
             is_hanging = is_last or is_block or line.table is not None
-            inner = outer + _STEP if is_hanging else line.indent + display_width(line.cells[-1])
+            inner = outer + _STEP if is_hanging else column
             self._levels.append(_Level(outer, inner, is_block, inner))
         self._last, self._indents[number] = number, line.indent
 
