@@ -1,9 +1,13 @@
 """Places in users' files, and the errors and warnings that point at them."""
 
+import re
+from bisect import bisect_left
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 _ECHO_WIDTH = 160
+_FAR = 20_000  # characters; counting lines up to each statement of a long source would be quadratic
 
 
 class Source(NamedTuple):
@@ -28,7 +32,9 @@ class Span(NamedTuple):
 
     @property
     def line(self) -> int:
-        return self.source.first_line + self.source.text.count("\n", 0, self.start)
+        if self.start < _FAR:
+            return self.source.first_line + self.source.text.count("\n", 0, self.start)
+        return self.source.first_line + bisect_left(_line_ends(self.source.text), self.start)
 
     @property
     def column(self) -> int:
@@ -44,6 +50,11 @@ class Span(NamedTuple):
 
     def __repr__(self) -> str:
         return f"<{self.where}:{self.column}>"
+
+
+@lru_cache(maxsize=2)
+def _line_ends(text: str) -> list[int]:
+    return [match.start() for match in re.finditer("\n", text)]
 
 
 class Diagnostic(NamedTuple):
@@ -82,11 +93,6 @@ class PgmError(Exception):
 
 def error(span: Span | None, message: str, hint: str) -> PgmError:
     return PgmError(Diagnostic(span, message, hint))
-
-
-def unsupported(span: Span | None, what: str, hint: str) -> PgmError:
-    """The error for a construct that the grammar has and the compiler does not."""
-    return error(span, f"{what} is not supported yet", hint)
 
 
 def closest(name: str, known: Iterable[str]) -> str | None:

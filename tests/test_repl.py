@@ -200,11 +200,11 @@ def test_a_conversation_on_a_real_terminal(tmp_path):
         terminal.send(keys)
         terminal.expect(expected)
 
-    enter("observe Smart(geo\t", "orge")
+    enter("observe Smart(geo\t", "rge")
     terminal.send(")\r")
     enter("P(Smrt)\r", "did you mean `Smart`")
     enter("plate i: 1..28 {\rattribute X(i): Bool }\r", r"\.\.\.")
-    enter("plate i: 1..28, j: 1..28 { feature 0.1 * X(i) * X(j) }\r", "feature")
+    enter("plate i: 1..28, j: 1..28 { feature sin(i * j) * X(i) * X(j) }\r", "feature")
     enter(":set memory 100GB\rP(X(1))\r", r"\(\d+ s\)")
     terminal.sendintr()
     terminal.expect("interrupted; nothing has changed")

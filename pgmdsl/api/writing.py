@@ -51,13 +51,21 @@ def _write_for_loading(table: pl.DataFrame, folder: Path, name: str) -> None:
     if as_plain_text(table).equals(table):
         table.write_csv(folder / f"{name}.csv")
     else:
-        table.write_parquet(folder / f"{name}.parquet")
+        _write_parquet(table, folder / f"{name}.parquet")
+
+
+def _write_parquet(frame: pl.DataFrame, path: Path) -> None:
+    """polars reports a full disk as a fault of its own."""
+    try:
+        frame.write_parquet(path)
+    except pl.exceptions.ComputeError as cause:
+        raise OSError(str(cause).rpartition("IO error: ")[2]) from None
 
 
 def _write(frame: pl.DataFrame, path: Path) -> None:
     with replacing(path) as scratch:
         if format_of(path) == ".parquet":
-            frame.write_parquet(scratch)
+            _write_parquet(frame, scratch)
         else:
             as_plain_text(frame).write_csv(scratch, separator="\t" if format_of(path) == ".tsv" else ",")
 

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints
-from pgmdsl.data.cells import as_text, clean_text, read_values
+from pgmdsl.data.cell_text import as_text, clean_text
+from pgmdsl.data.cells import read_values
 from pgmdsl.data.delimited import Delimited
 from pgmdsl.data.tables import Column, DataTable, converted, open_table, table_of_frame, table_of_text
 from pgmdsl.diagnostics import error

@@ -31,9 +31,8 @@ class Picture:
         ending = path.suffix.lower()
         if ending not in FORMATS:
             raise error(None, f"cannot tell the format of {path}", f"end its name in {', '.join(FORMATS)}")
-        content = f"{self.dot}\n".encode() if ending == ".dot" else self._rendered(ending[1:])
-        with replacing(path) as scratch:
-            scratch.write_bytes(content)
+        with replacing(path) as scratch:  # Rendering writes temporary files, so it too may find the disk full.
+            scratch.write_bytes(f"{self.dot}\n".encode() if ending == ".dot" else self._rendered(ending[1:]))
 
     def svg(self) -> str:
         """An `<svg>` element, to put in a page."""
