@@ -66,11 +66,11 @@ def _our_updates(network: pgmdsl.Network) -> float:
     return found[1].diagnostics["samples"] * int((network.evidence.states < 0).sum()) / seconds
 
 
-def _their_updates(network: pgmdsl.Network) -> float:
+def _their_updates(network: pgmdsl.Network, unobserved: pgmdsl.Network) -> float:
     """At its best: each iteration draws every variable, so its estimator is updated least often."""
     import pyagrum as gum
 
-    situation, engine = network.situation(), gum.GibbsSampling(network.to_pyagrum())
+    situation, engine = network.situation(), gum.GibbsSampling(unobserved.to_pyagrum())
     names, states = situation.network.name_of, situation.states
     engine.setEvidence({names(each): int(states[each]) for each in np.flatnonzero(states >= 0).tolist()})
     engine.setNbrDrawnVar(free := int((states < 0).sum()))
@@ -88,8 +88,8 @@ def _against_pyagrum(data: Path) -> None:
     for name in ("alarm", "child"):
         network = pgmdsl.load(data / f"networks/{name}.bif.gz").ground()
         graph, drawn = network.to_networkx(), network.sample(seed=1).to_frame().row(0, named=True)
-        network = network.observe({each: drawn[each] for each in graph if not graph.out_degree(each)})
-        ours, theirs = _our_updates(network), _their_updates(network)
+        observed = network.observe({each: drawn[each] for each in graph if not graph.out_degree(each)})
+        ours, theirs = _our_updates(observed), _their_updates(observed, network)
         row(f"{name}, leaves observed", f"{ours:,.0f}", f"{theirs:,.0f}", ratio(ours, theirs))
 
 

@@ -51,7 +51,7 @@ class Mixture:
         search = _Search(loopy, budget)
         self.loopy, self.modes = loopy, search.modes
         self._labels: Ints = np.zeros(len(loopy.degrees), np.int32)
-        self.shares = np.ones((1, 1))  # (component, mode)
+        self.shares: Floats = np.ones((1, 1))  # (component, mode)
         self.undecided = 0  # components that have several fixed points
         if len(self.modes) > 1 or search.scattered:
             labels = component_labels(loopy.residue.factors, loopy.residue.is_core_factor)

@@ -168,7 +168,7 @@ class _Trials:
 
     def averaged(self) -> Estimate | None:
         """Where clusters can grow no more, each way of splitting errs in its own places, so their mean is nearer."""
-        rng, runs = np.random.default_rng(self._question.seed), []
+        rng, runs = np.random.default_rng(self._question.seed), list[Consensus]()
         for _ in range(_MOST_SPLITS if self._largest else 0):
             if (split := self._planned(self._cells, None, 1.5 * rng.random(len(self._factors.sizes)))) is None:
                 break
