@@ -49,6 +49,41 @@ def test_it_recovers_the_class_from_cases(seed):
     assert not pgmdsl.analyze(cases).is_imap(dag)
 
 
+def test_conflicting_tests_still_give_a_class_with_a_lost_edge_put_back():
+    """`Echo` nearly repeats `Lung`, so it hides the weak edge from `Tube`."""
+    text = """
+    attribute Tube: Bool ~ Bernoulli(0.5)
+    attribute Pump: Bool ~ Bernoulli(0.5)
+    attribute Lung: Bool ~ Bernoulli(0.2 + 0.15 * Tube + 0.5 * Pump)
+    attribute Echo: Bool ~ Bernoulli(if Lung then 0.99 else 0.01)
+    """
+    network, mended = pgmdsl.loads(text).ground(), 0
+    for seed in range(8):
+        found = pgmdsl.analyze(network.sample(5000, seed=seed).to_frame()).perfect_map()
+        assert edges_of(found) == edges_of(pgmdsl.analyze(found).equivalence_class())
+        if "put back" in repr(found):
+            mended += 1
+            assert not found and "4 variables, 3 edges" in repr(found) and "no DAG fits every test" in repr(found)
+            assert network.analyze().equivalent(found)
+    assert mended
+
+
+@pytest.mark.parametrize("rule", ["A or B", "A"])
+def test_a_function_or_a_copy_keeps_its_edges_in_cases(rule):
+    text = f"""
+    attribute A: Bool ~ Bernoulli(0.3); attribute B: Bool ~ Bernoulli(0.4); attribute F: Bool = {rule}
+    attribute C: Bool ~ Bernoulli(if {"A" if rule == "A" else "F"} then 0.8 else 0.1)
+    """
+    network = pgmdsl.loads(text).ground()
+    assert network.analyze().equivalent(pgmdsl.analyze(network.sample(5000).to_frame()).perfect_map())
+
+
+def test_a_failed_perfect_map_becomes_a_network_only_if_that_keeps_the_distribution():
+    assert "no perfect map" in refusal(analysis_of(XOR).perfect_map().to_network)
+    ring = example("misconception")
+    assert ring.distance(ring.perfect_map().to_network()).result["L1"] < 1e-12
+
+
 def test_where_no_perfect_map_exists():
     for analysis, reason in ((example("misconception"), "new immorality"), (analysis_of(XOR), "claims C; A, B")):
         for source in (analysis, analysis.network.sample(3000).to_frame()):

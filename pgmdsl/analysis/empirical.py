@@ -7,6 +7,7 @@ from math import comb
 import numpy as np
 
 from pgmdsl import progress
+from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.gtest import CASES_PER_DEGREE, Sample, Tested
 from pgmdsl.analysis.oracles import MOST_VARIABLES, Nodes, Oracle, Skeleton
 from pgmdsl.arrays import Floats, Ints
@@ -14,6 +15,7 @@ from pgmdsl.diagnostics import counted, error
 from pgmdsl.query.settings import Provenance
 
 SIGNIFICANCE = 0.01
+_DOUBTFUL = 0.2  # A witness with a smaller p-value may only have lacked the power to show a dependence.
 _AMPLE_CASES_PER_CELL = 50  # With so many, a test on all the variables at once still has power.
 _MOST_TESTS = 10_000_000  # with witnesses of one size
 _MOST_TESTED_CASES = 100_000_000_000  # tests times distinct cases, likewise
@@ -31,8 +33,11 @@ class CaseOracle(Oracle):
         if not (isinstance(significance, float) and 0 < significance < 1):
             raise error(None, f"the significance cannot be {significance!r}", "give a number between 0 and 1")
         self._sample, self.significance, self._cases = sample, significance, int(sample.counts.sum())
+        self._strict = significance / max(len(names), 1) ** 2  # so that all the checks of a graph err as seldom as one
         self._tests = self._untested = 0
         self._narrowed: set[tuple[int, int]] = set()  # edges with too many neighbours to try every witness
+        self._p_values: dict[tuple[int, int], float] = {}  # of each pair's witness
+        self._copies: set[int] = set()  # of an earlier variable
         for name, size in zip(names, sample.sizes.tolist()):
             if CASES_PER_DEGREE * max(size - 1, 1) > self._cases:
                 message = f"`{name}` has {counted(size, 'value')} in {counted(self._cases, 'case')}, too few to test it"
@@ -52,6 +57,14 @@ class CaseOracle(Oracle):
     def _tested(self, tests: Sequence[Sequence[int]] | Ints) -> Tested:
         return self._counted(self._sample.tested(np.array(tests, np.int64)))
 
+    def _as_witnesses(self, tests: Sequence[Sequence[int]]) -> Floats:
+        """Their p-values. The arguments of a function would separate it from anything, so they are no witness.
+
+        A single argument is one, or else its function would be joined to all of its neighbours.
+        """
+        tested = self._tested(tests)
+        return np.where((tested.degrees > 0) | (len(tests[0]) <= 3), tested.p_value, np.nan)
+
     def test(self, left: Nodes, right: Nodes, given: Nodes) -> Tested:
         return self._counted(self._sample.tested_jointly([list(left), list(right), list(given)]))
 
@@ -66,24 +79,35 @@ class CaseOracle(Oracle):
         if self._is_ample([node, *among]):
             return sorted(among)
         taken, rest = list[int](), sorted(among)
-        while rest:
-            tested = self._tested([[node, other, *taken] for other in rest])
-            is_telling = tested.p_value < self.significance / len(among)
-            if not is_telling.any():
-                break
-            taken.append(rest.pop(int(np.where(is_telling, _strength(tested), -np.inf).argmax())))
+        while (other := self._most_telling(node, rest, taken, self.significance / max(len(among), 1))) is not None:
+            rest.remove(other)
+            taken.append(other)
         return taken
 
     def unscreened(self, node: int, among: Nodes, given: set[int]) -> set[int]:
-        """All the checks of one graph together err with a chance of the significance at most."""
-        others, level = sorted(set(among) - given), self.significance / len(self.names) ** 2
+        others = sorted(set(among) - given)
+        if (other := self._most_telling(node, others, given, self._strict)) is not None:
+            return {other}
+        is_testable = others and self._is_ample([node, *among])
+        return set(others) if is_testable and self.test([node], others, given).p_value[0] < self._strict else set()
+
+    def lost_edges(self, dag: MixedGraph) -> list[tuple[int, int]]:
+        """For each variable, the earlier one that tells most in spite of its parents, if their witness is doubtful."""
+        lost = []
+        for at, node in enumerate(dag.order):
+            pairs = {other: (min(node, other), max(node, other)) for other in dag.order[:at]}
+            doubtful = [other for other, pair in pairs.items() if self._p_values.get(pair, 1) < _DOUBTFUL]
+            if (other := self._most_telling(node, doubtful, dag.parents[node], self._strict)) is not None:
+                lost.append(pairs[other])
+        return lost
+
+    def _most_telling(self, node: int, others: list[int], given: Nodes, level: float) -> int | None:
+        """Of those whose independence of the node is rejected at this level."""
         if not others:
-            return set()
+            return None
         tested = self._tested([[node, other, *given] for other in others])
-        if (is_rejected := tested.p_value < level).any():
-            return {others[int(np.where(is_rejected, _strength(tested), -np.inf).argmax())]}
-        is_jointly = self._is_ample([node, *among]) and self.test([node], others, given).p_value[0] < level
-        return set(others) if is_jointly else set()
+        is_rejected = tested.p_value < level
+        return others[int(np.where(is_rejected, _strength(tested), -np.inf).argmax())] if is_rejected.any() else None
 
     def skeleton(self, most_given: int | None) -> Skeleton:
         """From the complete graph, with ever larger witnesses from the neighbours that each size starts with."""
@@ -91,11 +115,13 @@ class CaseOracle(Oracle):
         self._require_few(len(pairs), 0)
         tested, strength = self._tested(pairs), np.zeros((len(self.names),) * 2)
         strength[tuple(pairs.T)] = strength[tuple(pairs.T[::-1])] = _strength(tested)
-        for (x, y), is_apart in zip(pairs.tolist(), (tested.p_value >= self.significance).tolist()):
-            if is_apart:
-                found.witnesses[x, y] = set()
+        for (x, y), p_value in zip(pairs.tolist(), tested.p_value.tolist()):
+            if p_value >= self.significance:
+                found.witnesses[x, y], self._p_values[x, y] = set(), p_value
             else:
                 found.join(x, y)
+        own = self._sample.tested(np.repeat(np.arange(len(self.names)), 2).reshape(-1, 2)).statistic
+        self._copies = set(pairs[np.isclose(own[pairs], tested.statistic[:, None], 1e-12, 0).all(axis=1), 1].tolist())
         for size in count(1) if most_given is None else range(1, most_given + 1):
             if not self._thin(found, size, strength):
                 break
@@ -107,34 +133,32 @@ class CaseOracle(Oracle):
 
         So each pair with a common neighbour takes the witness with the largest p-value, and the surest go first.
         """
-        near, best = found.adjacent, dict[tuple[int, int], tuple[float, set[int]]]()
+        near, best = self._pools(found), self._p_values
         sizes = {pair: len(each) + 1 for pair, each in found.witnesses.items() if near[pair[0]] & near[pair[1]]}
         for size in range(max(sizes.values(), default=-1) + 1):
             pairs = [pair for pair, most in sizes.items() if size <= most]
             tests = [test for x, y in pairs for test in _witnesses(x, y, near, size, _widest(size), strength)]
-            for (x, y, *witness), p_value in zip(tests, self._tested(tests).p_value.tolist() if tests else ()):
-                if p_value >= best.get((x, y), (self.significance,))[0]:
-                    best[x, y] = p_value, set(witness)
-        for pair in sorted(sizes, key=lambda pair: -best.get(pair, (0,))[0]):
-            first = found.witnesses.pop(pair)
-            found.witnesses[pair] = best.get(pair, (0, first))[1]
+            for (x, y, *witness), p_value in zip(tests, self._as_witnesses(tests).tolist() if tests else ()):
+                if p_value >= best[x, y]:
+                    found.witnesses[x, y], best[x, y] = set(witness), p_value
+        for pair in sorted(sizes, key=best.__getitem__, reverse=True):
+            found.witnesses[pair] = found.witnesses.pop(pair)
 
     def _thin(self, found: Skeleton, size: int, strength: Floats) -> bool:
         """Remove the edges that have a witness of this size. Returns whether there was anything to test."""
-        near = [set(each) for each in found.adjacent]
-        widest = _widest(size)
+        near, widest = self._pools(found), _widest(size)
         self._require_few(sum(len(each) * comb(min(len(each) - 1, widest), size) for each in near if each), size)
-        edges = [(x, y) for x, each in enumerate(near) for y in sorted(each) if x < y]
+        edges = [(x, y) for x, each in enumerate(found.adjacent) for y in sorted(each) if x < y]
         searches = {(x, y): _witnesses(x, y, near, size, widest, strength) for x, y in edges}
         before, batch = self._tests, 1
         while tests := [test for search in searches.values() for test in islice(search, batch)]:
             progress.report(f"testing {counted(len(searches), 'edge')} given {counted(size, 'variable')}")
-            p_values = self._tested(tests).p_value
+            p_values = self._as_witnesses(tests)
             passed = np.flatnonzero(p_values >= self.significance)
             for at in passed[np.argsort(-p_values[passed], kind="stable")].tolist():
                 x, y, *witness = tests[at]
                 if searches.pop((x, y), None):
-                    found.witnesses[x, y] = set(witness)
+                    found.witnesses[x, y], self._p_values[x, y] = set(witness), p_values[at]
                     found.adjacent[x].remove(y)
                     found.adjacent[y].remove(x)
             batch = min(2 * batch, 1 + _LARGEST_BATCH // (1 + len(searches)))
@@ -142,6 +166,10 @@ class CaseOracle(Oracle):
             self._narrowed |= {(x, y) for x, y in searches if max(len(near[x]), len(near[y])) - 1 > widest}
         self._narrowed -= found.witnesses.keys()
         return self._tests > before
+
+    def _pools(self, found: Skeleton) -> list[set[int]]:
+        """Where each variable's witnesses come from. A copy would separate its original from everything."""
+        return [each - self._copies for each in found.adjacent]
 
     def _require_few(self, tests: int, size: int) -> None:
         if tests > min(_MOST_TESTS, _MOST_TESTED_CASES // len(self._sample.counts)):

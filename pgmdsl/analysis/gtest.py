@@ -11,6 +11,7 @@ from pgmdsl.kernels import Kernel, helper, thread_count, unsigned
 from pgmdsl.relational.keys import group_rows
 
 CASES_PER_DEGREE = 5  # With fewer for each degree of freedom the statistic is far from chi-squared.
+_LANES = 4  # Cases take turns among copies of a cell, so that one addition need not wait for the last.
 _STEPS_WORTH_THREADS = 5_000_000
 
 
@@ -59,10 +60,8 @@ class Sample(NamedTuple):
         steps, stop = len(rows) * len(self.counts) * tests.shape[1], np.zeros(1, np.int64)
 
         def call(some: Ints) -> "tuple[Sample, Ints, Ints, _Scratch, Floats, Ints]":
-            scratch = _Scratch(
-                np.empty(len(self.counts), np.int32), np.empty(cells + 1, np.int32), np.empty(self.sizes.max())
-            )
-            return self, tests, some, scratch, found, stop
+            places, table = np.empty(len(self.counts), np.int32), np.empty(_LANES * (cells + 1), np.int32)
+            return self, tests, some, _Scratch(places, table, np.empty(self.sizes.max())), found, stop
 
         if steps < _STEPS_WORTH_THREADS:
             _test_all.sized(steps)(*call(rows))
@@ -107,10 +106,14 @@ def _tally(sample: Sample, test: Ints, places: Ints, table: Ints) -> int:
         if sample.has_blanks[column]:
             for case in range(count):
                 places[case] = cells if sample.codes[column, case] < 0 else places[case]
-    for cell in range(cells + 1):
+    for cell in range(_LANES * (cells + 1)):
         table[cell] = 0
     for case in range(count):
-        table[np.uint32(places[case])] += sample.counts[case]
+        table[np.uint32(_LANES * places[case]) + case % unsigned(_LANES)] += sample.counts[case]
+    for cell in range(cells):
+        table[cell] = table[_LANES * cell]
+        for lane in range(1, _LANES):
+            table[cell] += table[_LANES * cell + lane]
     return cells
 
 

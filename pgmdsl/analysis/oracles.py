@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl import progress
+from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.separation import NONE, Separator, ids
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import error
@@ -63,6 +64,10 @@ class Oracle(ABC):
         """Some of `among` that the node depends on in spite of `given`, which is part of it; empty if none."""
         others = set(self.candidates(node, among)) - given
         return set() if not others or self.holds([node], others, given) else others
+
+    def lost_edges(self, dag: MixedGraph) -> list[tuple[int, int]]:
+        """The pairs whose witness in the last skeleton was a mistake, as this DAG on that skeleton shows."""
+        return []
 
     def has_zeros(self, node: int) -> bool:
         """Whether the other variables can rule out a value of this one."""

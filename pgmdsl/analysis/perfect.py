@@ -2,24 +2,32 @@
 
 from typing import NamedTuple
 
-from pgmdsl.analysis.equivalence import Pattern, extension, immoral_arrows
+from pgmdsl.analysis.equivalence import Pattern, class_of, extension, immoral_arrows
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.imaps import Statement, checked_imap, only_in, oracle_of
 from pgmdsl.analysis.oracles import Oracle, Skeleton
 from pgmdsl.diagnostics import listing
 
 
-class PerfectMap(NamedTuple):
-    pdag: MixedGraph  # the only candidate
+class Candidate(NamedTuple):
+    pdag: MixedGraph  # the only candidate; or, where tests on cases conflict, the class that is nearest to them
     skeleton: Skeleton
     flaw: str | None  # why it is not a perfect map
     is_complete: bool  # whether every independence of the oracle was looked for in it
+    restored: list[tuple[int, int]]  # the edges that were put back in spite of a witness
 
 
-def perfect_map(oracle: Oracle, most_given: int | None = None) -> PerfectMap:
+def perfect_map(oracle: Oracle, most_given: int | None = None) -> Candidate:
     skeleton = oracle.skeleton(most_given)
     pdag, conflict = _directed(skeleton, oracle)
-    return PerfectMap(pdag, skeleton, conflict or _flaw(pdag, skeleton, oracle), oracle.is_small or oracle.is_generic)
+    flaw, restored = conflict or _flaw(pdag, skeleton, oracle), []
+    if flaw and oracle.has_sampling_error:
+        for pair in (restored := oracle.lost_edges(extension(pdag)[0])):
+            skeleton.join(*pair)
+            del skeleton.witnesses[pair]
+        pdag = _directed(skeleton, oracle)[0]
+        pdag = class_of(extension(pdag)[0]) if len(pdag.arrows.first) else pdag
+    return Candidate(pdag, skeleton, flaw, oracle.is_small or oracle.is_generic, restored)
 
 
 def _immoralities(skeleton: Skeleton) -> list[tuple[int, int, int]]:

@@ -65,8 +65,10 @@ class Analysed(ABC):
     def answer(self, title: str, content: Result, method: str = "graph") -> Answer:
         return Answer(title, content, Provenance(method))
 
-    def graph_answer(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **facts: Any) -> Graph:
-        return Graph(title, graph, partial(self.network_on, graph), Provenance("graph"), notes, **facts)
+    def graph_answer(
+        self, title: str, graph: MixedGraph, notes: Sequence[str] = (), how: Provenance | None = None, **facts: Any
+    ) -> Graph:
+        return Graph(title, graph, partial(self.network_on, graph), how or Provenance("graph"), notes, **facts)
 
     def network_on(self, graph: MixedGraph) -> Network:
         """The distribution that is analysed, on a graph of some of its variables."""

@@ -81,7 +81,7 @@ def _lists(pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
 
 
 class PerfectMap(Graph):
-    """It is false if there is no perfect map. Its edges are then those that the procedure found."""
+    """It is false if there is no perfect map. Its edges are then the nearest that the procedure found."""
 
     witnesses: dict[tuple[str, str], list[str]]  # what separates each pair that the procedure tested and did not join
 

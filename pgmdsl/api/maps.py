@@ -1,6 +1,5 @@
 """From a distribution to a graph, and whether two graphs or a graph and a distribution agree."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -8,7 +7,7 @@ from pgmdsl.analysis import imaps, notation
 from pgmdsl.analysis.equivalence import class_of, extension
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.oracles import Oracle, require_few
-from pgmdsl.analysis.perfect import perfect_map
+from pgmdsl.analysis.perfect import Candidate, perfect_map
 from pgmdsl.analysis.separation import ids
 from pgmdsl.api.graphs import Graph, PerfectMap
 from pgmdsl.api.network import Network
@@ -34,7 +33,7 @@ class Maps(Consulting):
             require_few(len(variables))
             variables = ids(self.structure.order)
         oracle = self._oracle(variables, structural, significance)
-        return self._found(_title("imap", order), imaps.minimal_imap(oracle), oracle)
+        return self.graph_answer(_title("imap", order), imaps.minimal_imap(oracle), (), oracle.provenance)
 
     def markov_imap(
         self,
@@ -59,7 +58,7 @@ class Maps(Consulting):
                 "the construction is sure to give an I-map only for a positive distribution, and this has zeros"
             )
         is_imap = not failure if is_complete else None
-        return self._found(_title("markov-imap", variables), graph, oracle, notes, is_imap=is_imap)
+        return self.graph_answer(_title("markov-imap", variables), graph, notes, oracle.provenance, is_imap=is_imap)
 
     def perfect_map(
         self,
@@ -74,16 +73,8 @@ class Maps(Consulting):
             raise error(None, f"a witness cannot have {most_given!r} variables", "give a whole number, 0 or more")
         oracle = self._oracle(self._variables(variables), structural, significance)
         found, names = perfect_map(oracle, most_given), oracle.names
-        headline, notes = "", []
-        if found.flaw:
-            headline = "no DAG fits every test" if oracle.has_sampling_error else "none exists"
-            notes = [found.flaw, "the edges are those that the procedure found"]
-        elif not (found.is_complete or oracle.has_sampling_error):
-            notes = ["it is an I-map that shows every independence met on the way; there are too many to try them all"]
-        if most_given is not None and not oracle.is_generic:
-            headline = headline and "none found"
-            notes.append(f"no witness of more than {counted(most_given, 'variable')} was looked for")
-        realise = partial(self._network_of_class, found.pdag)
+        headline, notes = _perfect_remarks(found, oracle, most_given)
+        realise = partial(self._network_of_class, found, oracle)
         answer = PerfectMap(
             _title("perfect-map", variables),
             found.pdag,
@@ -98,12 +89,13 @@ class Maps(Consulting):
         answer.witnesses = {(names[x], names[y]): [names[z] for z in sorted(each)] for (x, y), each in witnesses}
         return answer
 
-    def _found(self, title: str, graph: MixedGraph, oracle: Oracle, notes: Sequence[str] = (), **facts: Any) -> Graph:
-        return Graph(title, graph, partial(self.network_on, graph), oracle.provenance, notes, **facts)
-
-    def _network_of_class(self, pdag: MixedGraph) -> Network:
-        dag, stuck = extension(pdag)
-        return self.network_on(pdag if stuck and not len(pdag.arrows.first) else dag)
+    def _network_of_class(self, found: Candidate, oracle: Oracle) -> Network:
+        dag, stuck = extension(found.pdag)
+        graph = found.pdag if stuck and not len(found.pdag.arrows.first) else dag
+        if found.flaw and not oracle.has_sampling_error and imaps.checked_imap(graph, oracle).failure:
+            message = "there is no perfect map, and the edges that were found cannot hold the distribution"
+            raise error(None, message, "`imap` gives a graph that can")
+        return self.network_on(graph)
 
     def equivalence_class(self) -> Graph:
         """The class PDAG: an edge is directed if it points that way in every I-equivalent DAG."""
@@ -137,6 +129,23 @@ class Maps(Consulting):
         if absent := sorted(set(names) - set(oracle.names)):
             notes.append(f"not in the graph, so summed out: {listing(absent)}")
         return Verdict(_title("is-imap", graph), verdict(not failure, notes), oracle.provenance)
+
+
+def _perfect_remarks(found: Candidate, oracle: Oracle, most_given: int | None) -> tuple[str, list[str]]:
+    """A headline, if there is no perfect map for certain, and the notes."""
+    is_bounded, headline, notes = most_given is not None and not oracle.is_generic, "", []
+    if found.flaw and oracle.has_sampling_error:
+        restored = listing(f"{oracle.names[x]} -- {oracle.names[y]}" for x, y in found.restored)
+        notes = [f"no DAG fits every test, so these are the edges that come nearest: {found.flaw}"]
+        notes += [f"put back, as a stronger test contradicts their witness: {restored}"] * bool(restored)
+    elif found.flaw:
+        headline = "none found" if is_bounded else "none exists"
+        notes = [found.flaw, "the edges are those that the procedure found"]
+    elif not (found.is_complete or oracle.has_sampling_error):
+        notes = ["it is an I-map that shows every independence met on the way; there are too many to try them all"]
+    if is_bounded:
+        notes.append(f"no witness of more than {counted(most_given or 0, 'variable')} was looked for")
+    return headline, notes
 
 
 def _title(task: str, about: Any) -> str:
