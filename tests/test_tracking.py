@@ -8,7 +8,7 @@ from pytest import approx
 from support import ROOT
 
 import pgmdsl
-from pgmdsl.statespace import switching
+from pgmdsl.statespace import route, switching
 
 BIASED = """class Time { push: Real }
 attribute Bias: Real ~ Normal(0, sd: 1)
@@ -136,9 +136,9 @@ def test_particles_find_a_state_with_a_vague_prior(prior):
 
 def test_a_heavy_tailed_target_is_not_guessed():
     net = pgmdsl.loads(walk("Normal(0, sd: 5)", "Real ~ Normal(X(t), sd: 1)")).ground(steps=2)
-    assert net.query("E(exp(X(0) / 5))").result == approx(np.exp(0.5), rel=1e-3)
+    assert net.query("E(exp(0.4 * X(0)))", method="kalman").result == approx(np.exp(2), rel=0.02)
     with pytest.raises(pgmdsl.PgmError, match="tails are heavy"):
-        net.query("P(exp(X(0)))", method="kalman")
+        net.query("E(exp(X(0)))", method="kalman")
 
 
 def test_particles_yield_to_an_exact_answer_from_the_whole_network():
@@ -160,6 +160,27 @@ def test_a_smoothed_threshold_sees_each_future_of_a_switching_system(is_collapse
 
 
 def test_particles_keep_both_peaks_of_a_vague_prior():
-    net = pgmdsl.loads(walk("Normal(30, sd: 10)", "Real ~ Normal(X(t) ** 2, sd: 1)")).ground(steps=1)
+    net = pgmdsl.loads(walk("Normal(10, sd: 10)", "Real ~ Normal(X(t) ** 2, sd: 0.3)")).ground(steps=1)
     found = net.observe({"Y(0)": 9}).query("P(X(0) > 0)", method="particle").result["true"]
-    assert found == approx(1 / (1 + np.exp(-1.8)), abs=0.03)
+    assert found == approx(1 / (1 + np.exp(-0.6)), abs=0.03)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_switching_systems_equal_the_unrolled_network(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    jump = rng.choice(["Normal(0.5 * X(p, t - 1), sd: 0.3)", "X(p, t - 1) + 1", "Normal(G, sd: 1)"])
+    more = rng.choice(["do X(b, 2) = 1", "observe Z(a, 1) or Z(b, 3)", "given Y(b, 1) = 0"])
+    net = pgmdsl.loads(f"""class Unit {{ start: Int; end: Int }}
+skeleton {{ Unit: a, b; a.start = 0; a.end = {rng.integers(1, 4)}; b.start = 1; b.end = 3; Time: 0..3 }}
+attribute G: Real ~ Normal(0, sd: 1)
+plate p: Unit, t: Time where p.start <= t and t <= p.end {{
+  attribute Z(p, t): Bool ~ Bernoulli(if not first(t) and Z(p, t - 1) then 0.8 else 0.3)
+  attribute X(p, t): Real
+    ~ if first(t) then Normal(G, sd: 2) else if Z(p, t) then {jump} else Normal(X(p, t - 1), sd: 0.5)
+  attribute Y(p, t): Real ~ Normal(X(p, t) * (1 - 2 * Z(p, t)), sd: 0.4)
+}}
+observe Y(a, 1) = 1.5; observe Y(b, 2) = -1; observe Y(b, 3) = 0.7; {more}""").ground()
+    queries = ("P(X(a, 0) > 0.5)", "P(X(b, 1))", "E(X(a, 0) * X(b, 2))", "P(Z(a, 0), Z(b, 3))", "loglik()")
+    found = [net.query(query, method="switching").result for query in queries]
+    monkeypatch.setattr(route, "answer", lambda *_: None)
+    assert found == [approx(net.query(query, method="exact").result) for query in queries]

@@ -35,6 +35,7 @@ class Asked(NamedTuple):
     is_filtered: bool = False
     window: Window | None = None
     has_sums_apart: bool = False
+    wants_spread: bool = True
 
 
 def assemble(template: Template, world: World, known: Known, asked: Asked) -> list[Source]:
@@ -87,6 +88,7 @@ class _Assembly:
         rows, steps = np.arange(frame.size), np.full(frame.size, STATIC) if steps is None else steps
         is_real = any(each.type == REAL or each.is_open for each in expr.operands)
         source = Source(expr.span.text, expr.span, REAL if is_real else INT, role, frame, steps, rows, rows)
+        source.wants_spread = self._asked.wants_spread
         self._totals += lower(source, expr, self._variable)
         if role is Role.TARGET and self._asked.is_filtered:
             steps[steps == STATIC] = self._last

@@ -125,10 +125,10 @@ class _Answering:
     def answered(self) -> Answered:
         if self._query.kind == "loglik":
             return self._log_likelihood()
-        question = Question.of(self._query, self._world)
-        solution = self._solution(Asked(question.targets, self._query.kind == "filter"))
+        question, kind = Question.of(self._query, self._world), self._query.kind
+        solution = self._solution(Asked(question.targets, kind == "filter", wants_spread=kind != "E"))
         sources, provenance = solution.sources[: len(question.targets)], solution.provenance
-        if self._query.kind == "E" and len(each := question.expectations(sources, solution.tallies)) > 1:
+        if kind == "E" and len(each := question.expectations(sources, solution.tallies)) > 1:
             of_sum = float(each.std(axis=0, ddof=1).max(initial=0) / len(each) ** 0.5)
             provenance = provenance._replace(diagnostics={**provenance.diagnostics, "standard_error": of_sum})
         return Answered(question.result(sources, solution.tallies), provenance)

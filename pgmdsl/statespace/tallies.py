@@ -171,7 +171,7 @@ class Tally:
         while not self._add_scrambles(cells, rows, means, roots, count):
             if count == _FINEST_RULE or count * len(rows) > 4 * _ALL_POINTS:
                 hint = "its tails are heavy: ask for its logarithm, or for the chance that it passes a value"
-                raise NotConverged(f"the mean and sd of this target have not settled at {count:,} points", hint)
+                raise NotConverged(f"this target has not settled at {count:,} points", hint)
             count = min(4 * count, _FINEST_RULE)
 
     def _add_scrambles(self, cells: _Cells, rows: Ints, means: Floats, roots: Floats, count: int) -> bool:
@@ -182,8 +182,12 @@ class Tally:
             estimates.append({key: each[cells.places] for key, each in self.estimates().items()})
         first, last = estimates
         gaps = np.array([np.abs(each - first.get(key, 0)) for key, each in last.items()])
-        if not (self.is_table or (gaps <= ACCEPTED_ERROR * _scale(last["mean"], last["sd"] ** 2)).all()):
-            return False
+        if not self.is_table:
+            is_settled = (gaps <= ACCEPTED_ERROR * _scale(last["mean"], last["sd"] ** 2)).all(axis=0)
+            if not self._source.wants_spread:  # Heavy tails unsettle an sd long before a mean.
+                gaps, is_settled = gaps[0], is_settled | (gaps[0] <= ACCEPTED_ERROR * np.abs(last["mean"]))
+            if not is_settled.all():
+                return False
         self.points, self.integration_error = (
             min(self.points or count, count),
             max(self.integration_error, float(gaps.max())),
