@@ -6,7 +6,6 @@ import pytest
 from support import ROOT
 
 import pgmdsl
-from pgmdsl.api.information_tasks import TASKS
 from pgmdsl.cli.main import main
 
 STUDENT = str(ROOT / "examples/student/student.pgm")
@@ -30,10 +29,6 @@ ANSWERS = {
     "huffman": (["Grade"], lambda each: each.huffman("Grade")),
     "family": ([], lambda each: each.family()),
 }
-
-
-def test_every_task_is_tried():
-    assert {*NETWORKS, *ANSWERS} == {task.name for task in TASKS}
 
 
 @pytest.mark.parametrize("task", NETWORKS)

@@ -13,7 +13,7 @@ from pgmdsl.analysis.separation import Separator, ids
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing
 from pgmdsl.infer.sampling import sample
-from pgmdsl.network.factors import append, numbering
+from pgmdsl.network.factors import numbered
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.engines import Engine, completed
 from pgmdsl.query.failures import explained
@@ -138,12 +138,10 @@ class TableOracle(NumericOracle):
             raise error(
                 None, message, f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or {_ASK_THE_GRAPH}"
             )
-        situation, joint, count = self._situation, len(states), self._cells(nodes)
-        numbers = numbering(self._ids(nodes).tolist(), joint, count)
-        factors = append(situation.factors, np.array([count], np.int32), [numbers])
-        situation = situation._replace(factors=factors, states=np.append(states, np.int32(-1)))
+        factors, states, joint = numbered(self._situation.factors, states, self._ids(nodes)[None])
+        situation = self._situation._replace(factors=factors, states=states)
         with explained(situation, None):
-            chances = Engine(self._settings).marginals(situation, np.array([joint]))
+            chances = Engine(self._settings).marginals(situation, joint)
         return chances.reshape([self._sizes[node] for node in nodes])
 
 

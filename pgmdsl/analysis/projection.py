@@ -50,6 +50,18 @@ def onto(situation: Situation, graph: MixedGraph, memory: int | None) -> Tabular
     return variables._replace(potentials=potentials).only(kept)
 
 
+def uniform(graph: MixedGraph, states: Sequence[tuple[str, ...]]) -> Tabular:
+    """To be fitted to cases: a CPD for each node of a DAG, or a factor for each maximal clique of any other graph."""
+    tabular, is_dag = Tabular(graph.names, states, ()), not len(graph.lines.first)
+    scopes = [(*sorted(each), at) for at, each in enumerate(graph.parents)] if is_dag else maximal_cliques(graph)
+    sizes = tabular.sizes
+    for scope in (scope for scope in scopes if prod(sizes[node] for node in scope) > MOST_TABLE_CELLS):
+        message = f"a table over {listing(tabular.named(scope))} would have more than {MOST_TABLE_CELLS:,} cells"
+        raise error(None, message, "name fewer variables, or save the graph's edges as a table")
+    tables = [multiplied([], scope, sizes) for scope in scopes]
+    return tabular._replace(potentials=list(map(conditional, tables)) if is_dag else tables)
+
+
 def _conditionals(situation: Situation, families: Sequence[Scope], memory: int | None) -> list[Potential]:
     prior = whole_model(situation).only(())
     sizes = prior.factors.sizes.tolist()

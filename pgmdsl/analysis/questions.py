@@ -43,9 +43,13 @@ class Question(NamedTuple):
         return list(names)
 
 
+def block_numbers(network: Network, variables: Ints) -> Ints:
+    return np.searchsorted([block.first for block in network.blocks], variables, "right") - 1
+
+
 def names_of(network: Network, variables: Ints) -> list[str]:
     names = np.empty(len(variables), object)
-    homes = np.searchsorted([block.first for block in network.blocks], variables, "right") - 1
+    homes = block_numbers(network, variables)
     for home in np.unique(homes).tolist():
         block, is_here = network.blocks[home], homes == home
         names[is_here] = block.names(variables[is_here] - block.first)

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import from_networkx, is_graph_text, parse_graph
-from pgmdsl.analysis.uniform import uniform_tables
+from pgmdsl.analysis.projection import uniform
 from pgmdsl.analysis.views import graph_of_network
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.graphs import Graph
@@ -128,4 +128,4 @@ def _fitted(graph: MixedGraph, cases: Coded) -> Network:
         name: np.array([*labels, None], object)[cases.codes[column]].tolist()
         for name, labels, column in zip(graph.names, states, columns)
     }
-    return of_tables(uniform_tables(graph, states)).fit(cases=cells).model.ground()
+    return of_tables(uniform(graph, states).as_tables()).fit(cases=cells).model.ground()

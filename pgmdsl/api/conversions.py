@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -17,14 +16,15 @@ from pgmdsl.analysis.notation import name_list, positions
 from pgmdsl.analysis.tabular import Tabular, cpd_of, narrow_tables, tabular_of
 from pgmdsl.analysis.triangulation import added_edges, maximal_cliques, triangulated
 from pgmdsl.api.analysed import Analysed
-from pgmdsl.api.converted import Conversion
+from pgmdsl.api.converted import Conversion, feature_report, table_report
 from pgmdsl.api.cpd_views import FORMS, CpdView
 from pgmdsl.api.graphs import Graph
 from pgmdsl.api.loading import of_tables
 from pgmdsl.api.network import Network
+from pgmdsl.api.oracles import Variables
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import counted, error, listing, suggest
-from pgmdsl.formats.forms import features_of, with_cpd, with_features
+from pgmdsl.formats.forms import with_cpd, with_features
 from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.engines import completed
@@ -32,7 +32,6 @@ from pgmdsl.query.failures import explained
 from pgmdsl.query.reports import Report
 from pgmdsl.query.situation import Situation
 
-Names = str | Sequence[str]
 Values = str | Mapping[str, Any]  # what would follow the `|` of a query, or values by variable
 
 
@@ -47,7 +46,7 @@ class Conversions(Analysed):
         """The maximal cliques of the moral graph. As a network, it has a factor for each."""
         return self._with_cliques("maximal cliques", self.structure.moral())
 
-    def triangulate(self, order: Names = ()) -> Graph:
+    def triangulate(self, order: Variables = ()) -> Graph:
         """The chordal graph that eliminating the variables in this order makes of the moral graph."""
         moral = self.structure.moral()
         chordal, taken, largest = triangulated(moral, _order(order, moral.names))
@@ -59,14 +58,14 @@ class Conversions(Analysed):
     def factor_graph(self) -> Conversion:
         """Each CPD and factor as a factor. It is drawn with a square for each."""
         tables = conversions.undirected(tabular_of(self.network.situation())).as_tables()
-        return self._converted("factor graph", tables, _table_report, view="factors")
+        return self._converted("factor graph", tables, table_report, view="factors")
 
-    def bayesian(self, order: Names = ()) -> Conversion:
+    def bayesian(self, order: Variables = ()) -> Conversion:
         """A Bayesian network in which parents come before their children in this order."""
         with self._explained(self.network.situation()) as situation:
             tabular = tabular_of(situation)
             tables = conversions.bayesian(tabular, _order(order, tabular.names)).as_tables()
-        return self._converted("Bayesian network", tables, _table_report)
+        return self._converted("Bayesian network", tables, table_report)
 
     def reduce(self, context: Values = "") -> Conversion:
         """The unobserved variables, given the evidence and a context such as `"Applies, Grade = A"`."""
@@ -75,7 +74,7 @@ class Conversions(Analysed):
             ready = completed(situation, np.arange(situation.network.named_count), memory)
             conversions.require_possible(ready, memory)
             tables = conversions.reduced(ready).as_tables()
-        return self._converted("reduced network", tables, _table_report)
+        return self._converted("reduced network", tables, table_report)
 
     def cpd(self, variable: str, form: str = "table") -> Conversion:
         """This network, with a report of one CPD as a `table`, a `tree` or `rules`. It is saved in that form."""
@@ -95,7 +94,7 @@ class Conversions(Analysed):
         """An indicator feature for each cell of each table, weighted by its logarithm. A zero is a constraint."""
         tabular = conversions.undirected(tabular_of(self.network.situation()))
         require_few(tabular.potentials)
-        return self._converted("log-linear form", tabular.as_tables(), _feature_report, source=with_features)
+        return self._converted("log-linear form", tabular.as_tables(), feature_report, source=with_features)
 
     def canonical(self, reference: Values = "") -> Conversion:
         """The one set of features that are all false at the reference: by default, each variable's first value."""
@@ -103,7 +102,7 @@ class Conversions(Analysed):
         require_few(tabular.potentials)
         terms = canonical(tabular, self._reference(reference, tabular))
         tables = tabular._replace(potentials=terms).as_tables()
-        return self._converted("canonical parameterisation", tables, _feature_report, source=with_features)
+        return self._converted("canonical parameterisation", tables, feature_report, source=with_features)
 
     def onto(self, graph: MixedGraph) -> Network:
         """This model's distribution on a graph over some of its variables."""
@@ -144,7 +143,7 @@ def _stating(network: Network, values: Values) -> Network:
     return network.with_only(with_evidence(network.grounding, network.evidence, map(Statement, stated)))
 
 
-def _order(order: Names, names: Sequence[str]) -> list[int] | None:
+def _order(order: Variables, names: Sequence[str]) -> list[int] | None:
     if not order:
         return None
     places = positions(name_list(order) if isinstance(order, str) else order, names)
@@ -162,28 +161,3 @@ def _added(before: MixedGraph, after: MixedGraph) -> list[list[str]]:
 
 def _edge_notes(label: str, edges: list[list[str]]) -> list[str]:
     return [f"{label}: {listing(map(' -- '.join, edges)) or 'none'}"]
-
-
-def _table_report(tables: TableNetwork) -> Report:
-    cpds = [(node.name, node.parents, node.table.size) for node in tables.nodes if node.table is not None]
-    texts = [f"P({name} | {', '.join(parents)})" if parents else f"P({name})" for name, parents, _ in cpds]
-    texts += [f"factor({', '.join(factor.scope)})" for factor in tables.factors]
-    cells = [size for _, _, size in cpds] + [factor.log_table.size for factor in tables.factors]
-    value = {
-        "variables": [node.name for node in tables.nodes],
-        "parents": {name: list(parents) for name, parents, _ in cpds},
-        "factors": [list(factor.scope) for factor in tables.factors],
-    }
-    headline = f"{counted(len(tables.nodes), 'variable')}, {counted(len(texts), 'table')}"
-    return Report(value, headline, [("table", texts), ("cells", cells)])
-
-
-def _feature_report(tables: TableNetwork) -> Report:
-    listed = list(features_of(tables))
-    features = [(text, weight) for text, weight in listed if weight > -inf]
-    forbidden = [text for text, weight in listed if weight == -inf]
-    value = {"features": [{"feature": text, "weight": weight} for text, weight in features], "forbidden": forbidden}
-    headline = counted(len(features), "feature") + (f", {counted(len(forbidden), 'constraint')}" if forbidden else "")
-    texts = [text for text, _ in features] + [f"constraint not ({text})" for text in forbidden]
-    weights: list[float | None] = [*(weight for _, weight in features), *[None] * len(forbidden)]
-    return Report(value, headline, [("feature", texts), ("weight", weights)])

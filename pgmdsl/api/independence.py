@@ -88,9 +88,9 @@ class Independence(Consulting):
             title, name_list(self._names(found))._replace(headline="" if len(found) else "the empty set")
         )
 
-    def statements(self, kind: str = "local") -> Answer:
-        """The graph's `local`, `pairwise` or `global` independences."""
-        require_listable(kind, self._separator.count)
+    def statements(self, kind: str = "") -> Answer:
+        """The graph's `local` independences, or else its `pairwise` or `global` ones."""
+        require_listable(kind := kind or "local", self._separator.count)
         names = self.structure.names
         named = [
             [[names[node] for node in sorted(nodes)] for nodes in each] for each in statements_of(self.structure, kind)

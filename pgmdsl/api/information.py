@@ -9,7 +9,8 @@ import numpy as np
 
 from pgmdsl.analysis.triangulation import added_edges
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.conversions import Conversions, Names
+from pgmdsl.api.conversions import Conversions
+from pgmdsl.api.oracles import Variables
 from pgmdsl.api.routes import answered
 from pgmdsl.check.distribution_texts import check_lone_draw
 from pgmdsl.check.queries import checking_more
@@ -71,7 +72,7 @@ class Information(Conversions):
         report = Report(found, "", [("distance", list(found)), ("value", list(found.values()))])
         return Answer(_titled("distance", of), report, meter.provenance)
 
-    def rank(self, target: str, among: Names = ()) -> Answer:
+    def rank(self, target: str, among: Variables = ()) -> Answer:
         """The unobserved variables, by the mutual information of each with the target."""
         query, meter = self.network.checked(f"entropy({target})"), Meter(self.settings)
         if not query.parts[0]:

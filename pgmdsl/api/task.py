@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from pgmdsl.api.answer import Answer
-    from pgmdsl.api.network import Network
+    from pgmdsl.api.converted import Conversion
 
 
 class Option(NamedTuple):
@@ -19,6 +19,6 @@ class Task(NamedTuple):
     name: str
     about: str  # how help shows the text after the name: "" if it takes none, and in brackets if it may be left out
     purpose: str
-    run: "Callable[..., Answer | Network]"  # of the analysis, that text, and the options that were given
+    run: "Callable[..., Answer | Conversion]"  # of the analysis, any such text, and the options that were given
     options: Sequence[Option] = ()
     needs_source: bool = True  # if not, the analysis that it gets may be of an empty model

@@ -5,18 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pgmdsl.api import gaussians, information_tasks, structure_tasks
 from pgmdsl.api.analysis import Analysis
 from pgmdsl.api.answer import Answer
+from pgmdsl.api.converted import Conversion
 from pgmdsl.api.graphs import Graph
-from pgmdsl.api.network import Network
 from pgmdsl.api.task import Task
+from pgmdsl.api.task_list import TASKS as TASKS
 from pgmdsl.diagnostics import Diagnostic, error, squeezed, suggest
 from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS
-from pgmdsl.text.summary import render_summary
-
-TASKS = {task.name: task for task in (*structure_tasks.TASKS, *information_tasks.TASKS, gaussians.TASK)}
 
 
 def task_named(name: str, where_listed: str) -> Task:
@@ -45,47 +42,35 @@ def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParse
     return parser
 
 
-def run_task(task: Task, analysis: Analysis, options: Namespace) -> Answer | Network:
+def run_task(task: Task, analysis: Analysis, options: Namespace) -> Answer | Conversion:
     about = " ".join(options.about).strip()
     if about and not task.about:
         raise error(None, f"`{task.name}` takes nothing after it, and got `{about}`", "files come before its name")
     if not about and task.about and not task.about.startswith("["):
         raise error(None, f"`{task.name}` needs more", f'write `{task.name} "{task.about}"`')
     names = (option.flag.lstrip("-").replace("-", "_") for option in task.options)
-    return task.run(analysis, about, **{name: getattr(options, name) for name in names if name in options})
+    return task.run(
+        analysis, *[about] * bool(task.about), **{name: getattr(options, name) for name in names if name in options}
+    )
 
 
-def answer_of(outcome: Answer | Network) -> Answer | None:
-    """A converted network brings a report of what was done."""
-    return outcome if isinstance(outcome, Answer) else getattr(outcome, "report", None)
-
-
-def as_text(outcome: Answer | Network, most_rows: int | None) -> list[str]:
-    if (answer := answer_of(outcome)) is not None:
-        return answer.lines(most_rows)
-    return list(render_summary(as_json(outcome)))
-
-
-def as_json(outcome: Answer | Network) -> dict[str, Any]:
-    if (answer := answer_of(outcome)) is not None:
-        return answer.to_dict()
-    assert isinstance(outcome, Network)
-    return outcome.summary()
+def answer_of(outcome: Answer | Conversion) -> Answer:
+    return outcome if isinstance(outcome, Answer) else outcome.report
 
 
 def save_outcome(
-    outcome: Answer | Network, path: Path, write_table: Callable[[list[Answer], Path], object]
+    outcome: Answer | Conversion, path: Path, write_table: Callable[[list[Answer], Path], object]
 ) -> Sequence[Diagnostic]:
     """Write a table, a picture or a network. Returns what the file leaves out."""
-    if path.suffix.lower() in TABLE_FORMATS and (answer := answer_of(outcome)) is not None:
-        write_table([answer], path)
+    if path.suffix.lower() in TABLE_FORMATS:
+        write_table([answer_of(outcome)], path)
         return ()
     if isinstance(outcome, Graph):
         return outcome.save(path)
     if path.suffix.lower() in FORMATS and hasattr(outcome, "draw"):
         outcome.draw().save(path)
         return ()
-    if isinstance(outcome, Network):
+    if isinstance(outcome, Conversion):
         return outcome.export(path)
     endings = [*TABLE_FORMATS, *(FORMATS if hasattr(outcome, "draw") else ())]
     raise error(None, f"this answer cannot be written to {path}", f"end its name in {', '.join(endings)}")

@@ -49,10 +49,11 @@ def run(words: list[str]) -> int:
 
             print_warnings(tasks.save_outcome(outcome, output, write_answers))
             print(f"wrote {output}", file=sys.stderr)
+    answer = tasks.answer_of(outcome)
     if options.json:
-        print(json.dumps(tasks.as_json(outcome)))
+        print(json.dumps(answer.to_dict()))
     else:
-        print("\n".join(tasks.as_text(outcome, _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None)))
+        print("\n".join(answer.lines(_MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None)))
     sys.stdout.flush()
     return 0
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from pgmdsl.analysis.laws import Law
 from pgmdsl.analysis.potentials import group_of
+from pgmdsl.analysis.questions import block_numbers
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.information.asking import Asked, law_of
@@ -93,7 +94,7 @@ def _laws(pair: Matched, meter: Meter) -> _Laws:
 def _reorderings(pair: Matched) -> list[tuple[Ints, Floats]]:
     """The places of variables whose values are listed in another order, with the second's state for each."""
     networks, found = (pair.first.situation.network, pair.second.situation.network), []
-    blocks = _block_numbers(networks[0], pair.mine) * len(networks[1].blocks) + _block_numbers(networks[1], pair.theirs)
+    blocks = block_numbers(networks[0], pair.mine) * len(networks[1].blocks) + block_numbers(networks[1], pair.theirs)
     by_blocks = np.argsort(blocks, kind="stable")
     for places in np.split(by_blocks, np.flatnonzero(np.diff(blocks[by_blocks])) + 1) if len(blocks) else ():
         variable = int(pair.mine[places[0]])
@@ -105,10 +106,6 @@ def _reorderings(pair: Matched) -> list[tuple[Ints, Floats]]:
             state = {label: at for at, label in enumerate(theirs)}
             found.append((places, np.array([state[label] for label in mine], np.float64)))
     return found
-
-
-def _block_numbers(network: Network, variables: Ints) -> Ints:
-    return np.searchsorted([block.first for block in network.blocks], variables, "right") - 1
 
 
 def relative_entropy(pair: Matched, meter: Meter) -> float:

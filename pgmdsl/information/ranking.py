@@ -6,6 +6,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.analysis.laws import Law
+from pgmdsl.analysis.questions import block_numbers
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.information.asking import Asked, law_of, united
@@ -28,10 +29,7 @@ def ranking(asked: Asked, among: Ints, meter: Meter) -> Ranking:
     situation, (target, given) = asked.situation, asked.groups
     among, is_taken = united([among]), asked.is_known
     is_taken[asked.variables] = True
-    firsts = [block.first for block in situation.network.blocks]
-    is_real = np.array([block.is_real for block in situation.network.blocks])[
-        np.searchsorted(firsts, among, "right") - 1
-    ]
+    is_real = np.array([block.is_real for block in situation.network.blocks])[block_numbers(situation.network, among)]
     finite = among[~is_real & ~is_taken[among]]
     numbers = {each: _numbers(situation.network, each) for each in among[is_real].tolist()}
     numbers = {each: held[~is_taken[held]] for each, held in numbers.items() if not is_taken[held].all()}

@@ -33,7 +33,7 @@ def analyze_command(argument: str, session: Session, most_rows: int | None) -> I
     path = _new_path(options.output, session) if options.output else None
     data = list(filter(is_data, session.state.files))
     outcome = tasks.run_task(task, analyze(session.network, memory=session.memory, data=data), options)
-    yield "answer", "\n".join(tasks.as_text(outcome, most_rows))
+    yield "answer", "\n".join(tasks.answer_of(outcome).lines(most_rows))
     if path:
         from pgmdsl.api.writing import write_answers  # polars is slow to import
 

@@ -1,0 +1,67 @@
+"""What `pgm analyze` and `:analyze` can be asked."""
+
+from pgmdsl.api import gaussians
+from pgmdsl.api.analysis import Analysis
+from pgmdsl.api.analyzing import closure
+from pgmdsl.api.task import Option, Task
+
+_STATEMENT, _SOME, _VALUES = "X; Y | Z", "[X, Y, ...]", "[X = x, ...]"
+_SIGNIFICANCE = Option("--significance", "P", "of the G-test on cases (default: 0.01)", float)
+_ORACLE = (Option("--structural", "", "ask the model's graph, not its numbers", bool), _SIGNIFICANCE)
+_BY = Option("--by", "blanket|pairwise", "the construction (default: blanket)")
+_MOST_GIVEN = Option("--most-given", "N", "the largest witness to look for", int)
+_POSITIVE = Option("--positive", "", "add intersection, which holds if the distribution has no zeros", bool)
+_IMPLIES = Option("--implies", "STATEMENT", "only say whether this follows")
+_FORM = Option("--form", "FORM", "table (the default), tree or rules")
+_OF = Option("--of", '"X, Y | Z"', "the variables to compare on, and any conditions (default: all)")
+_AMONG = Option("--among", '"Y, ..."', "the variables or attributes to rank (default: all)")
+
+
+def _method(name: str, about: str, purpose: str, *options: Option) -> Task:
+    return Task(name, about, purpose, getattr(Analysis, name.replace("-", "_")), options)
+
+
+_ALL = (
+    _method("graph", "", "the graph of the named variables"),
+    _method("independent", _STATEMENT, "whether the structure guarantees it, or an active trail"),
+    _method("test", _STATEMENT, "whether it holds in the distribution, or in the cases", _SIGNIFICANCE),
+    _method("parents", "X", "a variable's parents"),
+    _method("blanket", "X", "its Markov blanket"),
+    _method("separator", "X; Y", "a minimal set that separates the two sides"),
+    _method("spurious", "C = c", "the edges that a context leaves without effect"),
+    _method("statements", "[local|pairwise|global]", "the graph's independences"),
+    Task(
+        "closure",
+        "X; Y | Z and ...",
+        "what follows from statements",
+        lambda _, text, **options: closure(text, **options),
+        [_POSITIVE, _IMPLIES],
+        needs_source=False,
+    ),
+    _method("imap", _SOME, "the minimal I-map for an order", *_ORACLE),
+    _method("markov-imap", _SOME, "the minimal undirected I-map", _BY, *_ORACLE),
+    _method("perfect-map", _SOME, "the class of perfect maps, or why none exists", _MOST_GIVEN, *_ORACLE),
+    Task("class", "", "the PDAG of the graph's equivalence class", Analysis.equivalence_class),
+    _method("equivalent", "GRAPH", "whether a graph or another model has the same independences"),
+    _method("is-imap", "GRAPH", "whether a graph's or another model's independences all hold", *_ORACLE),
+    _method("moral", "", "the moral graph"),
+    _method("factor-graph", "", "each CPD and factor as a factor"),
+    _method("cliques", "", "the maximal cliques of the moral graph"),
+    _method("triangulate", _SOME, "a chordal graph, by eliminating in this order or a good one"),
+    _method("bayesian", _SOME, "the same distribution as a Bayesian network, with parents first in this order"),
+    _method("reduce", _VALUES, "the network reduced by the evidence and a context"),
+    _method("cpd", "X", "a CPD as a table, a tree or rules", _FORM),
+    _method("log-linear", "", "the tables as weighted indicator features"),
+    _method("canonical", _VALUES, "the canonical parameterisation about this assignment, or the first values"),
+    _method("entropy", "[X, Y | Z]", "the entropy of these variables or of all, in bits"),
+    _method("information", _STATEMENT, "the mutual information, in bits"),
+    _method("relative-entropy", "MODEL", "the relative entropy from this model to another, in bits", _OF),
+    _method("distance", "MODEL", "the L1, L2, L∞ and variational distances to another model", _OF),
+    _method("rank", "X | Z", "the unobserved variables, by what each would tell about a target", _AMONG),
+    _method("huffman", "X | Z = z", "a Huffman code, with its expected length and the entropy"),
+    _method("family", "[DISTRIBUTION]", "the model, or a distribution, as an exponential family")._replace(
+        needs_source=False
+    ),
+    gaussians.TASK,
+)
+TASKS = {task.name: task for task in _ALL}
