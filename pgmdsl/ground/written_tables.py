@@ -41,7 +41,8 @@ def _choices(conditions: list[ex.Expr], builder: Builder) -> list[_Choice] | Non
     states: dict[ex.Expr, list[int]] = {}  # arms share their tests
     choices: list[_Choice] = []
     for condition in conditions:
-        choices.append(choice := {})
+        choice: _Choice = {}
+        choices.append(choice)
         for test in ex.conjuncts(condition):
             if not (isinstance(test, ex.Member) and isinstance(read := test.operands[0], ex.Read)):
                 return None
