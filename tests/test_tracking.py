@@ -8,7 +8,7 @@ from pytest import approx
 from support import ROOT
 
 import pgmdsl
-from pgmdsl.statespace import route, switching
+from pgmdsl.statespace import particles, route, switching
 
 BIASED = """class Time { push: Real }
 attribute Bias: Real ~ Normal(0, sd: 1)
@@ -159,7 +159,8 @@ def test_a_smoothed_threshold_sees_each_future_of_a_switching_system(is_collapse
     assert net.query("P(X(0) > 1)", method="switching").result["true"] == approx(0.5, abs=1e-3)  # near -2 or near 2
 
 
-def test_particles_keep_both_peaks_of_a_vague_prior():
+def test_particles_keep_both_peaks_of_a_vague_prior(monkeypatch):
+    monkeypatch.setattr(particles, "_LARGEST_SIZE", 2**14)
     net = pgmdsl.loads(walk("Normal(10, sd: 10)", "Real ~ Normal(X(t) ** 2, sd: 0.3)")).ground(steps=1)
     found = net.observe({"Y(0)": 9}).query("P(X(0) > 0)", method="particle").result["true"]
     assert found == approx(1 / (1 + np.exp(-0.6)), abs=0.03)
