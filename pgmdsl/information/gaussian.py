@@ -10,7 +10,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.information.exponential import FamilyView
-from pgmdsl.information.meter import BIT
+from pgmdsl.information.meter import BIT, not_negative
 from pgmdsl.information.span import Span
 from pgmdsl.relational.families import LOG_TWO_PI, SINGULAR
 
@@ -54,7 +54,8 @@ def entropy(normal: Normal) -> float:
 def divergence(first: Normal, second: Normal) -> float:
     lower = second.lower()
     ratio, shift = _solved(lower, first.lower()), _solved(lower, first.mean - second.mean)
-    return float(((ratio**2).sum() - len(shift) + shift @ shift) / 2 - np.log(ratio.diagonal()).sum())
+    nats = ((ratio**2).sum() - len(shift) + shift @ shift) / 2 - np.log(ratio.diagonal()).sum()
+    return not_negative(float(nats), len(shift))
 
 
 def informations(normal: Normal, given: int, targets: int, widths: Sequence[int]) -> tuple[Floats, float]:
