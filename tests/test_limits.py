@@ -22,8 +22,8 @@ ODD_WORDS = ("", "0", "-1", "1e999", "9" * 30, "nan", '""', "é", "\0", "none", 
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        pytest.param("const a = " + "[" * DEEP + "1" + "]" * DEEP, "1:161: error: brackets nest past 150", id="lists"),
-        pytest.param("component {\n" * DEEP + "}\n" * DEEP, "151:11: error: brackets nest", id="blocks"),
+        pytest.param("const a = " + "[" * DEEP + "1" + "]" * DEEP, "1:161: error: this bracket nests", id="lists"),
+        pytest.param("component {\n" * DEEP + "}\n" * DEEP, "151:11: error: this bracket nests", id="blocks"),
         pytest.param("attribute X: Bool\nobserve X" + "(a)" * DEEP, "chains more than 150", id="calls"),
         pytest.param("attribute X: Bool\nobserve " + "not " * DEEP + "X", "nests past 120", id="operators"),
         pytest.param(

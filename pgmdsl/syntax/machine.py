@@ -50,7 +50,7 @@ def run(source: Source, layout: Layout, start: str) -> Any:
         if kind in MEANINGFUL:
             parts.append(token)
         elif token is opener and layout.depth > MOST_BRACKETS:
-            message = f"brackets nest past {MOST_BRACKETS} levels here"
+            message = f"this bracket nests past {MOST_BRACKETS} levels"
             raise error(Span(source, token.start, end), message, "give a part of this a name of its own")
 
 
