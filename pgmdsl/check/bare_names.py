@@ -83,7 +83,9 @@ def column_named(syntax: tree.Expr, scope: Scope) -> str | None:
         return syntax.text
     if syntax.is_word("row"):
         return ROW_NUMBER
-    if syntax.text in scope.names.declared or syntax.text in scope.names.value_types:
+    declaration = scope.names.declared.get(syntax.text)
+    needs_arguments = isinstance(declaration, tree.Attribute) and bool(declaration.parameters)
+    if (declaration and not needs_arguments) or syntax.text in scope.names.value_types:
         return None
     matches = [header for header in scope.columns.headers if header.casefold() == syntax.text.casefold()]
     return matches[0] if len(matches) == 1 else None

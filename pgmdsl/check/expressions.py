@@ -46,6 +46,8 @@ def check_expression(syntax: tree.Expr, scope: Scope, expected: Type | None) -> 
             raise _too_complex(syntax.span)
     except PgmError as failure:
         return scope.report(failure, syntax.span)
+    except RecursionError:
+        return scope.report(_too_complex(syntax.span), syntax.span)
     return expr
 
 

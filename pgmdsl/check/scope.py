@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
 from pgmdsl.check.vector_draws import without_draws
-from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
+from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, squeezed
 from pgmdsl.limits import MOST_CALLS
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Component, Field, Plate, Relation, Table
@@ -73,6 +73,9 @@ class Names:
         self._resolving.append(key)
         try:
             yield
+        except RecursionError:
+            message = f"`{name.text}` is defined through too long a chain of other declarations"
+            raise error(name.span, message, "write some of them out") from None
         finally:
             self._resolving.pop()
 
@@ -102,7 +105,8 @@ class Names:
     def expansion(self, call: Span) -> Iterator[None]:
         """Defs that each call the last twice double the work at every level, so calls within a call are counted."""
         self._outer_calls.append(call)
-        self._calls_within = self._calls_within + 1 if len(self._outer_calls) > 1 else 0
+        cost = max(1, len(self._outer_calls) // 8) ** 2  # an argument is traced back through every call above it
+        self._calls_within = self._calls_within + cost if len(self._outer_calls) > 1 else 0
         try:
             if self._calls_within > MOST_CALLS:
                 message = f"this expands to too many calls of defs; the limit is {MOST_CALLS:,}"
@@ -301,7 +305,7 @@ def _needs_data(expr: ex.Expr) -> bool:
 
 
 def _short(span: Span) -> str:
-    text = " ".join(span.text.strip("`").split()) if span.text.count("`") == 2 else " ".join(span.text.split())
+    text = squeezed(span.text.strip("`")) if span.text.count("`") == 2 else squeezed(span.text)
     return text if len(text) <= 40 else f"{text[:37]}..."
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, owners
-from pgmdsl.diagnostics import error
+from pgmdsl.diagnostics import error, squeezed
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.grounding import Grounding, faults_as_errors
 from pgmdsl.ground.lowering import Lowering
@@ -83,7 +83,7 @@ def rows_of(expr: ex.Expr, binders: Sequence[Binder], frame: Frame) -> Instances
 
 
 def written(expr: ex.Expr) -> str:
-    return " ".join(expr.span.text.split())
+    return squeezed(expr.span.text)
 
 
 def whole_vector(expr: ex.Expr) -> ex.Read | None:
