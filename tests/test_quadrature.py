@@ -73,6 +73,19 @@ def test_two_narrow_modes_under_a_vague_prior():
     assert integrated(model, ["P(X)"]) == [approx({"mean": 0, "sd": 2}, abs=1e-4)]
 
 
+@pytest.mark.parametrize("count", [100, 1000])
+def test_a_frequency_among_many_false_peaks(count):
+    x, grid = np.arange(count, dtype=float), np.linspace(1.3 - 4 / count, 1.3 + 4 / count, 400)
+    y = np.sin(1.3 * x) + np.random.default_rng(1).normal(0, 1, count)
+    model = """
+    class Row { x: Real }
+    attribute W: Real ~ Uniform(0, 3)
+    plate r: Row { attribute Y(r): Real ~ Normal(sin(W * r.x), sd: 1) }
+    """
+    weights = special.softmax(stats.norm.logpdf(y - np.sin(grid[:, None] * x)).sum(axis=1))
+    assert integrated(model, ["E(W)"], x=x, Y=y) == [approx(weights @ grid, abs=1e-4)]
+
+
 @pytest.mark.parametrize(
     ("query", "expected"),
     [

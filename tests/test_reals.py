@@ -95,6 +95,16 @@ def test_a_value_with_a_probability_outweighs_a_density():
     assert chance(model, "B | N = 0") == approx(0.3 / (0.3 + 0.7 / np.e))
 
 
+def test_a_copy_of_an_observed_real_outweighs_a_density():
+    model = f"{COIN}{NORMAL}attribute Y: Real ~ if B then Normal(X, sd: 1) else X"
+    assert (chance(model, "B | X = 0.3, Y = 0.3"), chance(model, "B | X = 0.3, Y = 0.4")) == (0, 1)
+
+
+def test_a_quotient_of_draws_has_a_density():
+    model = "attribute T: Real ~ Normal(0, sd: 1) / sqrt(Gamma(2, rate: 2))"
+    assert ask(model, "loglik(| T = 0.5)") == approx(stats.t(4).logpdf(0.5))
+
+
 def test_a_draw_that_is_passed_to_a_def_is_made_once():
     model = "def Twice(x) = x + x\nattribute X: Real ~ Twice(Normal(1, sd: 1))"
     assert ask(model, "P(X)") == approx({"mean": 2, "sd": 2})
@@ -162,6 +172,21 @@ def test_a_difference_keeps_its_digits_beside_huge_variances():
     assert ask(model, "P(X - Y)")["sd"] == approx(0.01) and ask(model, "E((X - Y) ** 2)") == approx(1e-4)
     assert chance(model, "X > Y + 0.01") == approx(stats.norm.sf(1))
     assert ask(f"{model}{NORMAL.replace('X', 'W')}attribute Z: Real = X + W / 1000", "P(Z - X)")["sd"] == approx(0.001)
+
+
+@pytest.mark.parametrize("variance", [1e4, 1e8, 1e12, 1e16])
+def test_two_vague_walks_of_which_only_the_sum_is_seen(variance):
+    model = f"""
+    plate i: 0..7 {{
+      attribute A(i): Real ~ if i == 0 then Normal(0, var: {variance}) else Normal(A(i - 1), sd: 0.01)
+      attribute C(i): Real ~ if i == 0 then Normal(0, var: {variance}) else Normal(C(i - 1), sd: 0.01)
+      attribute Y(i): Real ~ Normal(A(i) + C(i), sd: 0.01)
+    }}
+    observe Y(0) = 1; observe Y(7) = 1
+    """
+    assert ask(model, "P(A(3) + C(3))")["sd"] == approx((1 / 7e-4 + 1 / 9e-4) ** -0.5, rel=1e-5)
+    assert ask(model, "P(A(3))")["sd"] == approx((variance / 2) ** 0.5, rel=1e-4)
+    assert ask(model, "loglik()") == approx(stats.norm(0, [(2 * variance) ** 0.5, 0.04]).logpdf([1, 0]).sum(), abs=1e-4)
 
 
 def test_one_finite_draw_serves_every_element_of_a_vector():

@@ -16,7 +16,7 @@ from pgmdsl.infer.mixing import effective_size
 _SEARCH_DEPTH, _BEAM = 12.0, 200  # A search follows the cells so far below the highest log density, up to so many.
 _FIRST_RADIUS, _FAR_RADIUS = 5, 12  # of the first scan, and of a second if the evidence rules all of that out
 _MOST_LEVELS, _MOST_ROUNDS, _MOST_CELLS = 60, 300, 20_000
-_PROBES, _PROBE_STEP = 12, 0.25
+_KEPT, _PROBES, _PROBE_STEP = 3, 12, 0.25
 
 
 class Lost(Exception):
@@ -78,9 +78,12 @@ class Search:
         # It is turned at random, so that the edge of an event does not run along it.
         self._lattice = Lattice(rng.random(axes) - 0.5, np.linalg.qr(rng.standard_normal((axes, axes)))[0])
 
-    def region(self, depth: float) -> Region:
-        """The cells whose log density is within `depth` of the highest, and their neighbours."""
-        (points, logs), is_settled = self._scan(), True
+    def region(self, depth: float, scanned: float) -> Region:
+        """The cells whose log density is within `depth` of the highest, and their neighbours.
+
+        The search starts from about `scanned` points across the prior, and cannot see a mode that they all miss.
+        """
+        (points, logs), is_settled = self._scan(scanned), True
         for _ in range(_MOST_LEVELS):
             if is_settled:
                 self._heat = self._next_heat(points, logs)
@@ -88,19 +91,23 @@ class Search:
             is_settled = self._refit(points, heights)
             is_last = is_settled and self._heat == 1
             seeds = self._lattice.cells_of(points[heights > _floor(heights, _BEAM * self._fineness**self._axes)])
-            region, points, logs = self._flood(seeds, depth if is_last else None)
+            # A narrow peak counts for little while the heat is low, so the best points so far are never dropped.
+            best = np.argsort(self._heights(points, logs, 1))[-_KEPT:]
+            region, new_points, new_logs = self._flood(seeds, depth if is_last else None)
             if is_last:
                 return region
+            points, logs = np.vstack([new_points, points[best]]), np.append(new_logs, logs[best])
         raise Lost
 
-    def _evaluated(self, cells: Ints) -> tuple[Floats, Floats]:
-        points = self._lattice.points(cells, self._fineness, self._rng.random(self._axes)).reshape(-1, self._axes)
+    def _evaluated(self, cells: Ints, fineness: int) -> tuple[Floats, Floats]:
+        points = self._lattice.points(cells, fineness, self._rng.random(self._axes)).reshape(-1, self._axes)
         return points, self._log_likelihood(points)
 
-    def _scan(self) -> tuple[Floats, Floats]:
+    def _scan(self, count: float) -> tuple[Floats, Floats]:
         for radius in (_FIRST_RADIUS, _FAR_RADIUS):
             cells = _grid(range(-radius, radius + 1), self._axes)
-            points, logs = self._evaluated(cells[(cells**2).sum(axis=1) <= radius**2])
+            cells = cells[(cells**2).sum(axis=1) <= radius**2]
+            points, logs = self._evaluated(cells, max(self._fineness, int((count / len(cells)) ** (1 / self._axes))))
             if logs.max() > -np.inf:
                 return points, logs
         raise Lost
@@ -150,7 +157,7 @@ class Search:
         their log likelihoods."""
         cells, points, logs = fresh[:0], np.empty((0, self._axes)), np.empty(0)
         for round_ in range(_MOST_ROUNDS):
-            new_points, new_logs = self._evaluated(fresh)
+            new_points, new_logs = self._evaluated(fresh, self._fineness)
             cells, points, logs = np.vstack([cells, fresh]), np.vstack([points, new_points]), np.append(logs, new_logs)
             tops = self._heights(points, logs, self._heat).reshape(len(cells), -1).max(axis=1)
             # A seed holds a point of note, even if those that judged it missed that.

@@ -4,6 +4,8 @@ Each Real is its CPD's quantile at a standard normal score, so the integrand has
 converges very fast. Grids that are shifted at random are each unbiased, and their spread is the standard error.
 """
 
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +35,7 @@ class _Shape(NamedTuple):
 _SHAPES = {1: _Shape(100, 30, 2), 2: _Shape(32, 250, 1), 3: _Shape(16, 1500, 1)}
 _SHALLOW_COST = 10_000  # Past this cost of a point, the tails are followed no further than with three axes.
 _SEARCHES, _SHIFTS = 2, 3
+_SCAN_WORK, _SCAN_POINTS = 1e7, 200_000
 _SEARCH_WORK, _SEARCH_POINTS = 5e5, 30_000  # for one pass over a region, where points are cheap
 _WORK = 2e7  # cells for a round of refinement, past which a tolerable error will do
 _GOOD_ERROR, _TOLERABLE_ERROR = 1e-5, 0.005  # in sds of what is asked for, and of the log of the mass
@@ -62,24 +65,22 @@ class Quadrature:
         self._weights = simulation.steps(np.flatnonzero(~is_drawn))
         self._cost, self._points = simulation.cost, 0
         self._shape = _SHAPES[len(axes)]
-        if self._cost > _SHALLOW_COST:
-            self._shape = self._shape._replace(depth=_SHAPES[MOST_AXES].depth)
 
     def estimate(self, statistics: Statistics) -> Estimate | None:
         """None if the posterior cannot be followed, or the grids do not agree."""
-        try:
-            with np.errstate(all="ignore"):
+        depths = [self._shape.depth] * (self._cost < _SHALLOW_COST) + [_SHAPES[MOST_AXES].depth]
+        for depth in dict.fromkeys(depths):  # A plateau far below the peak makes a deep region too wide.
+            self._shape = self._shape._replace(depth=depth)
+            with suppress(Lost, Fault), np.errstate(all="ignore"):  # A fault may lie where no sample would reach.
                 return self._refined(statistics)
-        except (Lost, Fault):  # The fault may lie in a tail that no sample would reach.
-            return None
+        return None
 
     def _refined(self, statistics: Statistics) -> Estimate:
-        axes, shape = len(self._axes), self._shape
+        axes, shape, scanned = len(self._axes), self._shape, min(_SCAN_WORK / self._cost, _SCAN_POINTS)
         each = min(_SEARCH_WORK / self._cost, _SEARCH_POINTS) / shape.cells
         fineness = max(shape.least_fineness, int(each ** (1 / axes)))
-        regions = [
-            Search(self._log_likelihood, axes, fineness, self._rng).region(shape.depth) for _ in range(_SEARCHES)
-        ]
+        search = partial(Search, self._log_likelihood, axes, fineness, self._rng)
+        regions = [search().region(shape.depth, scanned) for _ in range(_SEARCHES)]
         while True:
             before = self._points
             sums = [self._sum(region, fineness, statistics) for region in regions for _ in range(_SHIFTS)]
@@ -89,6 +90,8 @@ class Quadrature:
             is_last = points * self._cost * 2**axes > _WORK
             if error < (_SAMPLED_ERROR if self._is_sampled else _TOLERABLE_ERROR if is_last else _GOOD_ERROR):
                 return found
+            if points * self._cost > 16 * _WORK:
+                raise Lost
             fineness *= 2
 
     def _require_moments(self, sums: list[_Sum], statistics: Statistics, points: float) -> None:

@@ -19,6 +19,7 @@ from pgmdsl.relational.families import LOG_TWO_PI
 _WIDEST, _PARTIAL = 1000, 16  # A residual with more terms is cut into partial sums, of so many each.
 _CANCELLED = 1e-8  # A pivot that is a smaller share of its diagonal entry has lost too many digits.
 _LOST_VARIANCE, _MOST_REFINED = 1e-7, 1e9  # a share of what the matrix alone gives; columns times entries
+_HOPELESS = 1e-13
 _ROUNDING = 4e-16
 _MOST_DENSE_CELLS = 20_000_000
 
@@ -45,6 +46,11 @@ class System(NamedTuple):
     @property
     def residual_blocks(self) -> Ints:
         return self.block_of[self.weights.indices[self.weights.indptr[:-1]]]
+
+    @property
+    def precisions(self) -> Floats:
+        """Of the residuals; 0 for a constraint."""
+        return np.divide(1, self.variances, out=np.zeros(len(self.variances)), where=self.variances > 0)
 
     def only(self, rows: Mask) -> "System":
         return self._replace(weights=self.weights[rows], shifts=self.shifts[rows], variances=self.variances[rows])
@@ -88,36 +94,48 @@ class Solution:
         self._system, self._pairs, self._settings = _narrowed(system), pairs, settings
         self._count = len(self._system.block_of)
         self.repeats = np.zeros(system.block_count)  # how many constraints follow from others; -inf if they clash
-        failure = self._factorise(is_careful=False)
-        if failure is not None or (self._shares < _CANCELLED).any():
+        if self._factorise(self._plain_precisions()) or (self._shares < _CANCELLED).any():
             self._drop_repeats()
-            if (failure := self._factorise(is_careful=True)) is not None:
-                raise failure
+            self._factorise_with_care()
         self._mean = self._factorisation.refined(self._right)[: self._count]
         self.mean = self._mean[: len(system.block_of)]
 
-    def _precisions(self, is_careful: bool) -> Floats:
-        """The share of each residual's precision that goes in the matrix."""
-        system = self._system
-        is_soft = system.variances > 0
-        precisions = np.divide(1, system.variances, out=np.zeros(len(is_soft)), where=is_soft)
-        if is_soft.all() and not is_careful:
+    def _factorise_with_care(self) -> None:
+        """Tight residuals that form a loop lose their digits beside a vague prior. Then the loss is split evenly."""
+        system, precisions = self._system, self._moderate_precisions(1)
+        failure = self._factorise(precisions)
+        if self._slack.any() and (failure or (self._shares[self._count :][self._slack > 0] < _CANCELLED).any()):
+            is_soft, boosts = system.variances > 0, np.ones(system.block_count)
+            np.maximum.at(boosts, system.residual_blocks[is_soft], (precisions * system.variances)[is_soft] ** -0.5)
+            failure = self._factorise(self._moderate_precisions(boosts))
+            if not failure and (self._shares < _HOPELESS).any():
+                failure = NotExact(None, "its variances differ too widely to keep their digits")
+        if failure:
+            raise failure
+
+    def _moderate_precisions(self, boosts: Floats | float) -> Floats:
+        """For the matrix: none is far above the least of its problem, times that problem's boost."""
+        system, precisions = self._system, self._system.precisions
+        is_soft, blocks, diagonal = precisions > 0, system.residual_blocks, np.abs(system.curvature.diagonal())
+        norms, least = system.weights.power(2).sum(axis=1), np.full(system.block_count, np.inf)
+        np.minimum.at(least, blocks[is_soft], (precisions * norms)[is_soft])
+        np.minimum.at(least, system.block_of[diagonal > 0], diagonal[diagonal > 0])
+        moderate = (np.where(least < np.inf, least, 1) * boosts)[blocks] / norms
+        return np.where(is_soft & (precisions < 100 * moderate), precisions, moderate)
+
+    def _plain_precisions(self) -> Floats:
+        """For the matrix: a residual's own, and for a constraint about that of its variables."""
+        system, precisions = self._system, self._system.precisions
+        if (is_soft := system.variances > 0).all():
             return precisions
-        squares, blocks = system.weights.power(2), system.residual_blocks
-        diagonal = np.abs(system.curvature.diagonal())
-        if is_careful:
-            norms, least = squares.sum(axis=1), np.full(system.block_count, np.inf)
-            np.minimum.at(least, blocks[is_soft], (precisions * norms)[is_soft])
-            np.minimum.at(least, system.block_of[diagonal > 0], diagonal[diagonal > 0])
-            moderate = np.where(least < np.inf, least, 1)[blocks] / norms
-            return np.where(is_soft & (precisions < 100 * moderate), precisions, moderate)
-        diagonal = diagonal + squares.T @ precisions
+        squares = system.weights.power(2)
+        diagonal = np.abs(system.curvature.diagonal()) + squares.T @ precisions
         spreads = squares @ np.divide(1, diagonal, out=np.zeros(self._count), where=diagonal > 0)
         typical = np.median(spreads[spreads > 0]) if spreads.any() else 1.0
         return np.where(is_soft, precisions, 1 / np.where(spreads > 0, spreads, typical))
 
-    def _factorise(self, is_careful: bool) -> Exception | None:
-        system, count, precisions = self._system, self._count, self._precisions(is_careful)
+    def _factorise(self, precisions: Floats) -> Exception | None:
+        system, count = self._system, self._count
         is_carried = precisions * system.variances < 0.5
         carried, (matrix, potential) = system.only(is_carried), system.information(precisions)
         self._slack = carried.variances / (1 - precisions[is_carried] * carried.variances)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, owners, runs
+from pgmdsl.arrays import Array, Floats, Ints, Mask, owners, runs
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL
 from pgmdsl.network.graph import Pairs, distinct
@@ -145,6 +145,17 @@ class Formula:
         """(row, variable), with the child, sorted and each once."""
         own = [] if self.children is None else [Pairs(np.arange(self.frame.size), self.children)]
         return distinct(self.reads, *own)
+
+    @cached_property
+    def has_atoms_and_densities(self) -> bool:
+        return self.value.type == REAL and len({each.has_draws for each in results(self.value)}) == 2
+
+    def is_fixed(self, rows: Ints, copies: Ints, read: Reader) -> Mask:
+        """Where the value comes down to a result that draws nothing."""
+        is_fixed = np.zeros(len(rows), bool)
+        for leaf, within, _ in leaves(self.value, self.at(rows, copies, read)):
+            is_fixed[within] = not leaf.has_draws
+        return is_fixed
 
     def on(self, rows: Ints) -> Formula:
         if len(rows) == self.frame.size:

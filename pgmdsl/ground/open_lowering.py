@@ -96,7 +96,7 @@ class OpenLowering:
                 return self._input(expr, self._finite.column(None, place, lambda f: self.numbers(expr, f), -1))
         elif keep == Keep.FINITE and (probit := _as_probit(expr)):
             return self.residual(probit, place, keep)
-        elif keep == Keep.LAST and isinstance(expr, ex.Apply) and (len(drawn) == 1 or expr.operator in ("+", "-")):
+        elif keep == Keep.LAST and isinstance(expr, ex.Apply) and (len(drawn) == 1 or expr.operator in ("+", "-", "/")):
             for at in [at for at in drawn if expr.operands[at].is_open and can_be_undone(expr, expr.operands[at])][-1:]:
                 keeps[at] = Keep.NONE if isinstance(expr.operands[at], ex.Cases | ex.Let) else Keep.LAST
         return replace(expr, operands=tuple(self.residual(e, place, own) for e, own in zip(expr.operands, keeps)))

@@ -125,8 +125,16 @@ def _tables(live: Live, needs: Needs) -> Iterator[FactorGroup]:
             Pairs(members.first[own] - first, members.second[own]), last - first, factors.sizes, needs.known
         )
         logs = formula.log_factor(first + copies.piece_of, np.arange(copies.starts[-1]), copies.read)
+        if is_leaf and formula.has_atoms_and_densities:
+            logs = _atoms_first(formula, first, copies, logs)
         if (logs == np.inf).any():
             hint = "it lies at the very edge of what the distribution allows; move it inside"
             raise error(formula.value.span, "the density of an observed value is infinite", hint)
         leaves = factors.scope[factors.scope_start[stand_ins[first:last] + 1] - 1] if is_leaf else None
         yield copies.potentials(logs, leaves)
+
+
+def _atoms_first(formula: Formula, first: int, copies: Enumeration, logs: Floats) -> Floats:
+    """Where a Real has a probability in some copies of its row, its density in the others counts for nothing."""
+    is_atom = formula.is_fixed(first + copies.piece_of, np.arange(len(logs)), copies.read) & (logs > -np.inf)
+    return np.where(np.logical_or.reduceat(is_atom, copies.starts[:-1])[copies.piece_of] & ~is_atom, -np.inf, logs)
