@@ -73,7 +73,7 @@ def test_two_narrow_modes_under_a_vague_prior():
     assert integrated(model, ["P(X)"]) == [approx({"mean": 0, "sd": 2}, abs=1e-4)]
 
 
-@pytest.mark.parametrize("count", [100, 1000])
+@pytest.mark.parametrize("count", [100, 2000])
 def test_a_frequency_among_many_false_peaks(count):
     x, grid = np.arange(count, dtype=float), np.linspace(1.3 - 4 / count, 1.3 + 4 / count, 400)
     y = np.sin(1.3 * x) + np.random.default_rng(1).normal(0, 1, count)

@@ -16,6 +16,7 @@ from pgmdsl.infer.mixing import effective_size
 _SEARCH_DEPTH, _BEAM = 12.0, 200  # A search follows the cells so far below the highest log density, up to so many.
 _FIRST_RADIUS, _FAR_RADIUS = 5, 12  # of the first scan, and of a second if the evidence rules all of that out
 _MOST_LEVELS, _MOST_ROUNDS, _MOST_CELLS = 60, 300, 20_000
+_FINER_SCANS, _ROUGH_PROBES, _ROUGH_STEP, _ROUGH_SHARE = (1, 4, 16), 32, 0.02, 0.15
 _KEPT, _PROBES, _PROBE_STEP = 3, 12, 0.25
 
 
@@ -107,9 +108,21 @@ class Search:
         for radius in (_FIRST_RADIUS, _FAR_RADIUS):
             cells = _grid(range(-radius, radius + 1), self._axes)
             cells = cells[(cells**2).sum(axis=1) <= radius**2]
-            points, logs = self._evaluated(cells, max(self._fineness, int((count / len(cells)) ** (1 / self._axes))))
+            points, logs = self._evaluated(cells, self._smooth_fineness(count / len(cells)))
             if logs.max() > -np.inf:
                 return points, logs
+        raise Lost
+
+    def _smooth_fineness(self, each: float) -> int:
+        """For about `each` points in a cell; or for more, if the likelihood has peaks as close together as those."""
+        for more in _FINER_SCANS:
+            fineness = max(self._fineness, int((more * each) ** (1 / self._axes)))
+            probes, ways = self._rng.standard_normal((2, _ROUGH_PROBES, self._axes))
+            steps = ways / np.linalg.norm(ways, axis=1, keepdims=True) * min(1 / fineness, _ROUGH_STEP)
+            left, middle, right = (self._log_likelihood(probes + way * steps) for way in (-1, 0, 1))
+            is_turning = (middle > np.maximum(left, right) + 1) | (middle < np.minimum(left, right) - 1)
+            if (is_turning & np.isfinite(left + middle + right)).mean() < _ROUGH_SHARE:
+                return fineness
         raise Lost
 
     @staticmethod
