@@ -98,9 +98,10 @@ def finite_type(labels: tuple[str, ...], names: Names) -> Finite:
     if all(len(label) < 16 and label.removeprefix("-").isdecimal() and str(int(label)) == label for label in labels):
         return integers([int(label) for label in labels])
     type_ = Finite(labels, "names")
-    for label in labels:
-        if type_ not in names.value_types.setdefault(label, []):
-            names.value_types[label].append(type_)
+    homes = [names.value_types.setdefault(label, []) for label in labels]
+    if type_ not in min(homes, key=len, default=[]):  # It is in all or in none, and thousands of types may have `no`.
+        for home in homes:
+            home.append(type_)
     return type_
 
 
