@@ -258,3 +258,82 @@ def test_a_spread_that_collapses_is_an_error():
 def test_a_fit_that_is_cut_short_says_so(random):
     fitted = fit(MIXTURE, X=random.normal(size=50), options={"iterations": 2})
     assert not fitted.converged and "NOT converged" in fitted.text and "before it had" in str(fitted.warnings[0])
+
+
+def test_two_factors_that_start_at_zero_leave_the_saddle(random):
+    text = """param u[0..1]: Real; param v: Real
+        plate r: Row { attribute Y(r): Bool ~ Bernoulli(sigmoid(u[r.group] * v)) }"""
+    groups = np.arange(400) % 2
+    fitted = fit(text, 1, "group: 0..1", group=groups, Y=random.random(400) < expit(4 * groups - 2))
+    assert fitted.values["u"] * fitted.values["v"] == approx([-2, 2], abs=0.5)
+    assert not fitted.warnings
+
+
+def test_a_curve_is_tried_with_both_signs(random):
+    text = """param a: Real; param b: Real; param c: Real; param s: Positive
+        plate r: Row { attribute Y(r): Real ~ Normal(c + a * exp(b * r.x), sd: s) }"""
+    x = random.uniform(0, 5, 100)
+    fitted = fit(text, 1, "x: Real", x=x, Y=random.normal(100 - 20 * np.exp(-0.7 * x), 0.3))
+    assert list(fitted.values.values()) == approx([-20, -0.7, 100, 0.3], rel=0.2)
+
+
+def test_a_poisson_regression_on_large_numbers(random):
+    text = """param b: Real; param w: Real{}
+        plate r: Row {{ attribute N(r): Int ~ Poisson(exp(b + w * r.x)) }}"""
+    x = random.uniform(0, 2000, 500)
+    counts = random.poisson(np.exp(1 + x / 1000))
+    assert list(fit(text.format(""), 1, "x: Real", x=x, N=counts).values.values()) == approx([1, 0.001], rel=0.1)
+    with pytest.raises(pgmdsl.PgmError, match="cannot climb"):
+        fit(text.format(" = 0.1"), 1, "x: Real", x=x, N=counts)
+
+
+def test_the_ends_of_a_uniform_are_the_extremes(random):
+    text = "param a: Real = -10; param b: Real = 10; plate r: Row { attribute X(r): Real ~ Uniform(a, b) }"
+    x = random.uniform(2, 5, 50)
+    assert list(fit(text, X=x).values.values()) == approx([x.min(), x.max()], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("y", "is_separated"), [([0, 0, 0, 1, 1, 1], True), ([0, 1, 0, 1, 1, 1], True), ([0, 1, 0, 1, 0, 1], False)]
+)
+def test_weights_without_a_bound_draw_a_warning(y, is_separated):
+    text = "param b: Real; param w: Real; plate r: Row { attribute Y(r): Bool ~ Bernoulli(sigmoid(b + w * r.x)) }"
+    for prior in (0, 1):
+        warnings = fit(text, prior, "x: Real", x=[0, 0, 0, 1, 1, 1], Y=y).warnings
+        assert any("no finite best value" in each.message for each in warnings) == (is_separated and not prior)
+
+
+PAGES = """class Page; class Word; relation Has(Page, Word); relation Link(Page, Page)
+    param weight[Word]: Real; param agree: Real
+    plate p: Page { attribute S(p): Bool; feature S(p) * sum(weight[w] for w: Word where Has(p, w)) }
+    plate a: Page, b: Page where Link(a, b) { feature agree * (S(a) == S(b)) }"""
+
+
+def test_many_true_weights_keep_the_pseudo_likelihood(random):
+    count, weights = 1500, random.normal(0, 1, 100)
+    words, links = np.argwhere(random.random((count, 100)) < 0.04), random.integers(count, size=(3 * count, 2))
+    links = np.unique(np.sort(links[links[:, 0] != links[:, 1]]), axis=0)
+    field, states = np.bincount(words[:, 0], weights[words[:, 1]], count), random.random(count) < 0.5
+    for _ in range(300):  # Gibbs sampling, a few nodes at a time
+        pull = np.bincount(links.ravel(), 2.0 * states[links[:, ::-1]].ravel() - 1, count)
+        states = np.where(random.random(count) < 0.1, random.random(count) < expit(field + 0.4 * pull), states)
+    fitted = pgmdsl.loads(PAGES).fit(
+        Page={"id": np.arange(count), "S": states}, Has=pl.DataFrame(words), Link=pl.DataFrame(links)
+    )
+    assert (fitted.criterion, fitted.scale, len(fitted.held_out_by_objective)) == ("pseudo-likelihood", 1, 2)
+    assert fitted.values["agree"] == approx(0.4, abs=0.08)
+
+
+@pytest.mark.parametrize("prior", [1, "0.1,1"])
+def test_held_out_labels_choose_the_piecewise_likelihood_where_links_explain_the_words_away(prior, random):
+    count, vocabulary = 1500, 1500
+    states, leanings = random.random(count) < 0.5, random.normal(0, 1, vocabulary)
+    words = np.argwhere(random.random((count, vocabulary)) < 0.006 * np.exp(np.outer(states - 0.5, leanings)))
+    links = random.integers(count, size=(5 * count, 2))
+    links = links[(states[links[:, 0]] == states[links[:, 1]]) | (random.random(len(links)) < 0.2)]
+    fitted = pgmdsl.loads(PAGES).fit(
+        Page={"id": np.arange(count), "S": states}, Has=pl.DataFrame(words), Link=pl.DataFrame(links), prior=prior
+    )
+    scores = fitted.held_out_by_objective
+    assert fitted.criterion == "piecewise likelihood" and scores["piecewise"] > scores["pseudo"] + 5
+    assert fitted.to_dict()["scale"] == fitted.scale and "by objective" in fitted.text

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from pgmdsl.learn.sources import Source
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
+from pgmdsl.relational.skeleton import Skeleton
 
 
 class FittedNetwork(Fitted):
@@ -64,31 +65,42 @@ def fit_source(
     scheduler: Any,
     fix: Sequence[str],
     settings: Settings,
-    objective: str,
 ) -> Iterator[Data]:
     """An imported network's tables are fitted unless the program has params of its own."""
     template = model.program.template
     is_of_tables = bool(template.imported.nodes) and not roles_of(template, ())
 
-    def aim(instances: Sequence[Instance], settings: Settings) -> Aim:
-        skeletons = [each.skeleton for each in instances]
+    def data(
+        skeletons: Sequence[Skeleton],
+        source: Callable[[Aim], Source],
+        instances: Callable[[], list[Instance]],
+        warnings: Sequence[Diagnostic],
+        settings: Settings,
+    ) -> Data:
         params = Tables.of(template.imported).free(fix) if is_of_tables else params_of(template, skeletons, fix)
-        return Aim(params, settings, objective, is_of_tables)
-
-    def data(own: Aim, source: Source, warnings: Sequence[Diagnostic], instances: Callable[[], list[Instance]]) -> Data:
-        return Data(own.params, source, warnings, instances, FittedNetwork if is_of_tables else Fitted, own.of_instance)
+        aim = partial(Aim, params, settings, is_of_tables)
+        return Data(
+            params,
+            lambda objective: source(aim(objective)),
+            lambda instance, objective: aim(objective).of_instance(instance),
+            instances,
+            warnings,
+            FittedNetwork if is_of_tables else Fitted,
+        )
 
     with connected(scheduler) as cluster, spread_over(cluster, settings) as spreading:
         read = None if cases is None else cases_of(model, cases, paths, tables, steps)
         if isinstance(read, Rows):
             instance, rows = read.network.instance, read.cases
-            source = Sharded.of_rows(instance, rows, own := aim([instance], settings), cluster)
-            yield data(own, source, read.warnings, lambda: [Stacking(instance, rows).instance])
+            source = partial(Sharded.of_rows, instance, rows, cluster=cluster)
+            yield data(
+                [instance.skeleton], source, lambda: [Stacking(instance, rows).instance], read.warnings, settings
+            )
         elif isinstance(read, Worlds):
-            instances = [network.instance for network in read.networks]
-            source = Sharded(list(map(Shard, instances, read.names)), own := aim(instances, settings), cluster)
-            yield data(own, source, read.warnings, lambda: instances)
+            worlds = [network.instance for network in read.networks]
+            source = partial(Sharded, list(map(Shard, worlds, read.names)), cluster=cluster)
+            yield data([each.skeleton for each in worlds], source, lambda: worlds, read.warnings, settings)
         else:
             require_evidence(network := model.populated(paths, tables, steps))
-            own = aim([network.instance], spreading)
-            yield data(own, own.of_instance(network.instance), network.warnings, lambda: [network.instance])
+            one = network.instance
+            yield data([one.skeleton], lambda aim: aim.of_instance(one), lambda: [one], network.warnings, spreading)

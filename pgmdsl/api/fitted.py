@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from os import PathLike
@@ -19,6 +19,7 @@ from pgmdsl.files import format_of, replacing
 from pgmdsl.infer.provenance import Provenance
 from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Params
+from pgmdsl.learn.validation import Choice
 from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:
@@ -37,12 +38,12 @@ class Fitted:
         params: Params,
         learned: Learned,
         criterion: str,
-        prior: float,
-        held_out: Mapping[float, float],
+        choice: Choice,
         warnings: Sequence[Diagnostic],
     ) -> None:
         self._model, self._params, self._learned = model, params, learned
-        self.criterion, self.prior, self.held_out, self.warnings = criterion, prior, held_out, warnings
+        self.criterion, self.prior, self.held_out, self.warnings = criterion, choice.prior, choice.by_prior, warnings
+        self.scale, self.held_out_by_objective = choice.scale, choice.by_objective
         self.objective, self.log_likelihood = learned.objective, learned.log_likelihood
         self.converged, self.iterations, self.starts = learned.converged, learned.iterations, learned.starts
         self.optimiser, self.method = learned.optimiser, learned.provenance.method
@@ -108,6 +109,10 @@ class Fitted:
             lines[2] = (
                 f"approximate: {self.criterion} in place of the likelihood; each of its terms is {_how(provenance)}"
             )
+        if self.held_out_by_objective:
+            scores = ", ".join(f"{name}: {score:.6g}" for name, score in self.held_out_by_objective.items())
+            scaling = f"; the fitted weights were then scaled by {self.scale:.3g}" * (self.scale != 1)
+            lines.append(f"held-out log probability by objective: {scores}{scaling}")
         if self.held_out:
             scores = ", ".join(f"{prior:g}: {score:.6g}" for prior, score in self.held_out.items())
             lines.append(f"held-out log probability by prior: {scores}")
@@ -120,6 +125,9 @@ class Fitted:
             found["diagnostics"] = dict(diagnostics)
         if self.held_out:
             found["held_out"] = {f"{k:g}": score if score > -np.inf else None for k, score in self.held_out.items()}
+        if self.held_out_by_objective:
+            scores = {name: each if each > -np.inf else None for name, each in self.held_out_by_objective.items()}
+            found |= {"held_out_by_objective": scores, "scale": self.scale}
         return found
 
     def __repr__(self) -> str:

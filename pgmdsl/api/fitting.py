@@ -15,13 +15,14 @@ from pgmdsl.api.fitted import Fitted
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network, settings_of
 from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.diagnostics import Diagnostic, PgmError, counted, error, listing, suggest
+from pgmdsl.diagnostics import Diagnostic, PgmError, error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.choosing import OBJECTIVES, source_of
-from pgmdsl.learn.loop import Learned, Options, learn
+from pgmdsl.learn.doubts import doubts
+from pgmdsl.learn.loop import Options, learn
 from pgmdsl.learn.params import Params, params_of
-from pgmdsl.learn.priors import held_out_scores
 from pgmdsl.learn.sources import Source
+from pgmdsl.learn.validation import Choice, Validation, has_rival
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
 from pgmdsl.syntax import tree
@@ -33,11 +34,11 @@ class Data(NamedTuple):
     """What a fit learns from."""
 
     params: Params
-    source: Source
-    warnings: Sequence[Diagnostic]
+    source: Callable[[str], Source]  # for an objective
+    source_of: Callable[[Instance, str], Source]  # the same for other evidence
     instances: Callable[[], Sequence[Instance]]  # the same data, for cross-validation
+    warnings: Sequence[Diagnostic]
     result: type[Fitted] = Fitted
-    source_of: Callable[[Instance], Source] | None = None  # for those instances, if not the usual one
 
 
 def fit(
@@ -65,23 +66,33 @@ def fit(
     settings, held = settings_of(method, memory, None, seed), _held(model, fix)
     _require_choice("method", method, _METHODS)
     _require_choice("objective", objective, OBJECTIVES)
-    candidates = _strengths(prior)
-    options = Options(1.0, _count("restarts", restarts), settings.seed, _count("iterations", iterations))
+    strengths = _strengths(prior)
+    options = Options(
+        max(strengths or [1]), _count("restarts", restarts), settings.seed, _count("iterations", iterations)
+    )
     if cases is None and scheduler is None and not model.program.template.imported.nodes:
-        reading = _one_world(model, paths, tables, steps, held, settings, objective)
+        reading = _one_world(model, paths, tables, steps, held, settings)
     else:
         from pgmdsl.api.case_fitting import fit_source
 
-        reading = fit_source(model, paths, tables, steps, cases, scheduler, held, settings, objective)
+        reading = fit_source(model, paths, tables, steps, cases, scheduler, held, settings)
     with reading as data, _impossibility_explained():
-        scores = {}
-        if candidates is None or len(candidates) > 1:
-            make = data.source_of or partial(source_of, params=data.params, settings=settings, objective=objective)
-            scores = held_out_scores(data.instances(), data.params, make, candidates, options)
-        options = options._replace(prior=max(candidates or scores, key=lambda each: scores.get(each, 0)))
-        learned = learn(data.source, data.params, options)
-        warnings = [*data.warnings, *_unread(model, data.params, held), *_doubts(data.params, learned)]
-        return data.result(model, data.params, learned, data.source.traits.objective, options.prior, scores, warnings)
+        params, source = data.params, data.source(objective)
+        choice = _choice(data, source, objective, strengths, options)
+        if choice.objective == "piecewise" != objective:
+            source = data.source(choice.objective)
+        learned = learn(source, params, options._replace(prior=choice.prior))
+        warnings = [*data.warnings, *_unread(model, params, held), *doubts(source, params, learned, choice.prior)]
+        learned = learned._replace(values=choice.scale * learned.values)
+        return data.result(model, params, learned, source.traits.objective, choice, warnings)
+
+
+def _choice(data: Data, source: Source, objective: str, strengths: Sequence[float] | None, options: Options) -> Choice:
+    is_contested = has_rival(objective, source.traits, data.params)
+    if strengths and len(strengths) == 1 and not is_contested:
+        return Choice(strengths[0], objective)
+    validation = Validation(data.instances(), data.params, data.source_of, strengths, options)
+    return validation.best_objective() if is_contested else validation.best_prior(objective)
 
 
 @contextmanager
@@ -92,13 +103,16 @@ def _one_world(
     steps: int | None,
     fix: Sequence[str],
     settings: Settings,
-    objective: str,
 ) -> Iterator[Data]:
     network = model.populated(paths, tables, steps)
     instance: Instance = network.instance
     params = params_of(instance.template, [instance.skeleton], fix)
     require_evidence(network)
-    yield Data(params, source_of(instance, params, settings, objective=objective), network.warnings, lambda: [instance])
+
+    def make(instance: Instance, objective: str) -> Source:
+        return source_of(instance, params, settings, objective=objective)
+
+    yield Data(params, partial(make, instance), make, lambda: [instance], network.warnings)
 
 
 def require_evidence(network: Network) -> None:
@@ -172,18 +186,3 @@ def _unread(model: Model, params: Params, held: Sequence[str]) -> Iterator[Diagn
         if name not in fitted and name not in held:
             message = f"no attribute or factor reads `{name}`, so it is not fitted"
             yield Diagnostic(declaration.name.span, message, "use it, or remove it", "warning")
-
-
-def _doubts(params: Params, learned: Learned) -> Iterator[Diagnostic]:
-    if not learned.converged:
-        message = f"the fit stopped after {counted(learned.iterations, 'iteration')}, before it had converged"
-        yield Diagnostic(None, message, "fit again from these values, or leave out `--iterations`", "warning")
-    for param in params.params:
-        is_idle = learned.is_idle[params.slice_of(param.name)].reshape(param.start.shape)
-        is_idle = np.asarray(is_idle.all(axis=-1)) if param.is_chance else is_idle
-        if is_idle.any():
-            first = np.unravel_index(is_idle.argmax(), is_idle.shape)
-            cell = ", ".join(labels[int(at)] for labels, at in zip(param.labels, first))
-            more = f" and {counted(int(is_idle.sum()) - 1, 'more cell')}" if is_idle.sum() > 1 else ""
-            message = f"the data says nothing about `{param.name}{f'[{cell}]' if cell else ''}`{more}"
-            yield Diagnostic(param.span, message, "such a cell keeps its prior, or else its initial value", "note")

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Mask
-from pgmdsl.diagnostics import rounded
+from pgmdsl.diagnostics import error, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.closed_forms import CLOSED_ROLES, SMALLEST, maximised
 from pgmdsl.learn.params import Params
@@ -18,7 +18,9 @@ from pgmdsl.learn.sources import OutOfRange, Score, Source
 
 _EM_STEPS = 30  # EM is the safer far from an optimum, and the slower near one
 _HISTORY = 12
+_MOST_SLIDING = 200
 _FLATTEST = 0.01
+_HOPELESS = -1e12  # below this objective, rounding hides what a step gains
 _LONGEST_STEP = 5.0  # in the logarithm of a chance or a Positive
 
 
@@ -37,7 +39,7 @@ class Ascent:
         self._em_steps_left = _EM_STEPS if is_closed.any() else 0
         self._has_em, self._last_rest = bool(is_closed.any()) and not source.traits.is_complete, -np.inf
         self._history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_HISTORY)
-        self._quiet_steps = 0
+        self._quiet_steps, self._has_met_edge = 0, False
         self._curvature: Floats | None = None
         self._is_idle = np.ones(params.size, bool)
         self.point = self._at(start, detail=True)
@@ -150,11 +152,27 @@ class Ascent:
 
     def _rest(self) -> None:
         """L-BFGS can hardly move a chance that is near zero, and EM can, so they take turns until neither gains."""
+        if self._has_met_edge and self._slide():
+            return
         self.has_converged = not self._has_em or self.point.objective - self._last_rest < 10 * self._tolerance
+        if self.has_converged and self.point.objective < _HOPELESS:
+            message = f"the fit cannot climb from values at which the objective is {rounded(self.point.objective)}"
+            self.obstacle = OutOfRange(error(None, message, "give the params initial values nearer to the data"))
         if not self.has_converged:
             self._last_rest, self._em_steps_left, self._quiet_steps = self.point.objective, _EM_STEPS // 3, 0
             self._history.clear()
             self.point = self._at(self.point.values, detail=True)
+
+    def _slide(self) -> bool:
+        """Where the data is about to become impossible, as at an end of a Uniform, the other values may still move."""
+        before, self._has_met_edge, self._quiet_steps = self.point.objective, False, 0
+        self._history.clear()
+        for at in np.flatnonzero(self._params.in_role("other"))[:_MOST_SLIDING]:
+            gradient, direction = self._gradient(self.point), np.zeros(self._params.size)
+            direction[at] = gradient[at] * self._scales()[at]
+            if direction[at]:
+                self._search(direction, float(gradient @ direction))
+        return self.point.objective - before > self._tolerance
 
     def _search(self, direction: Floats, promise: float) -> Floats | None:
         """Move to a higher point along the direction, and return the step. Where it is still as steep, go further."""
@@ -185,5 +203,6 @@ class Ascent:
             self.obstacle = obstacle
             return None
         except ImpossibleEvidence:
+            self.obstacle, self._has_met_edge = None, True
             return None
         return point if np.isfinite(point.objective) and np.isfinite(point.score.slopes).all() else None

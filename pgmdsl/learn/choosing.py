@@ -17,7 +17,6 @@ from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
 
-__all__ = ["OBJECTIVES", "Cases", "Untraceable", "source_of"]
 OBJECTIVES = ("auto", "likelihood", "pseudo", "piecewise")
 
 
@@ -27,9 +26,8 @@ def source_of(
     """With `cases`, it raises `Untraceable` if they are better stacked into one instance."""
     bare = bare_situation(instance)
     try:
-        return _Traced(
-            instance, Trace(instance, bare, params, cases.observed if cases else None), settings, objective, cases
-        )
+        trace = Trace(instance, bare, params, cases.observed if cases else None)
+        return _Traced(instance, trace, settings, objective, cases)
     except OutOfRange as failure:
         raise failure.args[0] from None
     except Untraceable:
@@ -44,14 +42,15 @@ class _Traced:
         with explained(trace.situation, None):
             objective = Objective(trace, settings, wanted, cases)
             self._terms, self.traits = objective.terms, objective.traits
-        self._has_cases = cases is not None
+        self._has_cases, self._is_possible = cases is not None, False
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         cells, results = self._trace.forward(values)
         try:
             found = [(sign, counter(cells)) for sign, counter in self._terms]
         except ImpossibleEvidence:
-            self._require_possible()
+            if not self._is_possible:
+                self._require_possible()
             raise
         except (NotConverged, PlanTooLarge):
             try:
@@ -59,6 +58,7 @@ class _Traced:
                     raise
             except PgmError as failure:
                 raise OutOfRange(failure) from None
+        self._is_possible = True
         value, counts = sum(sign * each.value for sign, each in found), sum(sign * each.counts for sign, each in found)
         weights = [abs(sign) * (each.weights() if each.weights else each.counts) for sign, each in found if detail]
         provenance = reduce(together, (each.provenance for _, each in found))

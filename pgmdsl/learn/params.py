@@ -76,8 +76,8 @@ class Params:
 
     @property
     def neutral(self) -> Floats:
-        """Where a fit starts if nothing is said: uniform chances, weights and means of 0, and 1 for a Positive."""
-        return self.normalised(np.where(self.is_real, np.where(self.in_role("weight", "mean"), 0.0, 0.1), 1.0))
+        """Where a fit starts if nothing is said. A Real of unknown use may be a divisor, so it avoids 0."""
+        return self.normalised(np.where(self.is_real, 0.1 * self.in_role("other"), 1.0))
 
     @property
     def filled(self) -> Floats:

@@ -1,8 +1,9 @@
 """How the model uses each param, which decides its prior and whether its M-step has a closed form.
 
 count   it is only ever the chance of a draw         weight  it weights a feature or a logit, somewhere
-mean    it is only ever linear in a Normal's mean    other   anything else
+mean    it is only ever linear in a Normal's mean    exponent  it is only ever linear inside an `exp`
 rate, var, sd   it only ever scales a Poisson's or Exponential's rate, or a Normal's spread
+other   anything else
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from pgmdsl.model.declarations import Table
 from pgmdsl.model.template import Load, Observation, Template
 from pgmdsl.model.types import REAL, is_unbounded, width_of
 
-_KINDS = {"chance": "Prob", "row": "Dist", "mean": "Real", "weight": "Real"}
+_KINDS = {"chance": "Prob", "row": "Dist", "mean": "Real", "weight": "Real", "exponent": "Real"}
 _KINDS |= dict.fromkeys(("rate", "var", "sd"), "Positive")
 _STEPS = ("==", "!=", "<", "<=", ">", ">=", "floor", "%")
 _PASSING = ("tidy", "present", "finite", "state", "spread")
@@ -153,7 +154,7 @@ class _Finder:
 
     def _roles_within(self, expr: ex.Expr, role: str) -> list[str]:
         count, operator = len(expr.operands), getattr(expr, "operator", "")
-        linear = role if role in ("weight", "mean") else "other"
+        linear = role if role in ("weight", "mean", "exponent") else "other"
         if (operator in _STEPS or isinstance(expr, ex.Member)) and not self._is_smoothed(expr):
             self.forbid(expr.operands, "a comparison or a rounding")
         if isinstance(expr, ex.Cases):
@@ -173,7 +174,9 @@ class _Finder:
             return [own] * count if operator == "*" else [own, "other"]
         if role == "var" and standard_deviation(expr):
             return ["sd", "other"]
-        return ["weight" if operator == "sigmoid" or (operator, role) == ("exp", "factor") else "other"] * count
+        if operator == "exp":
+            return ["weight" if role == "factor" else "exponent"]
+        return ["weight" if operator == "sigmoid" else "other"] * count
 
 
 def _roles_in_draw(draw: ex.Draw | ex.Pick) -> list[str]:

@@ -16,8 +16,9 @@ from pgmdsl.cases.table import Cases
 from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.ground.evidence import with_evidence
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn import choosing
+from pgmdsl.learn import choosing, objective
 from pgmdsl.learn.case_counts import case_counter
+from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.imported import TableSource
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import OutOfRange, Score, Source, Traits
@@ -32,13 +33,13 @@ _HINT = "correct the data, allow for errors with some noise, or give the params 
 class Aim(NamedTuple):
     params: Params
     settings: Settings
-    objective: str
     is_of_tables: bool  # whether the params are an imported network's tables
+    objective: str
 
     def of_instance(self, instance: Instance) -> Source:
         if self.is_of_tables:
             return TableSource(instance, self.params, self.settings, None)
-        return choosing.source_of(instance, self.params, self.settings, objective=self.objective)
+        return choosing.source_of(instance, self.params, self.settings, None, self.objective)
 
     def of_cases(self, instance: Instance, cases: Cases) -> Source:
         if self.is_of_tables or not instance.template.has_reals:
@@ -46,12 +47,12 @@ class Aim(NamedTuple):
             findings, observed = cases.findings(grounding), np.zeros(grounding.network.named_count, np.bool_)
             observed[findings.variables] = True
             counter = partial(case_counter, findings, self.settings)
-            batched = choosing.Cases(cases.count, observed, counter, bool(findings.codes.min(initial=0) >= 0))
+            batched = objective.Cases(cases.count, observed, counter, bool(findings.codes.min(initial=0) >= 0))
             if self.is_of_tables:
                 return TableSource(instance, self.params, self.settings, batched)
             try:
                 return choosing.source_of(instance, self.params, self.settings, batched, self.objective)
-            except choosing.Untraceable:
+            except Untraceable:
                 pass
         return self.of_instance(Stacking(instance, cases).instance)
 

@@ -1,67 +1,40 @@
-"""Choosing the prior's strength by cross-validation over the observed values."""
+"""The observed values, dealt into folds for cross-validation."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pgmdsl import progress
 from pgmdsl.arrays import Ints
 from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.diagnostics import error
-from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.loop import Options, learn
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.sources import Source, Summed
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Template
 from pgmdsl.query.instance import Instance
 from pgmdsl.relational.keys import group_rows
 
-CANDIDATES = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
-_FOLDS = 5
+FOLDS = 5
 
 
-def held_out_scores(
-    instances: Sequence[Instance],
-    params: Params,
-    source_of: Callable[[Instance], Source],
-    candidates: Sequence[float] | None,
-    options: Options,
-) -> dict[float, float]:
-    """For each strength, the log probability of each fold given the others, in total. Strongest first.
+class Folds:
+    def __init__(self, instances: Sequence[Instance], params: Params, seed: int) -> None:
+        self._instances, subjects = instances, _subjects(instances[0].template, params)
+        self._folds = [_folds(list(each.stated or ()), subjects, seed + at) for at, each in enumerate(instances)]
+        self.is_empty = all(own is None for each in self._folds for own in each)
 
-    With no `candidates` it goes down `CANDIDATES` until the score has fallen twice.
-    """
-    subjects = _subjects(instances[0].template, params)
-    stated = [list(each.stated or ()) for each in instances]
-    folds = [_folds(items, subjects, options.seed + number) for number, items in enumerate(stated)]
-    if not any(own is not None for each in folds for own in each):
-        message = "there is nothing to choose the prior by: no observed value depends directly on a param that has one"
-        raise error(None, message, "give `--prior` one number")
+    def training(self, fold: int) -> list[Instance]:
+        """The fold's values are blank."""
+        return self._split(fold, "observe")
 
-    def summed(fold: int, kept_as: str, is_held_out_there: bool) -> Source:
-        split = (_split(*each, fold, kept_as, is_held_out_there) for each in zip(stated, folds))
-        return Summed([source_of(Instance.of(a.template, a.skeleton, list(b))) for a, b in zip(instances, split)])
+    def testing(self, fold: int) -> list[Instance]:
+        """Only the fold's values are scored, and the others are given."""
+        return self._split(fold, "given")
 
-    trains = [summed(fold, "observe", False) for fold in range(_FOLDS)]
-    # Without a normaliser, the difference of two likelihoods is the cheaper way to the same number.
-    whole = Summed(list(map(source_of, instances))) if all(each.traits.has_em for each in trains) else None
-    tests = [whole or summed(fold, "given", True) for fold in range(_FOLDS)]
-    starts, scores = [params] * _FOLDS, dict[float, float]()
-    for prior in sorted(set(candidates or CANDIDATES), reverse=True):
-        progress.report(f"cross-validating the prior {prior:g}")
-        scores[prior] = 0.0
-        for fold, (train, test) in enumerate(zip(trains, tests)):
-            learned = learn(train, starts[fold], options._replace(prior=prior))
-            starts[fold] = params if train.traits.is_latent else params.starting_at(learned.values)
-            try:
-                scores[prior] += test.score(learned.values).log_likelihood - (learned.log_likelihood if whole else 0)
-            except ImpossibleEvidence:
-                scores[prior] = -np.inf
-        if not candidates and len(scores) > 2 and (np.diff(list(scores.values())[-3:]) < 0).all():
-            break
-    return scores
+    def _split(self, fold: int, kept_as: str) -> list[Instance]:
+        return [
+            Instance.of(each.template, each.skeleton, list(_split(list(each.stated or ()), own, fold, kept_as)))
+            for each, own in zip(self._instances, self._folds)
+        ]
 
 
 def _subjects(template: Template, params: Params) -> set[Attribute]:
@@ -100,14 +73,14 @@ def _folds(items: Sequence[Values | Statement], subjects: set[Attribute], seed: 
         if sum(lengths):
             keys = [np.concatenate(columns) for columns in zip(*(each.keys for each in own.values()))]
             variables = group_rows(keys, sum(lengths))
-            folds = ((random.permutation(len(variables.first)) + random.integers(_FOLDS)) % _FOLDS)[variables.of_row]
+            folds = ((random.permutation(len(variables.first)) + random.integers(FOLDS)) % FOLDS)[variables.of_row]
             for at, part in zip(own, np.split(folds, np.cumsum(lengths)[:-1])):
                 found[at] = part
     return found
 
 
 def _split(
-    items: Sequence[Values | Statement], folds: Sequence[Ints | None], fold: int, kept_as: str, is_held_out_there: bool
+    items: Sequence[Values | Statement], folds: Sequence[Ints | None], fold: int, kept_as: str
 ) -> Iterator[Values | Statement]:
     for item, own in zip(items, folds):
         if isinstance(item, Statement):
@@ -117,5 +90,5 @@ def _split(
         kept = item.values if own is None else np.where(own == fold, np.nan, item.values)
         keyword = kept_as if item.target.keyword == "observe" else item.target.keyword
         yield item._replace(target=item.target._replace(keyword=keyword), values=kept)
-        if own is not None and is_held_out_there:
+        if own is not None and kept_as == "given":
             yield item._replace(values=np.where(own == fold, item.values, np.nan))

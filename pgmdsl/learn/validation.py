@@ -1,0 +1,156 @@
+"""Choosing the prior's strength, and what stands in for a likelihood that costs too much, by held-out values."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl import progress
+from pgmdsl.arrays import Floats
+from pgmdsl.diagnostics import PgmError, error
+from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.learn.folds import FOLDS, Folds
+from pgmdsl.learn.loop import Options, learn
+from pgmdsl.learn.params import Params
+from pgmdsl.learn.sources import OutOfRange, Source, Summed, Traits
+from pgmdsl.query.instance import Instance
+
+_STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
+_MANY_WEIGHTS = 100  # With fewer, a pseudo-likelihood has too little freedom to overfit.
+_MARGIN = 5.0  # nats. Data favours a wrong model over the true one by so much at most once in 150 times.
+_FEW_STEPS = 12
+_SCALE_STEP, _MOST_SCALE_STEPS = 0.85, 20
+
+
+class Choice(NamedTuple):
+    prior: float
+    objective: str
+    scale: float = 1.0  # of the fitted weights
+    by_prior: Mapping[float, float] = {}  # the held-out log probabilities
+    by_objective: Mapping[str, float] = {}
+
+
+class _Trial(NamedTuple):
+    """One objective with one strength. `best` is the held-out log probability at the best `scale` of the weights."""
+
+    prior: float
+    score: float
+    best: float
+    scale: float
+    values: Floats  # of the first fold, at that scale
+
+
+def has_rival(objective: str, traits: Traits, params: Params) -> bool:
+    """Whether `auto` fell back on the pseudo-likelihood where the piecewise one may predict better."""
+    is_open = objective == "auto" and traits.objective == "pseudo-likelihood" and not traits.is_latent
+    return is_open and params.size >= _MANY_WEIGHTS and bool(params.in_role("weight").all())
+
+
+class Validation:
+    """`strengths` is None for `auto`. With only one, a single fold is enough to tell the objectives apart."""
+
+    def __init__(
+        self,
+        instances: Sequence[Instance],
+        params: Params,
+        source_of: Callable[[Instance, str], Source],
+        strengths: Sequence[float] | None,
+        options: Options,
+    ) -> None:
+        self._instances, self._params, self._source_of = instances, params, source_of
+        self._strengths, self._options = strengths, options
+        self._folds = Folds(instances, params, options.seed)
+        self._is_prior_set = strengths is not None and len(strengths) == 1
+        self._used = range(1 if self._is_prior_set else FOLDS)
+
+    def best_prior(self, objective: str) -> Choice:
+        if self._folds.is_empty:
+            reason = "no observed value depends directly on a param that has one"
+            raise error(None, f"there is nothing to choose the prior by: {reason}", "give `--prior` one number")
+        trains = self._sources(self._folds.training, objective)
+        # Without a normaliser, the difference of two likelihoods is the cheaper way to the same number.
+        if is_whole := all(each.traits.has_em for each in trains):
+            tests = [self._summed(self._instances, objective)] * FOLDS
+        else:
+            tests = self._sources(self._folds.testing, objective)
+        scores: dict[float, float] = {}
+        for prior, values, trained in self._fits(trains, self._params, self._options, scores):
+            scores[prior] = _total(tests, values) - is_whole * trained
+        return Choice(max(scores, key=scores.__getitem__), objective, by_prior=scores)
+
+    def best_objective(self) -> Choice:
+        """Only the pseudo-likelihood recovers true weights, so the piecewise one must be clearly the better."""
+        try:
+            rivals = [] if self._folds.is_empty else self._trials("piecewise", self._params, self._options)
+        except PgmError:  # It does not apply to these factors.
+            rivals = []
+        if not rivals:
+            return Choice(self._options.prior, "pseudo") if self._is_prior_set else self.best_prior("pseudo")
+        rival = max(rivals, key=lambda each: each.best)
+        trials, start = [], self._params
+        if self._is_prior_set:
+            # A few steps from the rival's weights often show already that the pseudo-likelihood overfits.
+            start = self._params.starting_at(rival.values)
+            trials = self._trials("pseudo", start, self._options._replace(iterations=_FEW_STEPS))
+        if not trials or rival.best <= trials[0].best + _MARGIN:
+            trials = self._trials("pseudo", start, self._options)
+        to_beat = max(each.best for each in trials)
+        if rival.best > to_beat + _MARGIN:
+            choice = Choice(rival.prior, "piecewise", rival.scale, {each.prior: each.best for each in rivals})
+        else:
+            scores = {each.prior: each.score for each in trials}
+            choice = Choice(max(scores, key=scores.__getitem__), "pseudo", by_prior=scores)
+        by_prior = {} if self._is_prior_set else choice.by_prior
+        return choice._replace(by_prior=by_prior, by_objective={"pseudo": to_beat, "piecewise": rival.best})
+
+    @cached_property
+    def _each_given_the_rest(self) -> list[Source]:
+        return self._sources(self._folds.testing, "pseudo")
+
+    def _trials(self, objective: str, start: Params, options: Options) -> list[_Trial]:
+        trials, scores = [], dict[float, float]()
+        for prior, values, _ in self._fits(self._sources(self._folds.training, objective), start, options, scores):
+            trials.append(trial := _calibrated(prior, self._each_given_the_rest, values))
+            scores[prior] = trial.best if objective == "piecewise" else trial.score
+        return trials
+
+    def _sources(self, split: Callable[[int], Sequence[Instance]], objective: str) -> list[Source]:
+        return [self._summed(split(fold), objective) for fold in self._used]
+
+    def _summed(self, instances: Sequence[Instance], objective: str) -> Source:
+        return Summed([self._source_of(each, objective) for each in instances])
+
+    def _fits(
+        self, trains: Sequence[Source], start: Params, options: Options, scores: Mapping[float, float]
+    ) -> Iterator[tuple[float, list[Floats], float]]:
+        """Each strength, the values from each fold, and their log likelihood. The caller fills in `scores`."""
+        starts = [start] * len(trains)
+        for prior in sorted(set(self._strengths or _STRENGTHS), reverse=True):
+            progress.report(f"cross-validating with the prior {prior:g}")
+            fits = [learn(*each, options._replace(prior=prior)) for each in zip(trains, starts)]
+            if not trains[0].traits.is_latent:
+                starts = [self._params.starting_at(each.values) for each in fits]
+            yield prior, [each.values for each in fits], sum(each.log_likelihood for each in fits)
+            if not self._strengths and len(scores) > 2 and (np.diff(list(scores.values())[-3:]) < 0).all():
+                return
+
+
+def _total(tests: Sequence[Source], values: Sequence[Floats]) -> float:
+    try:
+        return sum(test.score(own).log_likelihood for test, own in zip(tests, values))
+    except (ImpossibleEvidence, OutOfRange):
+        return -np.inf
+
+
+def _calibrated(prior: float, tests: Sequence[Source], values: Sequence[Floats]) -> _Trial:
+    """Weights that are merely too bold or too timid still classify well, so each fit gets its best scale."""
+
+    @cache
+    def score(steps: int) -> float:
+        return _total(tests, [_SCALE_STEP**steps * each for each in values])
+
+    steps, way = 0, 1 if score(1) > score(0) else -1
+    while abs(steps) < _MOST_SCALE_STEPS and score(steps + way) > score(steps):
+        steps += way
+    return _Trial(prior, score(0), score(steps), _SCALE_STEP**steps, _SCALE_STEP**steps * values[0])
