@@ -37,16 +37,18 @@ def _require_same_tables(ours: pgmdsl.Model, theirs: Any, tolerance: float) -> N
         )
 
 
-def _em(model: pgmdsl.Model, network_file: Path, scratch: Path) -> None:
+def _em(model: pgmdsl.Model, scratch: Path) -> None:
     import pyagrum as gum
 
     path, truth = scratch / "blanks.csv", model.ground()
-    _blanked(truth.sample(EM_CASES, seed=1).to_frame(), 0.2).write_csv(path, null_value="?")
+    frame, tenth = _blanked(truth.sample(EM_CASES, seed=1).to_frame(), 0.2), scratch / "tenth.csv"
+    frame.write_csv(path, null_value="?")
+    frame.head(EM_CASES // 10).write_csv(tenth, null_value="?")
     model = model.fit(cases=truth.sample(50, seed=4).to_frame()).model  # both start from these rough tables
     peer = model.ground().to_pyagrum()
 
     def theirs() -> Any:
-        learner = gum.BNLearner(str(path), peer, ["?"])
+        learner = gum.BNLearner(str(tenth), peer, ["?"])
         learner.setNumberOfThreads(2)
         learner.useSmoothingPrior(1)
         learner.useEMWithRateCriterion(1e-12, 0.0)
@@ -54,25 +56,15 @@ def _em(model: pgmdsl.Model, network_file: Path, scratch: Path) -> None:
         return learner.learnParameters(peer, False)
 
     seconds, fitted = _timed(theirs)
-    _require_same_tables(model.fit(cases=path, iterations=1).model, fitted, 1e-6)
+    _require_same_tables(model.fit(cases=tenth, iterations=1).model, fitted, 1e-6)
     ours = warm(lambda: model.fit(cases=path, iterations=1), 1)
-    row(
-        f"one EM iteration, {EM_CASES:,} cases, 20% blank, from CSV",
-        duration(ours),
-        "pyAgrum",
-        *_against(seconds, ours),
-    )
-    whole = model.fit(cases=path)
-    row(
-        f"the same to convergence ({whole.iterations} iterations)",
-        duration(warm(lambda: model.fit(cases=path), 1)),
-        "",
-        "",
-        "",
-    )
+    title = f"one EM iteration, {EM_CASES:,} cases, 20% blank, from CSV"
+    row(title, duration(ours), "pyAgrum, 10 × its time for a tenth", *_against(10 * seconds, ours))
+    ours, whole = _timed(lambda: model.fit(cases=path))
+    row(f"the same to convergence ({whole.iterations} iterations)", duration(ours), "", "", "")
 
 
-def _counting(model: pgmdsl.Model, network_file: Path, scratch: Path) -> None:
+def _counting(model: pgmdsl.Model, scratch: Path) -> None:
     import pandas as pd
     import pyagrum as gum
     from pgmpy.models import DiscreteBayesianNetwork
@@ -141,17 +133,7 @@ def _posteriors(model: pgmdsl.Model, network_file: Path, scratch: Path) -> None:
         ours = warm(lambda: model.cases(path).query(f"P({TARGET})").to_frame(), 1)
         title = f"one posterior in each of {QUERIED_CASES:,} cases, {title}, from CSV"
         row(title, duration(ours), "pyAgrum, 10 × its time for a tenth", *_against(10 * seconds, ours))
-    command = [
-        PGM,
-        "query",
-        str(network_file),
-        "--cases",
-        str(path),
-        "-q",
-        f"P({TARGET})",
-        "-o",
-        str(scratch / "p.csv"),
-    ]
+    command = [PGM, "query", str(network_file), "--cases", str(path), "-q", f"P({TARGET})", "-o", f"{scratch}/p.csv"]
     row("the same, as a whole process", duration(whole_processes(command, runs=2)[0]), "", "", "")
 
 
@@ -162,5 +144,7 @@ def _against(theirs: float, ours: float) -> tuple[str, str]:
 def run(data: Path, scratch: Path) -> None:
     header("Cases of alarm, warm", "pgmdsl", "peer", "time", "ratio")
     network_file = data / "networks/alarm.bif.gz"
-    for job in (_posteriors, _counting, _em):
-        job(pgmdsl.load(network_file), network_file, scratch)
+    model = pgmdsl.load(network_file)
+    _posteriors(model, network_file, scratch)
+    _counting(model, scratch)
+    _em(model, scratch)

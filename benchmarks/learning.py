@@ -93,9 +93,11 @@ def run(data: Path, _: Path) -> None:
         ours = warm(lambda: _predicted(data, "cora", 0, objective=objective), 1)  # noqa: B023
         row(f"`--objective {objective}`", duration(ours), duration(theirs), ratio(ours, theirs))
 
-    header("Mean accuracy, with `--prior auto`", "objective", "with links", "words alone")
-    splits = {"cora": range(5), "webkb": ("cornell", "texas", "washington", "wisconsin")}
-    for name, objective, links in (("cora", "piecewise", "agree"), ("webkb", "pseudo", "link")):
-        choices = ({"objective": objective}, {"objective": "piecewise", "fix": [links]})
-        scores = (mean(_accuracy(data, name, test, prior="auto", **each) for test in splits[name]) for each in choices)
-        row(name, objective, *(f"{score:.1%}" for score in scores))
+    header("Mean accuracy", "options", "with links", "words alone")
+    splits = {"cora": ("agree", range(5)), "webkb": ("link", ("cornell", "texas", "washington", "wisconsin"))}
+    for name, (links, tests) in splits.items():
+        choices: tuple[dict[str, Any], ...] = ({}, {"objective": "piecewise", "fix": [links]})
+        scores = (mean(_accuracy(data, name, test, **each) for test in tests) for each in choices)
+        row(name, "none", *(f"{score:.1%}" for score in scores))
+    score = mean(_accuracy(data, "webkb", test, objective="pseudo", prior="auto") for test in splits["webkb"][1])
+    row("webkb", "`--objective pseudo --prior auto`", f"{score:.1%}", "")

@@ -1,6 +1,7 @@
 """A table of cases, read against a model."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from pgmdsl.relational.keys import Groups, group_rows
 from pgmdsl.relational.skeleton import Skeleton
 
 _NAMING_COLUMNS = ("case", "id")
+_MANY_CASES = 50_000
 _NOWHERE = Span(Source("<cases>", ""), 0, 0)
 
 
@@ -127,7 +129,9 @@ def read_cases(table: CaseTable, headers: Sequence[Header], skeleton: Skeleton) 
         cells = vector_cells(column, type_) if isinstance(type_, Tensor) and header.element is None else [column]
         for element, each in enumerate(cells, header.element or 0):
             given.setdefault(Observed("observe", header.attribute, element=element), []).append((header, each))
-    columns = [_columns(table, target, own, skeleton) for target, own in given.items()]
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # It starts no thread until it has work.
+        each_of = pool.map if table.height > _MANY_CASES else map
+        columns = list(each_of(lambda target: _columns(table, target, given[target], skeleton), given))
     return Cases(columns, table.height, lambda case, at: table.locate(-1, at) if case < 0 else table.row_span(case, at))
 
 

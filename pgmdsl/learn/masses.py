@@ -116,10 +116,10 @@ def fixed_counter(factors: Factors, states: Ints) -> Counter:
     return count
 
 
-def is_affordable(factors: Factors, states: Ints, sweeps: float) -> bool:
-    """Whether a junction tree is cheap enough to sweep so many times."""
+def is_affordable(factors: Factors, states: Ints, sweeps: float, fits: int = 1) -> bool:
+    """Whether a junction tree is cheap enough to sweep so many times in each of so many fits."""
     graph = reduce(factors, states, _NONE, Goal.MASS).graph
-    limit = _AFFORDABLE_CELLS / sweeps + _CELLS_PER_VARIABLE * len(graph.variables)
+    limit = _AFFORDABLE_CELLS / (sweeps * fits) + _CELLS_PER_VARIABLE * len(graph.variables) / fits**0.5
     plan = first_plan(graph, cell_limit=100 * limit)
     if plan.tree is not None and plan.cost.cells > limit:
         return bool(exact.measure(factors, states).cells <= limit)

@@ -22,6 +22,8 @@ from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 Terms: TypeAlias = list[tuple[float, Counter]]
+AUTO_FOR_TRIALS = "auto for trials"  # in cross-validation, which fits many times
+_FITS = {"auto": 1, AUTO_FOR_TRIALS: 30}
 _NONE = np.empty(0, np.int64)
 
 
@@ -132,9 +134,9 @@ class Objective:
         read = factors.scope[np.repeat(factors.role == Role.POTENTIAL, np.diff(factors.scope_start))]
         if not self._cases and len(read) and (states[read] == given[read]).all():
             return True
-        if self._wanted != "auto":
+        if self._wanted not in _FITS:
             return self._wanted == "likelihood"
-        return self._settings.method != "auto" or is_affordable(factors, given, self._sweeps)
+        return self._settings.method != "auto" or is_affordable(factors, given, self._sweeps, _FITS[self._wanted])
 
     def _add_evidence(self, whole: Situation) -> bool:
         """The mass of all the evidence. Returns whether nothing had to be summed out."""

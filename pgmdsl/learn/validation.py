@@ -12,6 +12,7 @@ from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.folds import FOLDS, Folds
 from pgmdsl.learn.loop import Options, learn
+from pgmdsl.learn.objective import AUTO_FOR_TRIALS
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import OutOfRange, Source, Summed, Traits
 from pgmdsl.query.instance import Instance
@@ -68,12 +69,13 @@ class Validation:
         if self._folds.is_empty:
             reason = "no observed value depends directly on a param that has one"
             raise error(None, f"there is nothing to choose the prior by: {reason}", "give `--prior` one number")
-        trains = self._sources(self._folds.training, objective)
+        tried = AUTO_FOR_TRIALS if objective == "auto" else objective
+        trains = self._sources(self._folds.training, tried)
         # Without a normaliser, the difference of two likelihoods is the cheaper way to the same number.
         if is_whole := all(each.traits.has_em for each in trains):
-            tests = [self._summed(self._instances, objective)] * FOLDS
+            tests = [self._summed(self._instances, tried)] * FOLDS
         else:
-            tests = self._sources(self._folds.testing, objective)
+            tests = self._sources(self._folds.testing, tried)
         scores: dict[float, float] = {}
         for prior, values, trained in self._fits(trains, self._params, self._options, scores):
             scores[prior] = _total(tests, values) - is_whole * trained
