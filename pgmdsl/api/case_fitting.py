@@ -19,7 +19,7 @@ from pgmdsl.cases.stacking import Stacking
 from pgmdsl.diagnostics import Diagnostic, listing, printable
 from pgmdsl.formats import flat
 from pgmdsl.formats.writing import write_network
-from pgmdsl.learn.imported import Tables, with_values
+from pgmdsl.learn.imported import Tables, fitted_network
 from pgmdsl.learn.params import params_of
 from pgmdsl.learn.roles import roles_of
 from pgmdsl.learn.shards import Aim, Shard, Sharded
@@ -35,7 +35,7 @@ class FittedNetwork(Fitted):
 
     @cached_property
     def _network(self) -> TableNetwork:
-        return with_values(self._model.program.template.imported, self._params, self._learned.values)
+        return fitted_network(self._model.program.template.imported, self._params, self._learned.values)
 
     @cached_property
     def model(self) -> Model:

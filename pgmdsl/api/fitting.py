@@ -21,7 +21,7 @@ from pgmdsl.learn.choosing import OBJECTIVES, source_of
 from pgmdsl.learn.doubts import doubts
 from pgmdsl.learn.loop import Options, learn
 from pgmdsl.learn.params import Params, params_of
-from pgmdsl.learn.sources import Source
+from pgmdsl.learn.sources import IMPOSSIBLE_HINT, Source
 from pgmdsl.learn.validation import Choice, Validation, has_rival
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
@@ -135,8 +135,9 @@ def _impossibility_explained() -> Iterator[None]:
     except PgmError:
         raise
     except ImpossibleEvidence:
-        hint = "correct the data, allow for errors with some noise, or give the params other initial values"
-        raise error(None, "the data has probability zero at the initial values of the params", hint) from None
+        raise error(
+            None, "the data has probability zero at the initial values of the params", IMPOSSIBLE_HINT
+        ) from None
 
 
 def _params_declared(model: Model) -> dict[str, tree.Constant]:

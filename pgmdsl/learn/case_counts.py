@@ -1,8 +1,6 @@
 """The statistics of fitting: the log mass and each cell's expected count, summed over cases or over components."""
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,13 +14,10 @@ from pgmdsl.cases.views import Findings, NotBatched
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.problem import Goal
-from pgmdsl.infer.provenance import Provenance, merged
-from pgmdsl.learn import masses
+from pgmdsl.infer.provenance import merged
+from pgmdsl.learn.masses import COUNTING, TREE, Counted, Counter, counter_of
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.settings import Settings
-
-Counted: TypeAlias = tuple[float, Floats, Provenance]
-Counter: TypeAlias = Callable[[Floats], Counted]  # from the cells of the factors
 
 _MOST_PLANNED_PLACES = 2_000_000  # in the scopes of all the plans that are kept
 
@@ -32,12 +27,12 @@ class Alone:
 
     def __init__(self, factors: Factors, states: Ints, settings: Settings, keeps_plan: bool = True) -> None:
         self._factors, self._states, self._settings, self._keeps_plan = factors, states, settings, keeps_plan
-        self._planned: masses.Counter | None = None
+        self._planned: Counter | None = None
 
     def __call__(self, cells: Floats) -> Counted:
-        count = self._planned or masses.counter_of(self._factors._replace(cells=cells), self._states, self._settings)
+        count = self._planned or counter_of(self._factors._replace(cells=cells), self._states, self._settings)
         self._planned = count if self._keeps_plan else None
-        return count(cells)[:3]
+        return count(cells)
 
 
 def case_counter(findings: Findings, settings: Settings, factors: Factors, shared: Ints) -> Counter:
@@ -59,7 +54,7 @@ def case_counter(findings: Findings, settings: Settings, factors: Factors, share
     else:
 
         def count(cells: Floats, /) -> Counted:
-            return (*batch.expected_counts(cells), Provenance("counting" if is_complete else "junction tree"))
+            return Counted(*batch.expected_counts(cells), COUNTING if is_complete else TREE)
 
     def placed(cells: Floats) -> Counted:
         try:
@@ -78,30 +73,30 @@ def _one_by_one(findings: Findings, weights: Floats, settings: Settings, factors
         log_mass, total, provenances = 0.0, np.zeros(len(cells)), []
         for case, (counter, weight) in enumerate(zip(counters, weights)):
             try:
-                own_mass, own, provenance = counter(cells)
+                own_mass, own, provenance, _ = counter(cells)
             except ImpossibleEvidence:
                 raise ImpossibleCase(case) from None
             log_mass += weight * own_mass
             total += weight * own
             provenances.append(provenance)
-        return log_mass, total, merged(provenances, is_sum=True)
+        return Counted(log_mass, total, merged(provenances, is_sum=True))
 
     return count
 
 
-def component_counter(factors: Factors, states: Ints, settings: Settings) -> masses.Counter:
+def component_counter(factors: Factors, states: Ints, settings: Settings) -> Counter:
     """For settings that spread. A worker plans for its components once; after that only cells and counts travel."""
     chooser, here = settings.new_chooser(), settings._replace(chooser=Chooser)
     assert isinstance(chooser, SpreadChooser)
     shares = shares_of(factors, states, np.empty(0, np.int64), chooser.cluster.tasks)
     work = Spread(shares, lambda share: (share, Alone(share.factors, share.states, here)), chooser.cluster)
 
-    def count(cells: Floats) -> masses.Counted:
+    def count(cells: Floats) -> Counted:
         parts, total = work.map(_count_share, cells), np.zeros(len(cells))
-        for share, (_, own, _) in zip(shares, parts):
-            np.add.at(total, share.cells, own)
-        provenance = merged([part[2] for part in parts] or [masses.COUNTING], is_sum=True)
-        return masses.Counted(math.fsum(part[0] for part in parts), total, provenance)
+        for share, part in zip(shares, parts):
+            np.add.at(total, share.cells, part.counts)
+        provenance = merged([part.provenance for part in parts] or [COUNTING], is_sum=True)
+        return Counted(math.fsum(part.value for part in parts), total, provenance)
 
     return count
 

@@ -9,7 +9,7 @@ from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 from pgmdsl.learn.differences import Differenced, log_likelihood, with_values
 from pgmdsl.learn.graph import Untraceable
-from pgmdsl.learn.objective import Cases, Objective
+from pgmdsl.learn.objective import Batched, Objective
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import OutOfRange, Score, Source, together
 from pgmdsl.learn.tracing import Trace, bare_situation
@@ -21,7 +21,7 @@ OBJECTIVES = ("auto", "likelihood", "pseudo", "piecewise")
 
 
 def source_of(
-    instance: Instance, params: Params, settings: Settings, cases: Cases | None = None, objective: str = "auto"
+    instance: Instance, params: Params, settings: Settings, cases: Batched | None = None, objective: str = "auto"
 ) -> Source:
     """With `cases`, it raises `Untraceable` if they are better stacked into one instance."""
     bare = bare_situation(instance)
@@ -37,7 +37,9 @@ def source_of(
 
 
 class _Traced:
-    def __init__(self, instance: Instance, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
+    def __init__(
+        self, instance: Instance, trace: Trace, settings: Settings, wanted: str, cases: Batched | None
+    ) -> None:
         self._instance, self._trace, self._settings = instance, trace, settings
         with explained(trace.situation, None):
             objective = Objective(trace, settings, wanted, cases)

@@ -7,8 +7,9 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing, suggest
-from pgmdsl.learn.case_counts import Alone, Counter
-from pgmdsl.learn.objective import Cases
+from pgmdsl.learn.case_counts import Alone
+from pgmdsl.learn.masses import Counter
+from pgmdsl.learn.objective import Batched
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.sources import Score, Traits, together
 from pgmdsl.model.imported import TableNetwork
@@ -62,7 +63,7 @@ def _with(cells: Floats, places: Ints, values: Floats) -> Floats:
     return cells
 
 
-def with_values(network: TableNetwork, params: Params, values: Floats) -> TableNetwork:
+def fitted_network(network: TableNetwork, params: Params, values: Floats) -> TableNetwork:
     tables = Tables.of(network)
     bounds = offsets(np.array([param.start.size for param in tables.params]))
     pieces = iter(np.split(_with(tables.cells, tables.places(params), values), bounds[1:-1]))
@@ -74,7 +75,7 @@ def with_values(network: TableNetwork, params: Params, values: Floats) -> TableN
 class TableSource:
     """The cells are the params, so the slopes are the expected counts."""
 
-    def __init__(self, instance: Instance, params: Params, settings: Settings, cases: Cases | None) -> None:
+    def __init__(self, instance: Instance, params: Params, settings: Settings, cases: Batched | None) -> None:
         if instance.template.has_reals or instance.grounding.outlined:
             hint = "fit the network alone, or write its tables as params of type `Dist`"
             raise error(None, "an imported network's tables cannot be fitted beside Reals or very wide CPDs", hint)
@@ -97,10 +98,10 @@ class TableSource:
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         cells = _with(self._cells, self._places, values)
-        log_mass, counts, provenance = self._counter(cells)
+        log_mass, counts, provenance, _ = self._counter(cells)
         weights = counts
         if self._normaliser:
-            log_z, expected, how = self._normaliser(cells)
+            log_z, expected, how, _ = self._normaliser(cells)
             log_mass, provenance = log_mass - self._count * log_z, together(provenance, how)
             counts, weights = counts - self._count * expected, counts + self._count * expected
         return Score(log_mass, counts[self._places], provenance, weights[self._places] if detail else None)

@@ -22,7 +22,7 @@ from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
 
 COUNTING = Provenance("counting")
-_TREE = Provenance("junction tree")
+TREE = Provenance("junction tree")
 _AFFORDABLE_CELLS = 3e9  # swept in a whole fit,
 _CELLS_PER_VARIABLE = 2_000  # and in each sweep so many more, since a large network takes long whatever is done
 _MOST_BYTES = 1 << 29  # for a tree over hidden variables, past which `auto` approximates
@@ -64,7 +64,7 @@ def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Si
 
 def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
     count = exact_counts.prepare(factors, states, memory)
-    return lambda cells: Counted(*count(cells), _TREE)
+    return lambda cells: Counted(*count(cells), TREE)
 
 
 def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: int) -> Counter:

@@ -1,11 +1,11 @@
 """`loglik()` as a signed sum of log masses: that of all the evidence, less the normalisers."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs
+from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
 from pgmdsl.infer.counts import fixed_cells
 from pgmdsl.infer.relevance import component_labels
 from pgmdsl.learn.graph import Untraceable
@@ -27,17 +27,17 @@ _FITS = {"auto": 1, AUTO_FOR_TRIALS: 30}
 _NONE = np.empty(0, np.int64)
 
 
-class Cases(NamedTuple):
+class Batched(NamedTuple):
     """A table of cases over one network. `counter` plans, and gives what `masses.counter_of` does, summed."""
 
     count: int  # type: ignore[assignment]
     observed: Mask  # (named variable,): whether some case has a value
-    counter: Callable[[Factors, Ints], Callable[[Floats], Any]]
+    counter: Callable[[Factors, Ints], Counter]
     is_complete: bool = False  # whether every case has a value for all of those
 
 
 class Objective:
-    def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Cases | None) -> None:
+    def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Batched | None) -> None:
         self._trace, self._settings, self._wanted, self._cases = trace, settings, wanted, cases
         self._copies = cases.count if cases else 1
         self._sweeps = 10 + 2 * len(trace.values) ** 0.5  # about how many L-BFGS takes
@@ -142,8 +142,7 @@ class Objective:
         """The mass of all the evidence. Returns whether nothing had to be summed out."""
         factors, states = whole.factors, whole.states
         if self._cases:
-            count = self._cases.counter(factors, states)
-            self.terms.append((1, lambda cells: Counted(*count(cells))))
+            self.terms.append((1, self._cases.counter(factors, states)))
             seen = np.flatnonzero(self._cases.observed)
             states = states.copy()
             states[seen] = 0

@@ -12,8 +12,8 @@ from scipy.sparse import coo_array
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.learn.entries import Entries, entries_of, marked
 from pgmdsl.learn.masses import COUNTING, Counted
-from pgmdsl.learn.pseudo import Entries, entries_of, marked
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.keys import Groups, group_rows
 

@@ -16,18 +16,17 @@ from pgmdsl.cases.table import Cases
 from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.ground.evidence import with_evidence
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn import choosing, objective
 from pgmdsl.learn.case_counts import case_counter
+from pgmdsl.learn.choosing import source_of
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.imported import TableSource
+from pgmdsl.learn.objective import Batched
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.sources import OutOfRange, Score, Source, Traits
+from pgmdsl.learn.sources import IMPOSSIBLE_HINT, OutOfRange, Score, Source, Traits
 from pgmdsl.learn.tracing import bare_situation
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import situate
-
-_HINT = "correct the data, allow for errors with some noise, or give the params other initial values"
 
 
 class Aim(NamedTuple):
@@ -39,7 +38,7 @@ class Aim(NamedTuple):
     def of_instance(self, instance: Instance) -> Source:
         if self.is_of_tables:
             return TableSource(instance, self.params, self.settings, None)
-        return choosing.source_of(instance, self.params, self.settings, None, self.objective)
+        return source_of(instance, self.params, self.settings, None, self.objective)
 
     def of_cases(self, instance: Instance, cases: Cases) -> Source:
         if self.is_of_tables or not instance.template.has_reals:
@@ -47,11 +46,11 @@ class Aim(NamedTuple):
             findings, observed = cases.findings(grounding), np.zeros(grounding.network.named_count, np.bool_)
             observed[findings.variables] = True
             counter = partial(case_counter, findings, self.settings)
-            batched = objective.Cases(cases.count, observed, counter, bool(findings.codes.min(initial=0) >= 0))
+            batched = Batched(cases.count, observed, counter, bool(findings.codes.min(initial=0) >= 0))
             if self.is_of_tables:
                 return TableSource(instance, self.params, self.settings, batched)
             try:
-                return choosing.source_of(instance, self.params, self.settings, batched, self.objective)
+                return source_of(instance, self.params, self.settings, batched, self.objective)
             except Untraceable:
                 pass
         return self.of_instance(Stacking(instance, cases).instance)
@@ -96,7 +95,9 @@ class Sharded:
         except ImpossibleCase as impossible:
             assert self._cases is not None
             message = "this case has probability zero at the initial values of the params"
-            raise ImpossibleData(Diagnostic(self._cases.locate(impossible.case, None), message, _HINT)) from None
+            raise ImpossibleData(
+                Diagnostic(self._cases.locate(impossible.case, None), message, IMPOSSIBLE_HINT)
+            ) from None
         for failure in (each for each in scores if isinstance(each, OutOfRange)):
             raise failure
         return reduce(operator.add, (each for each in scores if isinstance(each, Score)))
@@ -122,7 +123,7 @@ def _score(state: tuple[str | int, Source], values: Floats, detail: bool) -> Sco
     except ImpossibleEvidence as impossible:
         if isinstance(place, str):
             message = f"the world `{place}` has probability zero at the initial values of the params"
-            raise ImpossibleData(Diagnostic(None, message, _HINT)) from None
+            raise ImpossibleData(Diagnostic(None, message, IMPOSSIBLE_HINT)) from None
         if isinstance(impossible, ImpossibleCase):
             raise ImpossibleCase(place + impossible.case) from None
         raise

@@ -11,6 +11,8 @@ from typing import Any, Protocol
 from pgmdsl.arrays import Floats
 from pgmdsl.infer.provenance import Provenance, merged
 
+IMPOSSIBLE_HINT = "correct the data, allow for errors with some noise, or give the params other initial values"
+
 
 class OutOfRange(Exception):
     """At these values the model is not defined, as when a probability leaves [0, 1]. It holds a `PgmError`."""
@@ -39,10 +41,6 @@ class Score:
         details = (a if b is None else b if a is None else a + b for a, b in zip(self._details, other._details))
         provenance = together(self.provenance, other.provenance)
         return Score(self.log_likelihood + other.log_likelihood, self.slopes + other.slopes, provenance, *details)
-
-    def __mul__(self, count: float) -> Score:
-        details = (None if each is None else each * abs(count) for each in self._details)
-        return Score(self.log_likelihood * count, self.slopes * count, self.provenance, *details)
 
     @property
     def _details(self) -> tuple[Any, ...]:

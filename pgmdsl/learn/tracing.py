@@ -8,31 +8,27 @@ from operator import add
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets
+from pgmdsl.arrays import Floats, Mask, offsets
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
-from pgmdsl.ground.layout import Layout, cell_frame
-from pgmdsl.ground.tape import Tabulated, Tape
+from pgmdsl.ground.tape import Tape
 from pgmdsl.learn import graph
 from pgmdsl.learn.densities import Density
 from pgmdsl.learn.formulas import Formulas
-from pgmdsl.learn.graph import Node, Untraceable, Value
+from pgmdsl.learn.graph import Node, Untraceable
 from pgmdsl.learn.known import holding, rewritten, with_tables
-from pgmdsl.learn.outcomes import Outcomes, outcomes
 from pgmdsl.learn.params import Params, places_of
 from pgmdsl.learn.roles import tables_of
 from pgmdsl.learn.sources import OutOfRange, Score
+from pgmdsl.learn.tables import TracedTables
 from pgmdsl.model import expressions as ex
 from pgmdsl.network.factors import Role
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.settings import Provenance
 from pgmdsl.query.situation import Situation, situate
-from pgmdsl.relational.frame import Fault, Frame
-
-__all__ = ["Trace", "Untraceable", "bare_situation"]
-_FAULTY = -1e300  # a helper's state below this stands for a fault
+from pgmdsl.relational.frame import Fault
 
 
 def bare_situation(instance: Instance) -> Situation:
@@ -67,7 +63,7 @@ class Trace:
     def _record(self, tape: Tape, formulas: Formulas) -> None:
         groups = [group for part in self.situation.network.parts for group in part.groups]
         starts = dict(zip(map(id, groups), offsets(np.array([len(group.cells) for group in groups], np.int64))))
-        tables, self._parts = _Tables(formulas), []
+        tables, self._parts = TracedTables(formulas), []
         self.has_hidden_draws = False
         for entry in tape.entries:
             if (cells := tables.cells_of(entry)) is not None and isinstance(cells, Node):
@@ -149,96 +145,3 @@ def _is_one_draw(expr: ex.Expr) -> bool:
     if isinstance(expr, ex.Apply) and expr.operator == "state":
         return _is_one_draw(expr.operands[0])
     return not any(each.has_draws for each in expr.operands)
-
-
-class _Tables:
-    """Follows grounding through its tables. A helper's states are fixed, but their values may depend on the params."""
-
-    def __init__(self, formulas: Formulas) -> None:
-        self._formulas = formulas
-        self._helper_values: list[tuple[int, Node]] = []  # where each run starts among the builder's values
-
-    def cells_of(self, entry: Tabulated) -> Value | None:
-        expr, layout, found, builder, place = entry
-        group, formulas = builder.groups[place], self._formulas
-        if not (builder.tape.learns(expr) or (self._helper_values and layout.parents)):
-            return None
-        is_fault = (found.values < _FAULTY) & (found.values > -np.inf)
-        is_sound = np.zeros(layout.bounds[-1], bool)
-        is_sound[found.rows[~is_fault]] = True
-        cells = np.flatnonzero(is_sound)
-        with formulas.scope():
-            frame = self._frame(entry, cells)
-            if not formulas.depends(expr):
-                return None
-            own = outcomes(expr, frame, formulas)
-            has_ties = any(getattr(part, "operator", "") in ("min", "max", "abs") for part in expr.walk())
-        own = own._replace(rows=cells[own.rows])
-        if group.role == Role.POTENTIAL:
-            return graph.summed(own.values, own.rows, len(group.cells))
-        children, tables = group.scopes[layout.examples, -1], layout.tables_of_cells(own.rows)
-        if children[0] >= builder.first_helper:
-            if has_ties and isinstance(own.values, Node):
-                raise Untraceable  # which states are the same would depend on the params
-            states = self._helper_states(entry, children, tables, own)
-        else:
-            states = graph.now(own.values).astype(np.int64)
-        if group.role == Role.FUNCTION:
-            return None
-        sizes = np.diff(np.append(group.table_start, len(group.cells))) // np.diff(layout.bounds)
-        places = group.table_start[tables] + (own.rows - layout.bounds[tables]) * sizes[tables] + states
-        faults = np.where(np.repeat(is_sound, np.repeat(sizes, np.diff(layout.bounds))), 0, group.cells)
-        return graph.added(graph.summed(own.weights, places, len(group.cells)), faults)
-
-    def _frame(self, entry: Tabulated, cells: Ints) -> Frame:
-        layout, builder = entry.layout, entry.builder
-        frame = cell_frame(layout, cells, builder)
-        for place, parent in enumerate(layout.parents if self._helper_values else ()):
-            if parent.attribute is None:
-                helpers = layout.frame[parent.slot][layout.examples].clip(builder.first_helper)
-                indices = builder.value_starts_of(helpers)[layout.tables_of_cells(cells)] + _states(
-                    layout, cells, place
-                )
-                values = self._values_at(indices, builder.values)
-                frame = frame.extended(self._formulas.bind(parent.slot, values, np.arange(len(cells))))
-        return frame
-
-    def _values_at(self, indices: Ints, known: Floats) -> Value:
-        parts: list[Value] = []
-        rest, (low, high) = known[indices], (indices.min(initial=len(known)), indices.max(initial=0))
-        for start, node in self._helper_values:
-            if start <= high and low < start + len(node.now):
-                rows = np.flatnonzero((indices >= start) & (indices < start + len(node.now)))
-                parts.append(graph.summed(graph.taken(node, indices[rows] - start), rows, len(indices)))
-                rest[rows] = 0
-        return graph.added(rest, *parts)
-
-    def _helper_states(self, entry: Tabulated, helpers: Ints, tables: Ints, own: Outcomes) -> Ints:
-        """The state of each outcome: the one with the nearest value, since sums may have been rounded otherwise."""
-        builder, values = entry.builder, graph.now(own.values)
-        known, sizes = builder.values_of(helpers), builder.sizes_of(helpers)
-        bounds = offsets(sizes)
-        found = np.searchsorted(_pairs(np.repeat(np.arange(len(sizes)), sizes), known), _pairs(tables, values))
-        above = np.minimum(found, bounds[tables + 1] - 1)
-        below = np.maximum(found - 1, bounds[tables])
-        found = np.where(np.abs(known[below] - values) < np.abs(known[above] - values), below, above)
-        if isinstance(own.values, Node):
-            states, examples = np.unique(found, return_index=True)
-            rest = known.copy()
-            rest[states] = 0
-            node = graph.added(graph.summed(graph.taken(own.values, examples), states, len(known)), rest)
-            assert isinstance(node, Node)
-            self._helper_values.append((int(builder.value_starts_of(helpers[:1])[0]), node))
-        return found - bounds[tables]
-
-
-def _pairs(first: Ints, second: Floats) -> np.ndarray:
-    """Complex numbers sort as pairs do."""
-    return np.column_stack([first, second]).astype(np.float64).view(np.complex128).ravel()
-
-
-def _states(layout: Layout, cells: Ints, place: int) -> Ints:
-    tables = layout.tables_of_cells(cells)
-    axis = layout.sources[tables, place]
-    states = (cells - layout.bounds[tables]) // layout.strides[tables, axis] % layout.sizes[tables, axis]
-    return np.where(axis < 0, 0, states)
