@@ -113,9 +113,16 @@ class Spellings(NamedTuple):
 
     def codes(self, type_: Type, skeleton: Skeleton) -> Ints:
         """Each row's state, or -1."""
+        return self.by_row(self.states(type_, skeleton))
+
+    def states(self, type_: Type, skeleton: Skeleton) -> Ints:
+        """The state of each distinct cell, in the narrowest integers."""
         values, domain = self.values(type_, skeleton), skeleton.finite(type_)
         states = np.where(np.isnan(values), -1, domain.states(np.nan_to_num(values)))
-        narrowest = np.min_scalar_type(-len(domain))
+        return states.astype(np.min_scalar_type(-len(domain)))
+
+    def by_row(self, states: Ints) -> Ints:
+        narrowest = states.dtype
         if np.array_equal(states, np.arange(len(states))):
             return self.of_row.astype(narrowest, copy=False)
         if self.of_row.dtype == narrowest == np.int8:  # `take` would first widen every index to eight bytes
@@ -173,13 +180,17 @@ def read_coded(source: Any, types: Mapping[str, Finite] = {}) -> Coded:
     """Every column, with no model to say what it holds. `types` says it for some of them."""
     table = open_cases(source)
     names, found, codes = [], [], []
+    read: dict[object, tuple[Finite, Ints]] = {}  # Many columns have the same spellings.
     for place in table.places:
         if not (name := table.headers[place]):
             raise error(table.locate(-1, place), f"column {place + 1} has no name", "name it, or remove it")
         spellings = Spellings.of(table.column(place))
         names.append(name)
-        found.append(types[name] if name in types else _type_of(spellings.distinct, table, place))
-        codes.append(spellings.codes(found[-1], Skeleton()))
+        if (key := (name if name in types else None, *spellings.distinct.cells.to_list())) not in read:
+            type_ = types[name] if name in types else _type_of(spellings.distinct, table, place)
+            read[key] = type_, spellings.states(type_, Skeleton())
+        found.append(read[key][0])
+        codes.append(spellings.by_row(read[key][1]))
     return Coded(table, names, found, stacked_codes(codes, table.height))
 
 
