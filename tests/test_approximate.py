@@ -10,13 +10,15 @@ from test_infer import group, log_joint, log_marginal, network, observe, random_
 from pgmdsl import kernels
 from pgmdsl.infer import counts, exact, mixing
 from pgmdsl.infer.approximate import gibbs, importance, loopy, passing
+from pgmdsl.infer.approximate.blocks import plan_sweep
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.clusters import Clusters
 from pgmdsl.infer.approximate.conditioning import by_conditioning
 from pgmdsl.infer.approximate.forward import all_marginals
-from pgmdsl.infer.approximate.question import Question
+from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import residue_of
 from pgmdsl.infer.approximate.splitting import split
+from pgmdsl.infer.approximate.strategy import Strategy
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
 from pgmdsl.infer.problem import Goal, reduce
@@ -190,6 +192,13 @@ def test_a_proposal_is_found_in_little_time_and_memory():
     assert found.values[0] == pytest.approx(truth(question)[1], abs=0.05)
 
 
+def test_doubtful_messages_give_way_to_a_last_try_at_sampling(monkeypatch):
+    question = question_of(field(grid(4), 16, 1, np.random.default_rng(0)))
+    doubtful = Estimate("bp", np.full(32, 0.5), 0.4, {"sampler_checked": False})
+    monkeypatch.setattr(Strategy, "_auto", lambda _: doubtful)
+    np.testing.assert_allclose(Strategy(question, Budget(2), 0.1).follow("auto").values, truth(question)[0], atol=0.02)
+
+
 def test_one_part_with_no_error_does_not_speak_for_the_rest():
     parts = Provenance("bp", False, {"estimated_error": 0.0}), Provenance("bp", False, {"local_error": 0.1})
     assert merged(parts).diagnostics == {"local_error": 0.1}
@@ -227,6 +236,10 @@ def test_chains_that_are_stuck_give_no_answer():
     question = question_of(network([2] * 30, group(Role.POTENTIAL, pairs, np.eye(2) * 2)))
     with pytest.raises(NotConverged, match="not mixed"):
         gibbs.by_gibbs(question, Budget(0.5), 0.5)
+
+
+def test_a_small_network_that_traps_chains_is_drawn_as_one_block():
+    assert plan_sweep(magnets(1, 13).residue, 0.0, np.random.default_rng(0)).largest_block == 13
 
 
 def test_chains_do_not_all_settle_in_a_mode_of_no_weight():

@@ -20,6 +20,7 @@ from pgmdsl.network.factors import Factors
 
 _MOST_FORESTS = 64
 _LEAST_CELL_LIMIT = 1024.0
+_SWEEP_CELLS = 2.0**19  # When every factor ties, a small network may have wider blocks, up to so many cells in all.
 
 
 class Steps(NamedTuple):
@@ -42,7 +43,8 @@ class Program(NamedTuple):
 
 def plan_sweep(residue: Residue, strong: float, rng: np.random.Generator) -> Program:
     """A factor ties its variables if its logarithms spread over more than `strong`."""
-    factors, builder = residue.factors, _Builder(residue)
+    cell_limit = max(_LEAST_CELL_LIMIT, 0 if strong else _SWEEP_CELLS / len(residue.variables))
+    factors, builder = residue.factors, _Builder(residue, cell_limit)
     is_tie = residue.is_core_factor & (residue.spreads[factors.table_start] > strong)
     labels = relevance.component_labels(factors, is_tie & (np.diff(factors.scope_start) > 1))
     is_tied = np.bincount(labels, minlength=len(labels))[labels] > 1
@@ -57,8 +59,8 @@ def plan_sweep(residue: Residue, strong: float, rng: np.random.Generator) -> Pro
 
 
 class _Builder:
-    def __init__(self, residue: Residue) -> None:
-        self._residue, factors = residue, residue.factors
+    def __init__(self, residue: Residue, cell_limit: float) -> None:
+        self._residue, self._cell_limit, factors = residue, cell_limit, residue.factors
         core = np.flatnonzero(residue.is_core_factor)
         self._scope, arities = relevance.scopes_of(factors, core)
         self._factor = np.repeat(core, arities)
@@ -84,7 +86,7 @@ class _Builder:
             return is_added
         graph, sources = self._graph(labels)
         largest = np.exp(np.add.reduceat(np.log(graph.sizes[graph.scope]) * _has_axis(graph), graph.bounds[:-1]).max())
-        elimination, is_narrow = eliminate_narrow(graph, max(_LEAST_CELL_LIMIT, 4 * largest))
+        elimination, is_narrow = eliminate_narrow(graph, max(self._cell_limit, 4 * largest))
         if not is_narrow[graph.variables].all():
             return self.add_blocks(np.where(is_narrow, labels, -1))
         self._add_steps(graph, sources, elimination)

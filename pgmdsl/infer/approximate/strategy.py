@@ -17,7 +17,8 @@ from pgmdsl.infer.errors import NotConverged, PlanTooLarge
 
 _FEW_FACTORS = 1_500  # With fewer, belief propagation is always checked by a stronger method.
 _FAIR = 0.02  # An estimate with less doubt is not worth trying Gibbs sampling as well.
-_LAST_TRY = 4  # times the usual seconds
+_POOR = 0.1  # With more doubt, and no sampler's word, importance sampling gets a last try,
+_LAST_TRY = 4  # of so many times the usual seconds.
 _LEAST_GIBBS_SWEEPS, _SWEEP_SECONDS_PER_PLACE = 100, 1.5e-7
 _DOUBTS = {"fixed_points", "misses_fixed_points", "ignores_correlation"}
 _HINTS = {
@@ -38,8 +39,10 @@ class Strategy:
     def follow(self, method: str) -> Estimate:
         ways = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}
         found = ways[method]()
-        if found is None and method in ("auto", "importance") and self._budget.nominal > self._usual:
-            found = self._importance(_LAST_TRY)
+        is_poor = found is None or (found.doubt > _POOR and "sampler_checked" in found.diagnostics)
+        if is_poor and method in ("auto", "importance") and self._budget.nominal > self._usual:
+            self._question = self._question._replace(order=None)  # Another order gives another proposal.
+            found = self._importance(_LAST_TRY) or found
         if found is None:
             self.is_known_possible()  # Evidence that cannot hold is the likelier cause, and the better message.
             reasons = "; ".join(dict.fromkeys(self._failures))
