@@ -1,1 +1,1 @@
-"""Inference with hidden numbers: Gaussian networks and their mixtures exactly, and all else by sampling."""
+"""Inference with hidden numbers: Gaussian networks and their mixtures exactly, and all else approximately."""

@@ -1,4 +1,4 @@
-"""The engine for networks with numbers: exact where they are observed or conditionally Gaussian, else by sampling."""
+"""The engine for networks with numbers: exact where they are observed or conditionally Gaussian, else approximate."""
 
 from collections.abc import Callable
 from math import prod
@@ -91,7 +91,7 @@ class HybridEngine(Engine):
                 raise
             if method in ("exact", "bp"):
                 message = f"the method `{method}` needs linear Gaussians, and {failure.reason}"
-                raise error(failure.span, message, "leave the method out, and it is answered by sampling") from None
+                raise error(failure.span, message, "leave the method out, and it is answered approximately") from None
         from pgmdsl.continuous.sampling import Sampling
 
         with faults_as_errors():

@@ -10,7 +10,7 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
 from pgmdsl.continuous.linear import Linearised
 from pgmdsl.continuous.pieces import Pieces
-from pgmdsl.continuous.systems import Improper, Solution
+from pgmdsl.continuous.solutions import Improper, Solution
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.network.factors import numbered
 from pgmdsl.network.graph import Pairs
