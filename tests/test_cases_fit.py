@@ -124,3 +124,12 @@ def test_data_that_cannot_be_is_named(tmp_path):
     assert "the world `odd`" in failure(lambda: model.fit(cases=worlds))
     fixed = pgmdsl.loads("param p: Prob\nattribute A: Bool ~ Bernoulli(p)\nobserve A")
     assert "<cases>:3:1: error: A is given as both" in failure(lambda: fixed.fit(cases={"A": [1, 0]}))
+
+
+def test_a_long_table_with_a_late_spelling_and_a_late_mistake():
+    model = pgmdsl.loads("param p: Prob; attribute A: Bool ~ Bernoulli(p); attribute B: Bool ~ Bernoulli(0.5)")
+    cells = ["true", "false", "false", None] * 15_000
+    fitted = model.fit(cases={"A": [*cells, "yes"], "B": [*cells, "true"]}, prior=0)
+    assert abs(fitted.values["p"] - 15_001 / 45_001) < 1e-6
+    with pytest.raises(pgmdsl.PgmError, match="maybe"):
+        model.fit(cases={"A": [*cells, "true"], "B": [*cells, "maybe"]})
