@@ -76,7 +76,7 @@ class Instance:
     def stating(self, items: Callable[[], Stated], applied: Callable[[], Evidence] | None = None) -> "Instance":
         """With more evidence. `applied` is a quicker way to add it to the ground network."""
         items = cache(items)
-        stated = None if self._stated is None else (*self._stated, items)
+        stated: tuple[Callable[[], Stated], ...] | None = None if self._stated is None else (*self._stated, items)
         if not self.is_ground:
             items()
             return replace(self, _stated=stated)
