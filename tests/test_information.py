@@ -156,6 +156,17 @@ def test_by_default_an_estimate_gives_its_error():
     assert abs(answer.result - truth) < min(answer.diagnostics["estimated_error"], truth / 4)
 
 
+def test_information_and_independence_read_a_query_alike():
+    text = """
+    plate c: 1..3 { attribute On(c): Bool ~ Bernoulli(0.3); attribute Seen(c): Bool ~ Bernoulli(0.1 + 0.8 * On(c)) }
+    def Both() = On(1) and On(2)
+    """
+    network = pgmdsl.loads(text).ground()
+    for statement in ("On(1); On(2) | Both()", "On(1); On(2) | Both() = true", "Seen(c); On for c: 1..3 where c > 1"):
+        bits = network.query(f"information({statement})").result
+        assert network.query(f"independent({statement})").result == (bits < 1e-12)
+
+
 def test_whole_attributes_generators_and_expressions():
     coins = "plate i: 1..40 { attribute X(i): Bool ~ Bernoulli(0.25)\n attribute Y(i): Bool = not X(i) }"
     assert ask(coins, "entropy(X)") == close(40 * h(0.25, 0.75)) == ask(coins, "information(X; Y)")
@@ -170,8 +181,8 @@ def test_whole_attributes_generators_and_expressions():
 @pytest.mark.parametrize(
     ("query", "message"),
     [
-        ("entropy(Grade; Difficulty)", "takes no `;`"),
-        ("information(Grade)", "two lists"),
+        ("entropy(Grade; Difficulty)", "takes one group"),
+        ("information(Grade)", "two groups"),
         ("entropy(Grad)", "did you mean `Grade`"),
         ("entropy(| Grade = A, Grade = B)", "impossible"),
         ("entropy(| Grade = A or Grade = B, Grade = C)", "impossible"),

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from pgmdsl.api import finite_routes
-from pgmdsl.check.information_queries import MEASURES
-from pgmdsl.check.structure_queries import STRUCTURE_KINDS
+from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS
 from pgmdsl.model.template import Query
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals

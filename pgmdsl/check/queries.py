@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS, check_analysis_query
 from pgmdsl.check.facts import check_evidence
-from pgmdsl.check.information_queries import MEASURES, check_measure
 from pgmdsl.check.reads import attribute_path
 from pgmdsl.check.scope import Names, Scope, forbid_draws, present
-from pgmdsl.check.structure_queries import STRUCTURE_KINDS, check_structure_query
 from pgmdsl.check.types import resolve_binders
 from pgmdsl.diagnostics import error, listing, suggest
 from pgmdsl.model import expressions as ex
@@ -44,10 +43,8 @@ def checking_more(names: Names, skeleton: Skeleton | None) -> Iterator[Names]:
 
 def check_query(syntax: tree.Query, names: Names) -> Query:
     kind, span = syntax.kind.text, syntax.span
-    if kind in STRUCTURE_KINDS:
-        return check_structure_query(syntax, names, check_query)
-    if kind in MEASURES:
-        return check_measure(syntax, names, check_query)
+    if kind in (*STRUCTURE_KINDS, *MEASURES):
+        return check_analysis_query(syntax, names, check_query)
     if kind not in _KINDS:
         hint = suggest(kind, QUERY_KINDS, f"the queries are {listing(QUERY_KINDS, 20)}; try `P({span.text})`")
         raise error(syntax.kind.span, f"there is no query `{kind}`", hint)
