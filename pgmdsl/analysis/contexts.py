@@ -126,7 +126,7 @@ class Reducer:
         is_function = role == Role.CPD and bool(is_possible.sum(axis=-1).max() <= 1)
         is_constant, is_separable = tuple(each for each, _ in shapes), tuple(each and is_weight for _, each in shapes)
         masses = table.sum(axis=-1) if role == Role.CPD else is_possible
-        weighed = None if role == Role.POTENTIAL else _factors_of(logarithm(masses))
+        weighed = None if role == Role.POTENTIAL else _factors_of(logarithm(masses.astype(np.float64)))
         return _Table(tuple(supports), is_constant, is_separable, is_function, weighed)
 
 

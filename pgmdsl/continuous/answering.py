@@ -147,11 +147,11 @@ class _Asking:
         assert isinstance(target, ex.Expr)
         summands = [(term, rows) for each, rows in terms.summands(target, self._frame) for term in _summands(each)]
         if any(len(_factors(term)) == 2 for term, _ in summands):
-            self._engine.may_sample = False
+            might_sample, self._engine.may_sample = self._engine.may_sample, False
             try:
                 return self._expected(target, self._total([(_factors(term), rows) for term, rows in summands]))
             except NotExact:
-                self._engine.may_sample = True
+                self._engine.may_sample = might_sample
         return self._expected(target, self._total([([term], rows) for term, rows in summands]))
 
     def _total(self, products: list[tuple[list[ex.Expr], Frame]]) -> Floats:

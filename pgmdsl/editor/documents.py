@@ -41,7 +41,7 @@ def read(source: Source, unsaved: Mapping[Path, str]) -> Reading:
 
 
 def without_broken_lines(reading: Reading, unsaved: Mapping[Path, str], offset: int | None = None) -> Reading:
-    """With the line at `offset` blanked, or else the faulty ones. Other characters keep their places, and blocks their ends."""
+    """With the line at `offset` blanked, or else the faulty ones. All else keeps its place."""
     text, name = reading.source.text, reading.source.name
     spans = [each.span for each in reading.problems if each.span and each.span.source.name == name]
     # A fault that shows at the start of a line most often lies in the line before, which was left unfinished.

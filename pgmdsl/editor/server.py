@@ -20,7 +20,9 @@ _KINDS = {
     **dict.fromkeys(("attribute", "relation", "def"), _Kind.Function),
     **dict.fromkeys(("type", "class"), _Kind.Class),
     **dict.fromkeys(("const", "param"), _Kind.Constant),
-    "keyword": _Kind.Keyword, "field": _Kind.Field, "variable": _Kind.Variable,
+    "keyword": _Kind.Keyword,
+    "field": _Kind.Field,
+    "variable": _Kind.Variable,
 }
 
 

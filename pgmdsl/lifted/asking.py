@@ -14,7 +14,7 @@ from pgmdsl.lifted.parts import Part, alone, named_totals, split, written_out
 from pgmdsl.lifted.populations import populations_of, roots
 from pgmdsl.lifted.scene import Scene
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, substituted, summands
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, summands
 from pgmdsl.lifted.weighing import weighings
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import Type
@@ -103,7 +103,7 @@ class Asking:
         for row in orbits.first.tolist():
             named = {b.slot: ex.constant(float(frame[b.slot][row]), b.type, term.value.span) for b in term.binders}
             spent = self.budget.spent
-            answers.append(ask(substituted(term.value, named)))
+            answers.append(ask(ex.substituted(term.value, named)))
             left = len(orbits.first) - len(answers)
             self.budget.expect((self.budget.spent - spent) * left, f"{len(orbits.first):,} kinds of instance")
         return np.array(orbits.of_row), answers

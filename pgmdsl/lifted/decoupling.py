@@ -87,7 +87,7 @@ class _Fields:
 
     def __init__(self, sizes: Floats, logs: Floats, pairs: Floats, noise: float, work: _Work) -> None:
         is_used = np.isfinite(logs).any(axis=0)
-        self.sizes, self.work, pairs = sizes, work, pairs * is_used * is_used[:, None]
+        self.sizes, self.work, pairs = sizes, work, pairs * np.outer(is_used, is_used)
         work.take(10_000 + len(pairs) ** 3 // 4)
         moving, usual = _moves(np.isfinite(logs)), np.bincount(logs.argmax(axis=1), sizes, len(pairs))
         still = usual - moving @ usual  # the part of the classes' totals that is the same in every histogram

@@ -66,7 +66,7 @@ def _assignments(term: Term, world: World) -> int:
     def passing(counts: Array, *positions: Ints) -> int:
         counts, *places = np.broadcast_arrays(counts, *positions)
         objects = (world.skeleton.values(type_)[own[counts > 0]] for type_, own in zip(types, places))
-        frame = Frame(world, np.count_nonzero(counts), {b.slot: own for b, own in zip(term.binders, objects)})
+        frame = Frame(world, int(np.count_nonzero(counts)), {b.slot: own for b, own in zip(term.binders, objects)})
         return int(counts[counts > 0] @ truth(term.guard, frame))
 
     early, late = first.first[:, None], second.last

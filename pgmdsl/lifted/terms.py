@@ -1,6 +1,6 @@
 """A template as a list of terms, each about at most two objects."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -82,15 +82,6 @@ def rewritten(expr: ex.Expr, rule: Callable[[ex.Expr], ex.Expr | None]) -> ex.Ex
     return replace(expr, operands=tuple(rewritten(each, rule) for each in expr.operands)) if expr.operands else expr
 
 
-def substituted(expr: ex.Expr, values: Mapping[int, ex.Expr]) -> ex.Expr:
-    free = {slot: value for slot, value in values.items() if slot in expr.slots}
-    if not free:
-        return expr
-    if isinstance(expr, ex.Variable):
-        return free[expr.slot]
-    return replace(expr, operands=tuple(substituted(each, free) for each in expr.operands))
-
-
 def plain(expr: ex.Expr) -> ex.Expr:
     """With the arguments of defs written out where they are read."""
 
@@ -100,7 +91,7 @@ def plain(expr: ex.Expr) -> ex.Expr:
         value = plain(part.operands[0])
         if value.has_draws:
             raise NotLiftable(value.span, "this draw is read in several places")
-        result = value if isinstance(part, ex.Shared) else substituted(plain(part.operands[1]), {part.slot: value})
+        result = value if isinstance(part, ex.Shared) else ex.substituted(plain(part.operands[1]), {part.slot: value})
         if result.size > _LARGEST_EXPRESSION:
             raise NotLiftable(part.span, "this expression is too large with its defs written out")
         return result
@@ -197,7 +188,7 @@ def _opened(term: Term) -> Term:
     first = OWN_SLOTS + len(term.binders)
     binders = [binder._replace(slot=first + place) for place, binder in enumerate(aggregate.binders)]
     renamed = {old.slot: ex.variable(new, aggregate.span) for old, new in zip(aggregate.binders, binders)}
-    body, guard = (substituted(each, renamed) for each in aggregate.operands[:2])
+    body, guard = (ex.substituted(each, renamed) for each in aggregate.operands[:2])
     (known, random), neutral = split_guard(guard), aggregate.operands[2]
     if random:
         guard = ex.all_of(random, aggregate.span)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -283,6 +283,14 @@ def element(expr: Expr, at: int, of_draw: Callable[[Draw], Expr] | None = None) 
     if isinstance(expr, Draw) and of_draw:
         return of_draw(expr)
     return replace(expr, type=REAL, operands=tuple(element(each, at, of_draw) for each in expr.operands))
+
+
+def substituted(expr: Expr, values: Mapping[int, Expr]) -> Expr:
+    if not expr.slots & values.keys():
+        return expr
+    if isinstance(expr, Variable):
+        return values[expr.slot]
+    return replace(expr, operands=tuple(substituted(operand, values) for operand in expr.operands))
 
 
 def negation(operand: Expr) -> Expr:

@@ -1,6 +1,5 @@
 """Giving inner draws attributes of their own, so that a CPD is `Cases` over single draws."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from pgmdsl.diagnostics import squeezed
@@ -11,14 +10,6 @@ from pgmdsl.model.types import REAL
 
 _Reached = tuple[ex.Expr, ...]  # the conditions under which a part is evaluated
 _TOP = Plate((), (), None)
-
-
-def substituted(expr: ex.Expr, values: Mapping[int, ex.Expr]) -> ex.Expr:
-    if not expr.slots & values.keys():
-        return expr
-    if isinstance(expr, ex.Variable):
-        return values[expr.slot]
-    return replace(expr, operands=tuple(substituted(operand, values) for operand in expr.operands))
 
 
 class Hoisting:
@@ -86,7 +77,7 @@ class Hoisting:
         return replace(expr, operands=(self.drawless(body, inner, (*reached, guard)), guard, *fallback))
 
     def _inlined(self, expr: ex.Let, plate: Plate, reached: _Reached) -> ex.Expr:
-        return substituted(expr.operands[1], {expr.slot: self.drawless(expr.operands[0], plate, reached)})
+        return ex.substituted(expr.operands[1], {expr.slot: self.drawless(expr.operands[0], plate, reached)})
 
     def _named(self, expr: ex.Expr, plate: Plate, reached: _Reached) -> ex.Expr:
         span, value = expr.span, self._result(expr, plate, reached, False)

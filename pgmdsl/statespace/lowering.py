@@ -18,7 +18,6 @@ from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
-from pgmdsl.statespace.hoisting import substituted
 from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, ranks_within
 
 MOST_TERMS = 256  # of one aggregate over attributes
@@ -87,7 +86,7 @@ class _Lowering(Lowering):
         if self._source.role is Role.TARGET and parent.formula is not None and parent not in self._expanding:
             self._expanding.add(parent)
             arguments = {binder.slot: each for binder, each in zip(read.attribute.arguments, read.operands)}
-            value = self.residual(substituted(parent.formula, arguments), place)
+            value = self.residual(ex.substituted(parent.formula, arguments), place)
             self._expanding.remove(parent)
             return value
         if (readings := parent.readings) is None:
@@ -150,8 +149,8 @@ class _Lowering(Lowering):
         operator, neutral = _FOLDS[expr.operator]
         passes, terms = [], []
         for is_there, values in self._elements(expr.binders, known, place, expr):
-            passes.append(ex.all_of([is_there, *(substituted(each, values) for each in random)], span))
-            parts = (passes[-1], substituted(body, values), ex.constant(neutral, REAL, span))
+            passes.append(ex.all_of([is_there, *(ex.substituted(each, values) for each in random)], span))
+            parts = (passes[-1], ex.substituted(body, values), ex.constant(neutral, REAL, span))
             terms.append(ex.Cases(REAL, span, parts))
         if not terms:
             return fallback
@@ -189,7 +188,7 @@ class _Lowering(Lowering):
             raise Unfit(f"a draw picks among {len(candidates):,} objects, and the limit is {MOST_TERMS}", span)
         (weight, guard), nothing = pick.operands, ex.constant(0 if pick.family == "Choice" else -inf, REAL, span)
         each = ex.Cases(REAL, span, (guard, weight, nothing))
-        weights = (substituted(each, {pick.binder.slot: ex.constant(c, pick.binder.type, span)}) for c in candidates)
+        weights = (ex.substituted(each, {pick.binder.slot: ex.constant(c, pick.binder.type, span)}) for c in candidates)
         return ex.Draw(pick.type, span, tuple(weights), pick.family, tuple(candidates))
 
 

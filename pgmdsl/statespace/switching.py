@@ -207,10 +207,10 @@ class _Pass:
         ended = np.flatnonzero(np.isin(self._batch.bounds[left.sequences + 1] - 1, latest.nodes))
         standard = np.zeros((len(ended), slots)), np.tile(np.eye(slots), (len(ended), 1, 1))
         found = Smoothed(ended, left.log_weights[ended], *standard)
-        found = Smoothed(*map(np.concatenate, zip(found, later))) if later else found
+        found = Smoothed._make(map(np.concatenate, zip(found, later))) if later else found
         found = unmerged(found, latest.entries, latest.merged) if latest.merged else found
         order = np.argsort(found.homes, kind="stable")
-        found = Smoothed(*(each[order] for each in found))
+        found = Smoothed._make(each[order] for each in found)
         own, trail = np.arange(len(found.homes) + 1), _taken(latest.trail, found.homes)
         smoothed(trail, own[:-1], own[1:], found.means, found.covariances)
         _report(tallies, latest.nodes[found.homes], trail, found.log_weights)

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask, assign
-from pgmdsl.data.cells import cell_text, clean_text, read_values
+from pgmdsl.data.cell_text import cell_text, clean_text
+from pgmdsl.data.cells import read_values
 from pgmdsl.data.dataset import Statement, Values, among
 from pgmdsl.data.numerals import Unclear
 from pgmdsl.data.tables import Column

@@ -34,12 +34,14 @@ def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answer
 
 class _Cutting(HybridEngine):
     def findings(self, situation: Situation, question: Question) -> Findings:
-        finite, groups, signs = question
+        finite, groups, signs, wants_spread = question
         sizes = situation.factors.sizes[finite]
         bounds, moments = offsets(sizes), [(np.empty(g.shape), np.empty((*g.shape, g.shape[1]))) for g in groups]
         whole = Findings(np.empty(bounds[-1]), moments, np.empty((len(signs), 3)))
         for earlier, (own, signed, *rows) in cuts(situation, [finite[:, None], signs[:, None], *groups], self.chooser):
-            part = Question(finite[own], [group[each] for group, each in zip(groups, rows)], signs[signed])
+            part = Question(
+                finite[own], [group[each] for group, each in zip(groups, rows)], signs[signed], wants_spread
+            )
             found = super().findings(earlier, part)
             whole.marginals[runs(bounds[own], sizes[own])], whole.signs[signed] = found.marginals, found.signs
             for (means, covariances), each, own_moments in zip(moments, rows, found.moments):
