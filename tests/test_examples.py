@@ -58,7 +58,8 @@ def test_the_command_in_the_readme_runs_without_warnings(path, capsys, monkeypat
     monkeypatch.chdir(ROOT)
     assert main(["query", *COMMANDS[path], "--json"]) == 0
     out, err = capsys.readouterr()
-    assert json.loads(out) and not err
+    assert json.loads(out)
+    assert all(line.startswith("pgm: ") for line in err.splitlines())  # progress, which a slow run shows
 
 
 def test_the_readme_lists_only_what_exists():
