@@ -3,7 +3,7 @@
 from typing import Any
 
 from pgmdsl.api import Answer, Model, Network, from_pgmpy, from_pyagrum, load, loads
-from pgmdsl.api.analyzing import analyze, closure
+from pgmdsl.api.analysis.entry import analyze, closure
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.query.marginals import Marginals
 

@@ -8,8 +8,9 @@ from pytest import approx
 
 import pgmdsl
 from pgmdsl import kernels
-from pgmdsl.infer import exact, large_map, neighbourhoods
+from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
+from pgmdsl.infer.maximum import large_map, neighbourhoods
 from pgmdsl.network.factors import FactorGroup, Role, flatten
 
 ONE = np.zeros(1, np.int64)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pgmdsl
-from pgmdsl.api.set_lines import set_lines
+from pgmdsl.api.learning.set_lines import set_lines
 from pgmdsl.learn.choosing import source_of
 from pgmdsl.learn.differences import Differenced
 from pgmdsl.learn.params import params_of

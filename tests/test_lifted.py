@@ -349,3 +349,11 @@ def test_many_conditions_that_tie_objects_are_refused_at_once():
     net = ground(smokers(70, "\n".join(f"observe Smokes({a}) or Smokes({a + 1})" for a in range(1, 70))))
     with pytest.raises(pgmdsl.PgmError, match="over 64 conditions"):
         net.query("loglik()", method="lifted")
+
+
+def test_a_missing_argument_that_a_guard_rules_out_is_no_error():
+    net = pgmdsl.loads("""
+        class Town; class Person { home: Town? }
+        plate t: Town { attribute Wet(t): Bool ~ Bernoulli(0.25) }
+        skeleton { Town: 1..30000; Person: bob }""").ground()
+    assert net.query("P(Wet(1) and (bob.home is none or Wet(bob.home)))").result["true"] == approx(0.25)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from pgmdsl.api.answer import Answer
     from pgmdsl.api.cases import CaseSet
-    from pgmdsl.api.fitted import Fitted
+    from pgmdsl.api.learning.fitted import Fitted
     from pgmdsl.api.stream import Stream
     from pgmdsl.draw.picture import Picture
 
@@ -87,8 +87,8 @@ class Model:
         return cases_of(self, cases, paths, tables, steps)
 
     def fit(self, /, *paths: str | PathLike[str], **options: Any) -> Fitted:
-        """Learn the params from data that is given as to `ground`. `api.fitting.fit` has the options."""
-        from pgmdsl.api.fitting import fit
+        """Learn the params from data that is given as to `ground`. `api.learning.fitting.fit` has the options."""
+        from pgmdsl.api.learning.fitting import fit
 
         return fit(self, *paths, **options)
 

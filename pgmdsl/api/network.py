@@ -42,7 +42,7 @@ from pgmdsl.syntax.parser import parse_query, parse_statement
 if TYPE_CHECKING:
     import networkx as nx
 
-    from pgmdsl.api.analysis import Analysis
+    from pgmdsl.api.analysis.whole import Analysis
     from pgmdsl.api.cases import CaseSet
     from pgmdsl.api.model import Model
     from pgmdsl.api.scores import Scores
@@ -260,7 +260,7 @@ class Network:
 
     def analyze(self, *, memory: int | str | None = None) -> Analysis:
         """Independence, I-maps, conversions and information."""
-        from pgmdsl.api.analyzing import analyze
+        from pgmdsl.api.analysis.entry import analyze
 
         return analyze(self, memory=memory)
 

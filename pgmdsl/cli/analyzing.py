@@ -9,10 +9,10 @@ from pathlib import Path
 
 from pgmdsl import api
 from pgmdsl.analysis.notation import is_graph_text
-from pgmdsl.api import tasks
-from pgmdsl.api.analysis import Analysis
-from pgmdsl.api.analyzing import analyze
-from pgmdsl.api.task import Task
+from pgmdsl.api.analysis import running as tasks
+from pgmdsl.api.analysis.entry import analyze
+from pgmdsl.api.analysis.task import Task
+from pgmdsl.api.analysis.whole import Analysis
 from pgmdsl.cli.options import (
     ground_model,
     load_model,

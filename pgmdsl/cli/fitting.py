@@ -52,7 +52,7 @@ def fit(options: Namespace) -> None:
 
 def _output(options: Namespace, is_network: bool) -> Path | None:
     """Checked before the work. A fit may replace an earlier one, also if it starts from it."""
-    from pgmdsl.api.fitted import HEADER
+    from pgmdsl.api.learning.fitted import HEADER
 
     if options.output is None:
         return None

@@ -44,11 +44,11 @@ class _Combinations(frozenset[int]):
         slots = self
         for part in expr.walk():
             if isinstance(part, Input) and part.meanings is not None and part.slot not in slots:
-                frame = slots._extended(frame, part.slot, part.meanings.values)
+                frame = slots.extended(frame, part.slot, part.meanings.values)
                 slots = _Combinations({*slots, part.slot})
         return _with_variables(expr), frame, slots
 
-    def _extended(self, frame: Frame, slot: int, values: Array) -> Frame:
+    def extended(self, frame: Frame, slot: int, values: Array) -> Frame:
         if frame.size * len(values) > _MOST_COMBINATIONS:
             raise _TooMany
         rows = np.repeat(np.arange(frame.size), len(values))

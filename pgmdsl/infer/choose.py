@@ -94,7 +94,7 @@ class Chooser:
             raise NotConverged(f"the method `{self.method}` does not answer `map`", "use `auto`, `exact` or `bp`")
         best, deadline = None, None if self.time_limit is None else self.deadline
         if self.method != "bp" and len(factors.role) > _MANY_FACTORS:
-            from pgmdsl.infer.large_map import by_min_cut, is_worth_trying_first
+            from pgmdsl.infer.maximum.large_map import by_min_cut, is_worth_trying_first
 
             best = by_min_cut(factors, states, targets, deadline) if is_worth_trying_first(factors) else None
         if best is None or not best.is_optimal:
@@ -104,7 +104,7 @@ class Chooser:
                     return found
             if 0 < len(targets) <= _MOST_JOINT and math.prod(factors.sizes[targets].tolist()) <= _MOST_JOINT:
                 return self._peak_of_joint(factors, states, targets)
-            from pgmdsl.infer.large_map import most_probable
+            from pgmdsl.infer.maximum.large_map import most_probable
 
             best = most_probable(factors, states, targets, memory=self.memory, deadline=deadline, seed=self.seed)
         self.record(Provenance(best.method, best.is_optimal, best.diagnostics))

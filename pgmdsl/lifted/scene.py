@@ -9,14 +9,14 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Mask, sums_by
 from pgmdsl.ground.aggregates import split_guard
-from pgmdsl.lifted.terms import Term, guard_of, own_read, rewritten
+from pgmdsl.lifted.terms import NotLiftable, Term, guard_of, own_read, rewritten
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.types import BOOL, REAL
 from pgmdsl.query.mentions import exists
 from pgmdsl.relational.draws import outcomes
 from pgmdsl.relational.evaluate import evaluate, truth
-from pgmdsl.relational.frame import Frame, World
+from pgmdsl.relational.frame import Fault, Frame, World
 
 Roles: TypeAlias = Mapping[Binder, int]  # which of the scene's objects each binder stands for
 _FIRST_SLOT = 2**30
@@ -39,7 +39,10 @@ def atom_of(read: ex.Read, roles: Roles, world: World) -> Atom:
     if read.slots:
         by_slot = {binder.slot: role for binder, role in roles.items()}
         return Atom(read.attribute, tuple(by_slot[min(each.slots)] for each in read.operands))
-    values = (evaluate(each, Frame(world, 1))[0] for each in read.operands)
+    try:
+        values = [evaluate(each, Frame(world, 1))[0] for each in read.operands]
+    except Fault:  # which a guard may rule out
+        raise NotLiftable(read.span, "an argument is missing") from None
     return Atom(read.attribute, tuple(int(np.nan_to_num(value, nan=-1)) for value in values), True)
 
 

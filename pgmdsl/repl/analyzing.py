@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from os.path import expanduser
 from pathlib import Path
 
-from pgmdsl.api import tasks
-from pgmdsl.api.analyzing import analyze
+from pgmdsl.api.analysis import running as tasks
+from pgmdsl.api.analysis.entry import analyze
 from pgmdsl.diagnostics import error
 from pgmdsl.files import is_data
 from pgmdsl.repl.session import Session

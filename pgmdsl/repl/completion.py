@@ -34,7 +34,7 @@ class SessionCompleter(Completer):
         if command == ":":
             yield from ((name, each.purpose) for name, each in COMMANDS.items())
         elif command == ":analyze":
-            from pgmdsl.api.tasks import TASKS
+            from pgmdsl.api.analysis.running import TASKS
 
             yield from ((name, "keyword") for name in TASKS)
         else:

@@ -15,8 +15,8 @@ from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import from_networkx, is_graph_text, parse_graph
 from pgmdsl.analysis.projection import uniform
 from pgmdsl.analysis.views import graph_of_network
+from pgmdsl.api.analysis.graphs import Graph
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.graphs import Graph
 from pgmdsl.api.loading import load, of_tables
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network

@@ -12,7 +12,7 @@ from pgmdsl.api.network import settings_of
 from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
-    from pgmdsl.api.analysis import Analysis
+    from pgmdsl.api.analysis.whole import Analysis
 
 
 def analyze(source: Any, *, memory: int | str | None = None, data: Sequence[str | PathLike[str]] = ()) -> Analysis:
@@ -20,8 +20,8 @@ def analyze(source: Any, *, memory: int | str | None = None, data: Sequence[str 
 
     `data` are the tables for a model that is not yet ground, be it this one or one that it is compared with.
     """
-    from pgmdsl.api.analysed import source_of
-    from pgmdsl.api.analysis import Analysis
+    from pgmdsl.api.analysis.subject import source_of
+    from pgmdsl.api.analysis.whole import Analysis
 
     paths = list(map(Path, data))
     return Analysis(source_of(source, paths), settings_of("auto", memory, None, 0), paths)

@@ -10,8 +10,8 @@ from typing import Any
 
 from pgmdsl.api.case_sets import Rows, Worlds
 from pgmdsl.api.cases import cases_of
-from pgmdsl.api.fitted import Fitted
-from pgmdsl.api.fitting import Data, require_evidence
+from pgmdsl.api.learning.fitted import Fitted
+from pgmdsl.api.learning.fitting import Data, require_evidence
 from pgmdsl.api.model import Model
 from pgmdsl.cases.spread_chooser import spread_over
 from pgmdsl.cases.spreading import connected

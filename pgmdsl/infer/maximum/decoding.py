@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.infer.scores import Dual, Scores, maximise_onto
+from pgmdsl.infer.maximum.scores import Dual, Scores, maximise_onto
 from pgmdsl.kernels import Kernel, helper
 
 FOUND, GAVE_UP, NONE_EXISTS = 0, 1, 2

@@ -9,10 +9,10 @@ from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.oracles import Oracle, require_few
 from pgmdsl.analysis.perfect import Candidate, perfect_map
 from pgmdsl.analysis.separation import ids
-from pgmdsl.api.graphs import Graph, PerfectMap
+from pgmdsl.api.analysis.graphs import Graph, PerfectMap
+from pgmdsl.api.analysis.oracles import Consulting, Variables, listed
+from pgmdsl.api.analysis.verdicts import Verdict
 from pgmdsl.api.network import Network
-from pgmdsl.api.oracles import Consulting, Variables, listed
-from pgmdsl.api.verdicts import Verdict
 from pgmdsl.diagnostics import counted, error, listing, suggest
 from pgmdsl.query.reports import verdict
 from pgmdsl.query.settings import Provenance

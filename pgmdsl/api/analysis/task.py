@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from pgmdsl.api.analysis.converted import Conversion
     from pgmdsl.api.answer import Answer
-    from pgmdsl.api.converted import Conversion
 
 
 class Option(NamedTuple):

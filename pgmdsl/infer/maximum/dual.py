@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask, runs, sums_by
-from pgmdsl.infer.scores import Dual, Scores, maximise_onto
+from pgmdsl.infer.maximum.scores import Dual, Scores, maximise_onto
 from pgmdsl.kernels import Kernel, helper
 
 

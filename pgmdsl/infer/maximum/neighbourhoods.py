@@ -10,10 +10,10 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Ints, Mask, offsets
+from pgmdsl.infer.maximum.scores import Scores
 from pgmdsl.infer.plan import first_plan, fits, seconds_for
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.scores import Scores
 from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Role
 

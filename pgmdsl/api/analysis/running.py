@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pgmdsl.api.analysis import Analysis
+from pgmdsl.api.analysis.converted import Conversion
+from pgmdsl.api.analysis.graphs import Graph
+from pgmdsl.api.analysis.task import Task
+from pgmdsl.api.analysis.task_list import TASKS as TASKS
+from pgmdsl.api.analysis.whole import Analysis
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.converted import Conversion
-from pgmdsl.api.graphs import Graph
-from pgmdsl.api.task import Task
-from pgmdsl.api.task_list import TASKS as TASKS
 from pgmdsl.diagnostics import Diagnostic, error, squeezed, suggest
 from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pgmdsl.api.learning.set_lines import as_written, set_lines
 from pgmdsl.api.loading import extended
 from pgmdsl.api.model import Model
-from pgmdsl.api.set_lines import as_written, set_lines
 from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, printable, suggest
 from pgmdsl.files import format_of, replacing
 from pgmdsl.infer.provenance import Provenance

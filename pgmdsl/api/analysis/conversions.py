@@ -15,13 +15,13 @@ from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import name_list, positions
 from pgmdsl.analysis.tabular import Tabular, cpd_of, narrow_tables, tabular_of
 from pgmdsl.analysis.triangulation import added_edges, maximal_cliques, triangulated
-from pgmdsl.api.analysed import Analysed
-from pgmdsl.api.converted import Conversion, feature_report, table_report
-from pgmdsl.api.cpd_views import FORMS, CpdView
-from pgmdsl.api.graphs import Graph
+from pgmdsl.api.analysis.converted import Conversion, feature_report, table_report
+from pgmdsl.api.analysis.cpd_views import FORMS, CpdView
+from pgmdsl.api.analysis.graphs import Graph
+from pgmdsl.api.analysis.oracles import Variables
+from pgmdsl.api.analysis.subject import Analysed
 from pgmdsl.api.loading import of_tables
 from pgmdsl.api.network import Network
-from pgmdsl.api.oracles import Variables
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import counted, error, listing, suggest
 from pgmdsl.formats.forms import with_cpd, with_features

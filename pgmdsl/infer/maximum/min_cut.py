@@ -7,7 +7,7 @@ from scipy.sparse import coo_array, csgraph, csr_array
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, Mask, sums_by
-from pgmdsl.infer.scores import TABLE, Scores
+from pgmdsl.infer.maximum.scores import TABLE, Scores
 from pgmdsl.kernels import clock
 
 _LARGEST_CAPACITY = 2**30 - 1  # scipy's are 32-bit integers, and an edge's residual is the sum of two

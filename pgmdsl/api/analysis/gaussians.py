@@ -8,11 +8,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pgmdsl.api.analysed import Analysed
+from pgmdsl.api.analysis.converted import Conversion
+from pgmdsl.api.analysis.subject import Analysed
+from pgmdsl.api.analysis.task import Option, Task
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.converted import Conversion
 from pgmdsl.api.loading import loads
-from pgmdsl.api.task import Option, Task
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import Diagnostic, counted, error, listing, rounded, suggest
 from pgmdsl.files import format_of

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from pgmdsl.analysis.triangulation import added_edges
+from pgmdsl.api.analysis.conversions import Conversions
+from pgmdsl.api.analysis.oracles import Variables
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.conversions import Conversions
-from pgmdsl.api.oracles import Variables
 from pgmdsl.api.routes import answered
 from pgmdsl.check.distribution_texts import check_lone_draw
 from pgmdsl.check.queries import checking_more

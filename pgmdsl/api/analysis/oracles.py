@@ -17,7 +17,7 @@ from pgmdsl.analysis.oracles import GraphOracle, Oracle, require_few
 from pgmdsl.analysis.questions import names_of, posed, unobserved
 from pgmdsl.analysis.separation import Separator
 from pgmdsl.analysis.structure import Structure
-from pgmdsl.api.analysed import Analysed
+from pgmdsl.api.analysis.subject import Analysed
 from pgmdsl.api.network import Network
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.diagnostics import error

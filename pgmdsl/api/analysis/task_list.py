@@ -1,9 +1,9 @@
 """What `pgm analyze` and `:analyze` can be asked."""
 
-from pgmdsl.api import gaussians
-from pgmdsl.api.analysis import Analysis
-from pgmdsl.api.analyzing import closure
-from pgmdsl.api.task import Option, Task
+from pgmdsl.api.analysis import gaussians
+from pgmdsl.api.analysis.entry import closure
+from pgmdsl.api.analysis.task import Option, Task
+from pgmdsl.api.analysis.whole import Analysis
 
 _STATEMENT, _SOME, _VALUES = "X; Y | Z", "[X, Y, ...]", "[X = x, ...]"
 _SIGNIFICANCE = Option("--significance", "P", "of the G-test on cases (default: 0.01)", float)

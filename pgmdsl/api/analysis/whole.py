@@ -1,9 +1,9 @@
 """Everything that can be asked about a network, a table of cases or a bare graph."""
 
-from pgmdsl.api.gaussians import Gaussians
-from pgmdsl.api.independence import Independence
-from pgmdsl.api.information import Information
-from pgmdsl.api.maps import Maps
+from pgmdsl.api.analysis.gaussians import Gaussians
+from pgmdsl.api.analysis.independence import Independence
+from pgmdsl.api.analysis.information import Information
+from pgmdsl.api.analysis.maps import Maps
 
 
 class Analysis(Independence, Maps, Information, Gaussians):

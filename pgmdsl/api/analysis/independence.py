@@ -16,11 +16,11 @@ from pgmdsl.analysis.separation import ids
 from pgmdsl.analysis.statements import require_listable, statements_of
 from pgmdsl.analysis.structure import Structure
 from pgmdsl.analysis.views import edges_of
+from pgmdsl.api.analysis.graphs import Graph
+from pgmdsl.api.analysis.oracles import Consulting, Variables, case_oracle, listed
+from pgmdsl.api.analysis.verdicts import Separation, Verdict
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.graphs import Graph
 from pgmdsl.api.network import Network
-from pgmdsl.api.oracles import Consulting, Variables, case_oracle, listed
-from pgmdsl.api.verdicts import Separation, Verdict
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.query.reports import Report, edge_list, name_list, verdict

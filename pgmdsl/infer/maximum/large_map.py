@@ -12,11 +12,11 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.infer import decoding, dual
 from pgmdsl.infer.errors import NotConverged
-from pgmdsl.infer.neighbourhoods import Guide, Neighbourhoods
+from pgmdsl.infer.maximum import decoding, dual
+from pgmdsl.infer.maximum.neighbourhoods import Guide, Neighbourhoods
+from pgmdsl.infer.maximum.scores import Scores, dual_of, scores_of, steps_per_pass
 from pgmdsl.infer.problem import Goal, Problem, reduce
-from pgmdsl.infer.scores import Scores, dual_of, scores_of, steps_per_pass
 from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Factors
 
@@ -121,7 +121,7 @@ def _cut(scores: Scores, deadline: float) -> _Found | None:
     is_in_time = clock() + _CUT_SECONDS * len(scores.start) ** 1.5 < deadline
     if not (len(scores.sizes) and is_in_time) or (scores.sizes != 2).any():
         return None
-    from pgmdsl.infer.min_cut import best_cut  # scipy is slow to import
+    from pgmdsl.infer.maximum.min_cut import best_cut  # scipy is slow to import
 
     if (cut := best_cut(scores, deadline)) is None or (score := scores.of(cut.states)) == -math.inf:
         return None

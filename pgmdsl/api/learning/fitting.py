@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmdsl.api.fitted import Fitted
+from pgmdsl.api.learning.fitted import Fitted
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network, settings_of
 from pgmdsl.data.dataset import Statement, Values
@@ -73,7 +73,7 @@ def fit(
     if cases is None and scheduler is None and not model.program.template.imported.nodes:
         reading = _one_world(model, paths, tables, steps, held, settings)
     else:
-        from pgmdsl.api.case_fitting import fit_source
+        from pgmdsl.api.learning.case_fitting import fit_source
 
         reading = fit_source(model, paths, tables, steps, cases, scheduler, held, settings)
     with reading as data, _impossibility_explained():

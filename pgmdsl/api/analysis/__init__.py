@@ -1,0 +1,1 @@
+"""What `net.analyze()`, `pgm analyze` and `:analyze` can be asked."""

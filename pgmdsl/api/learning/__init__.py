@@ -1,0 +1,1 @@
+"""What `model.fit` and `pgm fit` call."""

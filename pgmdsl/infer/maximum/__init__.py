@@ -1,0 +1,1 @@
+"""`map` on networks that are too wide for a junction tree."""
