@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 from timing import ROOT, duration, header, ratio, require_agreement, row, warm
 
 import pgmdsl
@@ -89,6 +90,8 @@ def run(data: Path, _: Path) -> None:
     header("One Cora fold, read, fitted and predicted, warm", "pgmdsl", "scikit-learn, words alone", "times as long")
     require_agreement(_accuracy(data, "cora", 0, fix=["agree"], objective="pseudo"), _logistic_regression(data), 0.006)
     theirs = warm(lambda: _logistic_regression(data), 1)
+    with threadpool_limits(1):  # Its BLAS is often far quicker on one thread.
+        theirs = min(theirs, warm(lambda: _logistic_regression(data), 1))
     for objective in ("piecewise", "auto"):
         ours = warm(lambda: _predicted(data, "cora", 0, objective=objective), 1)  # noqa: B023
         row(f"`--objective {objective}`", duration(ours), duration(theirs), ratio(ours, theirs))

@@ -29,7 +29,7 @@ JOBS = (
 
 if __name__ == "__main__":
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with networks/*.bif.gz and tables/minnbreast.csv.gz")
+    parser.add_argument("data", type=Path, help="the folder of public data that docs/benchmarks.md describes")
     parser.add_argument("jobs", nargs="*", help=f"any of {', '.join(JOBS)} (default: all)")
     options = parser.parse_args()
     for job in options.jobs or JOBS:
