@@ -1,9 +1,11 @@
 """The Python interface."""
 
+import gc
+import weakref
 from math import log
 
 import pytest
-from support import ROOT, ask
+from support import ROOT, UNIVERSITY, ask
 
 import pgmdsl
 
@@ -93,3 +95,13 @@ def test_a_model_compiles_before_its_params_have_values():
 def test_a_def_takes_objects_that_only_the_tables_know():
     text = "class A\nclass P { mother: P? }\ndef Sibling(a, b) = a != b and a.mother == b.mother"
     assert ask(text, "E(Sibling(x, y))", P={"id": ["m", "x", "y"], "mother": [None, "m", "m"]}) == 1
+
+
+def test_a_network_is_freed_without_the_collector():
+    takes = {"student": list(range(40)), "course": [0] * 40, "Grade": ["A"] * 40}
+    gc.disable()
+    try:
+        instance = weakref.ref(pgmdsl.loads(UNIVERSITY).ground(Takes=takes).instance)
+        assert instance() is None
+    finally:
+        gc.enable()

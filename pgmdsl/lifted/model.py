@@ -40,7 +40,7 @@ def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
         for attribute in template.attributes:
             traits_of_attribute(attribute)
     except NotLiftable as refusal:
-        return refusal
+        return refusal.with_traceback(None)  # Its frames would keep a whole network alive.
 
     def size(binders: Sequence[Binder]) -> int:
         return prod(len(skeleton.values(binder.type)) for binder in binders)
@@ -62,7 +62,7 @@ def singles_of(template: Template, skeleton: Skeleton) -> Grounding | NotLiftabl
             for term in terms_of(template):
                 require_valid(term, grounding.world, Budget(_CHECKING_SECONDS))
     except NotLiftable as refusal:
-        return refusal
+        return refusal.with_traceback(None)  # Its frames would keep a whole network alive.
     return grounding
 
 
