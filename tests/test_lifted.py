@@ -357,3 +357,13 @@ def test_a_missing_argument_that_a_guard_rules_out_is_no_error():
         plate t: Town { attribute Wet(t): Bool ~ Bernoulli(0.25) }
         skeleton { Town: 1..30000; Person: bob }""").ground()
     assert net.query("P(Wet(1) and (bob.home is none or Wet(bob.home)))").result["true"] == approx(0.25)
+
+
+def test_an_aggregate_over_objects_that_all_differ_is_ground():
+    strengths = np.linspace(0.1, 0.9, 5000)
+    net = pgmdsl.loads("""
+        class Cause { strength: Real }
+        plate c: Cause { attribute On(c): Bool ~ Bernoulli(0.0002) }
+        attribute Effect: Bool ~ any(On(c) and Bernoulli(c.strength) for c: Cause)
+        """).ground(Cause={"id": np.arange(5000), "strength": strengths})
+    assert net.query("P(Effect)").result["false"] == approx(np.prod(1 - 0.0002 * strengths))

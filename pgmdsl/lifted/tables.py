@@ -18,6 +18,8 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.relational.frame import Fault
 
+_MOST_AGGREGATED = 512  # faces; comparing them is quadratic, and the ground network is linear
+
 
 class Elements(NamedTuple):
     """What objects add to an aggregate: NaN for nothing, and to a noisy one, the log chance of leaving it unsettled."""
@@ -41,6 +43,8 @@ class Tables:
         self.count = len(self.globals.log_weights)
         self.populations = populations_of(part, self.count)
         self.face_count = sum(each.faces_of_seen_kinds.size for each in self.populations)
+        if self.face_count > _MOST_AGGREGATED and any(aggregates(each.value) for each in (*part.terms, *part.targets)):
+            raise NotLiftable(None, f"an aggregate tells over {_MOST_AGGREGATED} states of its objects apart")
         self.cells = [each.log_weights(part, self.globals) for each in self.populations]
         self.meetings = meetings_of(part, self.globals, self.populations)
         self.weighted = [each for each in self.meetings if each.atoms or each.terms]
