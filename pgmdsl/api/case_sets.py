@@ -13,7 +13,7 @@ import polars as pl
 
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.network import Network, settings_of
-from pgmdsl.api.routes import answered, is_grounding_deferred
+from pgmdsl.api.routes import answered, readied
 from pgmdsl.api.scores import Scores, asked, tallied
 from pgmdsl.arrays import Ints
 from pgmdsl.cases.answers import CaseResults
@@ -25,7 +25,6 @@ from pgmdsl.diagnostics import Diagnostic, counted, error, listing, printable, s
 from pgmdsl.ground.evidence import variables_with_evidence
 from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.model.template import Query
-from pgmdsl.query.instance import Instance
 from pgmdsl.query.results import Result
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.subjects import named_variables
@@ -110,7 +109,7 @@ class Rows(CaseSet):
 
     def _query(self, query: str | tree.Query, settings: Settings, cluster: Cluster | None) -> CaseAnswers:
         checked = self.network.checked(query)
-        job = Job(answered, _ready(self.network.instance), checked, settings)
+        job = Job(answered, readied(self.network.instance), checked, settings)
         return CaseAnswers(checked.span.text, *answer_cases(job, self.cases, cluster), self.names)
 
     def _score(self, target: str, labels: Any, settings: Settings, cluster: Cluster | None) -> Scores:
@@ -168,17 +167,10 @@ class Worlds(CaseSet):
         return f"<{counted(len(self), 'world')}: {listing(self.names)}>"
 
 
-def _ready(instance: Instance) -> Instance:
-    """As `Model.ground` leaves it, so that a case takes the route that it would take alone."""
-    if not is_grounding_deferred(instance):
-        _ = instance.evidence
-    return instance
-
-
 def _answer_world(world: tuple[str, Job]) -> Answers:
     name, job = world
     with in_world(name):
-        return of_one(job.route(_ready(job.instance), job.query, job.settings))
+        return of_one(job.route(readied(job.instance), job.query, job.settings))
 
 
 def _score_world(world: tuple[str, Job]) -> tuple[Tally, Provenance]:

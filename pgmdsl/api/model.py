@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.network import Network
-from pgmdsl.api.routes import is_grounding_deferred
+from pgmdsl.api.routes import readied
 from pgmdsl.check.program import Program
 from pgmdsl.check.queries import check_query, checking_more
 from pgmdsl.data.dataset import Dataset, Statement
@@ -61,8 +61,7 @@ class Model:
     def ground(self, /, *paths: str | PathLike[str], steps: int | None = None, **tables: Any) -> Network:
         """The network for the model's own data, these tables or folders of them, and these frames by name."""
         network = self.populated(paths, tables, steps)
-        if not is_grounding_deferred(network.instance):
-            _ = network.evidence  # so that errors come now
+        readied(network.instance)
         return network
 
     def populated(self, paths: Sequence[str | PathLike[str]], tables: Mapping[str, Any], steps: int | None) -> Network:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.routes import all_marginals, answered, answered_together, is_grounding_deferred
+from pgmdsl.api.routes import all_marginals, answered, answered_together, readied
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
@@ -198,13 +198,7 @@ class Network:
             lambda: as_values(self.dataset.skeleton, attributes, keyword, stated),
             lambda: with_assignments(self.grounding, self.evidence, attributes, keyword, stated),
         )
-        return self._holding(instance)
-
-    def _holding(self, instance: Instance) -> Network:
-        """With more evidence, whose errors come now even if grounding has been put off."""
-        if not instance.is_ground and not is_grounding_deferred(instance):
-            _ = instance.evidence
-        return replace(self, instance=instance)
+        return replace(self, instance=readied(instance))
 
     def amended(self, statement: tree.Statement) -> Network:
         """This network after a statement of evidence or a `retract`."""
@@ -212,7 +206,7 @@ class Network:
             return replace(self, instance=self.instance.retracting(self.retraction(statement)))
         assert isinstance(statement, tree.Evidence)
         stated = self.checked_evidence(statement)
-        return self._holding(self.instance.stating(lambda: [stated]))
+        return replace(self, instance=readied(self.instance.stating(lambda: [stated])))
 
     def checked_evidence(self, statement: tree.Evidence) -> Statement:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:

@@ -12,7 +12,14 @@ from pgmdsl.query.settings import GROUND_METHODS, TIME_METHODS, Answered, Settin
 _FEW_OBJECTS = 16  # Fewer are ground at once, which spares the import of `lifted`.
 
 
-def is_grounding_deferred(instance: Instance) -> bool:
+def readied(instance: Instance) -> Instance:
+    """Ground, unless that is put off. Either way its errors come now, and its queries take their usual route."""
+    if not instance.is_ground and not _is_grounding_deferred(instance):
+        _ = instance.evidence
+    return instance
+
+
+def _is_grounding_deferred(instance: Instance) -> bool:
     """Whether the template is likely to answer queries sooner than it could be ground."""
     if instance.skeleton.timeline.length:
         from pgmdsl.temporal.route import defers_grounding

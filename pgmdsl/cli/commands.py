@@ -4,7 +4,6 @@ import json
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pgmdsl import api, progress
 from pgmdsl.cli.options import (
@@ -23,9 +22,6 @@ from pgmdsl.draw.view_names import TEMPLATE_VIEWS
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
-
-if TYPE_CHECKING:
-    pass
 
 _MOST_ROWS_ON_A_TERMINAL = 50
 
