@@ -109,7 +109,7 @@ def connected(scheduler: Any) -> Iterator[Cluster | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise error(None, "a cluster needs Dask", "install the extra: `pip install 'pgmdsl[cluster]'`") from None
+        raise error(None, "a cluster needs Dask", 'in the clone, run `pip install ".[cluster]"`') from None
     with ExitStack() as exits:
         if not isinstance(scheduler, Client):
             address, hint = getattr(scheduler, "scheduler_address", scheduler), "give an address like tcp://HOST:8786"
