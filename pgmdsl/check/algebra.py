@@ -104,9 +104,7 @@ def within_branches(change: Callable[[ex.Expr], ex.Expr], expr: ex.Expr) -> ex.E
     """A change to a vector, made to each result that it may have, so that a draw among them is seen whole."""
     if not (_has_branches(expr) and expr.has_draws):
         return change(expr)
-    places = {*range(1, len(expr.operands), 2), len(expr.operands) - 1}
-    operands = tuple(within_branches(change, each) if at in places else each for at, each in enumerate(expr.operands))
-    return replace(expr, type=operands[-1].type, operands=operands)
+    return ex.with_results(expr, lambda result: within_branches(change, result))
 
 
 def each_element(change: Callable[[ex.Expr], ex.Expr], expr: ex.Expr, span: Span) -> ex.Expr:

@@ -5,6 +5,7 @@ It becomes an aggregate over the candidates, so that a thousand of them make man
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from pgmdsl.check.scope import Scope, present
 from pgmdsl.model import expressions as ex
@@ -32,7 +33,7 @@ def selected(read: ex.Read, scope: Scope) -> ex.Expr:
             tests.append(ex.Apply(BOOL, span, (selector, value), "=="))
             candidate[place] = _substituted(operand, selector, value)
     least = ex.constant(_least(read.type), read.type, span)
-    element = ex.Cases(read.type, span, (ex.all_of(tests, span), replace(read, operands=tuple(candidate)), least))
+    element = ex.Cases(read.type, span, (ex.all_of(tests, span), read.with_operands(candidate), least))
     exists = _exists(
         read, [each if type(each) is ex.Variable else ex.OrNone(Maybe(each.type), span, (each,)) for each in candidate]
     )
@@ -52,20 +53,19 @@ def _by_cases(read: ex.Read, scope: Scope) -> ex.Expr | None:
     for place, operand in enumerate(read.operands):
         cases = operand.operands[0] if _is_present(operand) else operand
         if isinstance(cases, ex.Cases) and not cases.is_known:
-            parts = list(cases.operands)
-            for at in (*range(1, len(parts), 2), len(parts) - 1):
-                operands = (*read.operands[:place], present(parts[at]), *read.operands[place + 1 :])
-                parts[at] = (
-                    parts[at] if isinstance(parts[at], ex.Fail) else selected(replace(read, operands=operands), scope)
-                )
-            return ex.Cases(read.type, read.span, tuple(parts))
+            return replace(ex.with_results(cases, partial(_read_at, read, place, scope), read.type), span=read.span)
     return None
+
+
+def _read_at(read: ex.Read, place: int, scope: Scope, argument: ex.Expr) -> ex.Expr:
+    operands = (*read.operands[:place], present(argument), *read.operands[place + 1 :])
+    return argument if isinstance(argument, ex.Fail) else selected(read.with_operands(operands), scope)
 
 
 def _selector(operand: ex.Expr, argument_type: Type) -> tuple[ex.Expr, Type]:
     """What to range over: for `t - Lag`, the few values of Lag."""
     leaves = {leaf.key: leaf for leaf in _random_leaves(operand)}
-    is_always_read = not any(isinstance(part, ex.Cases) for part in operand.walk())
+    is_always_read = not operand.parts(ex.Cases)
     if len(leaves) == 1 and is_always_read and isinstance((leaf := next(iter(leaves.values()))).type, Finite | Class):
         return leaf, leaf.type
     return operand, argument_type
@@ -80,11 +80,7 @@ def _random_leaves(expr: ex.Expr) -> Iterator[ex.Expr]:
 
 
 def _substituted(expr: ex.Expr, old: ex.Expr, new: ex.Expr) -> ex.Expr:
-    if expr.is_known:
-        return expr
-    if expr.key == old.key:
-        return new
-    return replace(expr, operands=tuple(_substituted(operand, old, new) for operand in expr.operands))
+    return ex.rewritten(expr, lambda part: part if part.is_known else new if part.key == old.key else None)
 
 
 def _is_present(expr: ex.Expr) -> bool:

@@ -15,7 +15,7 @@ def bounds(expr: ex.Expr) -> tuple[float, float]:
     if isinstance(expr, ex.Apply):
         return _of_operator(expr.operator, [bounds(operand) for operand in expr.operands])
     if isinstance(expr, ex.Cases):
-        return _hull([bounds(body) for body in (*expr.operands[1::2], expr.operands[-1]) if type(body) is not ex.Fail])
+        return _hull([bounds(body) for body in ex.results(expr) if type(body) is not ex.Fail])
     if isinstance(expr, ex.Draw) and not expr.outcomes and expr.family != "Binomial":
         return -inf if expr.family in ("Normal", "MultiNormal", "Uniform") else 0, inf
     if isinstance(expr, ex.Draw):

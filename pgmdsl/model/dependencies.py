@@ -27,7 +27,7 @@ def dependencies(template: Template) -> list[Dependency]:
     edges = ((parent, node.name) for node in template.imported.nodes for parent in node.parents)
     found = [Dependency(by_name[parent], by_name[child], False) for parent, child in edges]
     for child, value in template.cpds:
-        reads = (expr for expr in value.walk() if isinstance(expr, ex.Read))
+        reads = value.parts(ex.Read)
         found += dict.fromkeys(Dependency(read.attribute, child, _is_lagged(read, child)) for read in reads)
     return found
 

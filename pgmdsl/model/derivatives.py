@@ -5,7 +5,6 @@ Conditions, comparisons, indices and `floor` are flat between their jumps, so th
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 
 from pgmdsl.diagnostics import error
@@ -24,7 +23,7 @@ def derivative(expr: ex.Expr, leaf: ex.Expr) -> ex.Expr:
 def differential(expr: ex.Expr, seed: Callable[[ex.Expr], ex.Expr | None]) -> ex.Expr:
     """The chain rule. `seed` gives the derivative of a part, or None to look inside it."""
     found: dict[ex.Expr, ex.Expr] = {}
-    named = {part.slot: part.operands[0] for part in expr.walk() if isinstance(part, ex.Let)}
+    named = {part.slot: part.operands[0] for part in expr.parts(ex.Let)}
 
     def slope(part: ex.Expr) -> ex.Expr:
         if isinstance(part, ex.Parent) and part.slot in named:
@@ -46,9 +45,9 @@ def _from_operands(expr: ex.Expr, slope: Callable[[ex.Expr], ex.Expr]) -> ex.Exp
     if isinstance(expr, ex.Cases):
         operands = slopes.copy()
         operands[:-1:2] = expr.operands[:-1:2]
-        return replace(expr, operands=tuple(operands))
+        return expr.with_operands(operands)
     if isinstance(expr, ex.Let):
-        return replace(expr, operands=(expr.operands[0], slopes[1]))
+        return expr.with_operands((expr.operands[0], slopes[1]))
     if isinstance(expr, ex.Aggregate):
         return _of_aggregate(expr, slopes[0], slopes[2])
     if isinstance(expr, ex.Apply):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from pgmdsl.diagnostics import Span
 from pgmdsl.model.declarations import Attribute, Binder, Field, Plate, Relation, Table
 from pgmdsl.model.types import BOOL, REAL, TIME, Class, Tensor, Type, element_type, is_unbounded, width_of
 
+_Kind = TypeVar("_Kind", bound="Expr")
 _NO_SLOTS: frozenset[int] = frozenset()
 _LEAF_FACTS = {"slots": _NO_SLOTS, "size": 1, "depth": 1} | dict.fromkeys(
     ("reads_attributes", "has_draws", "is_open", "is_hybrid"), False
@@ -71,6 +72,15 @@ class Expr:
                 seen.add(expr)
                 yield expr
                 pending += reversed(expr.operands)
+
+    def parts(self, *kinds: type[_Kind]) -> list[_Kind]:
+        """What `walk` meets of these kinds."""
+        return [part for part in self.walk() if isinstance(part, kinds)]
+
+    def with_operands(self, operands: Iterable[Expr]) -> Self:
+        """Itself, if they are the ones that it has."""
+        operands = tuple(operands)
+        return self if operands == self.operands else replace(self, operands=operands)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -285,12 +295,44 @@ def element(expr: Expr, at: int, of_draw: Callable[[Draw], Expr] | None = None) 
     return replace(expr, type=REAL, operands=tuple(element(each, at, of_draw) for each in expr.operands))
 
 
+def rewritten(expr: Expr, rule: Callable[[Expr], Expr | None]) -> Expr:
+    """With each outermost part that the rule has an answer for replaced by that answer. What is shared stays shared."""
+    found: dict[Expr, Expr] = {}
+
+    def visit(part: Expr) -> Expr:
+        if part not in found:
+            found[part] = rule(part) or part.with_operands(map(visit, part.operands))
+        return found[part]
+
+    return visit(expr)
+
+
 def substituted(expr: Expr, values: Mapping[int, Expr]) -> Expr:
-    if not expr.slots & values.keys():
-        return expr
-    if isinstance(expr, Variable):
-        return values[expr.slot]
-    return replace(expr, operands=tuple(substituted(operand, values) for operand in expr.operands))
+    """With these values for the variables in these slots."""
+
+    def rule(part: Expr) -> Expr | None:
+        if part.slots.isdisjoint(values):
+            return part
+        return values[part.slot] if isinstance(part, Variable) else None
+
+    return rewritten(expr, rule)
+
+
+def attributes_read(*exprs: Expr) -> list[Attribute]:
+    """Each once, in the order written."""
+    return list(dict.fromkeys(read.attribute for expr in exprs for read in expr.parts(Read)))
+
+
+def results(expr: Expr) -> tuple[Expr, ...]:
+    """The operands of a `Cases` or a `Let` that may be its value."""
+    return (*expr.operands[1:-1:2], expr.operands[-1])
+
+
+def with_results(expr: Expr, change: Callable[[Expr], Expr], type_: Type | None = None) -> Expr:
+    """A `Cases` or a `Let` with each of its `results` changed. By default it takes the type of the last."""
+    last = len(expr.operands) - 1
+    operands = tuple(change(each) if at % 2 or at == last else each for at, each in enumerate(expr.operands))
+    return replace(expr, type=type_ or operands[-1].type, operands=operands)
 
 
 def negation(operand: Expr) -> Expr:
@@ -358,4 +400,4 @@ def time_shift(expr: Expr) -> float | None:
 
 
 def has_shared(expr: Expr) -> bool:
-    return any(isinstance(part, Shared) for part in expr.walk())
+    return bool(expr.parts(Shared))
