@@ -41,6 +41,14 @@ def test_bad_evidence(university, evidence, message):
         university.observe(evidence)
 
 
+def test_bad_options(university):
+    with pytest.raises(TypeError, match="`metod`; did you mean `method`"):
+        university.query("P(Smart)", metod="bp")
+    for options in ({"memory": -1}, {"memory": [1]}, {"time": 0}, {"seed": 0.5}, {"method": None}):
+        with pytest.raises(pgmdsl.PgmError, match=next(iter(options))):
+            university.marginals(**options)
+
+
 def test_interventions_cut_the_parents_off():
     network = pgmdsl.load(STUDENT).ground().do({"Grade": "A"})
     assert network.marginals()["Intelligence"] == pytest.approx({"low": 0.7, "high": 0.3})

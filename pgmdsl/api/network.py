@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from pgmdsl.api.answer import Answer
+from pgmdsl.api.options import Options
+from pgmdsl.api.options import settings_of as settings_of
 from pgmdsl.api.routes import all_marginals, answered, answered_together, readied
 from pgmdsl.arrays import Ints
 from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
 from pgmdsl.check.scope import Scope
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import Diagnostic, Source, error, suggest
+from pgmdsl.diagnostics import Diagnostic, Source, error
 from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer import exact
@@ -31,11 +34,10 @@ from pgmdsl.query.engines import completed, explain
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.normalisers import fully_normalised
-from pgmdsl.query.settings import METHODS, Settings
+from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation, situate
 from pgmdsl.query.subjects import named_variables
 from pgmdsl.query.summary import summarise
-from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_query, parse_statement
 
@@ -53,7 +55,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """`memory` bounds the junction tree, in bytes or as `"4GB"`. By default it is half of what is free."""
+    """The `options` of its methods are `method`, `memory`, `time` and `seed`: see `Options`."""
 
     model: Model
     dataset: Dataset
@@ -75,37 +77,22 @@ class Network:
         """What was noticed in the data, such as columns that nothing reads."""
         return self.dataset.notes
 
-    def query(
-        self,
-        query: str | tree.Query,
-        *,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
-        memo: exact.Memo | None = None,
-        scheduler: Any = None,
-    ) -> Answer:
-        """A `memo` that is passed to many queries lets each reuse the work of the last."""
-        known = self.checked(query)
-        with _spread(settings_of(method, memory, time, seed, memo), scheduler) as settings:
-            return Answer(known.span.text, *answered(self.instance, known, settings))
+    def query(self, query: str | tree.Query, *, scheduler: Any = None, **options: Unpack[Options]) -> Answer:
+        return self.query_all([query], scheduler=scheduler, **options)[0]
 
     def query_all(
-        self,
-        queries: Sequence[str | tree.Query],
-        *,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
-        scheduler: Any = None,
+        self, queries: Sequence[str | tree.Query], *, scheduler: Any = None, **options: Unpack[Options]
     ) -> list[Answer]:
         """Several queries, which share work where they can."""
-        known = [self.checked(query) for query in queries]
-        with _spread(settings_of(method, memory, time, seed), scheduler) as settings:
+        known = [self.checked(query) for query in ([queries] if isinstance(queries, str) else queries)]
+        with _spread(settings_of(**options), scheduler) as settings:
             found = answered_together(self.instance, known, settings)
         return [Answer(query.span.text, *each) for query, each in zip(known, found)]
+
+    def answer(self, query: str | tree.Query, settings: Settings) -> Answer:
+        """As `query`. Settings that have a memo let each query reuse the work of the last."""
+        known = self.checked(query)
+        return Answer(known.span.text, *answered(self.instance, known, settings))
 
     def cases(self, table: Any) -> CaseSet:
         """Independent cases of this network: a path or a frame, with a row for each and a column for each variable."""
@@ -113,21 +100,11 @@ class Network:
 
         return rows_of(self, table)
 
-    def score(
-        self,
-        target: str,
-        labels: Any = None,
-        *,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
-        scheduler: Any = None,
-    ) -> Scores:
+    def score(self, target: str, labels: Any = None, *, scheduler: Any = None, **options: Unpack[Options]) -> Scores:
         """Hide the target and predict it. `labels` is a table of its values; by default they are its evidence."""
         from pgmdsl.api.scores import score
 
-        with _spread(settings_of(method, memory, time, seed), scheduler) as settings:
+        with _spread(settings_of(**options), scheduler) as settings:
             return score(self, target, labels, settings)
 
     def explain(self, query: str | tree.Query, *, memory: int | str | None = None) -> exact.Explanation:
@@ -141,7 +118,7 @@ class Network:
             raise error(
                 known.span, "a query about Reals has no junction tree to explain", "ask it: the answer names its method"
             )
-        return explain(lambda engine: answer(self.grounding, self.evidence, known, engine), _bytes(memory))
+        return explain(partial(answer, self.grounding, self.evidence, known), settings_of(memory=memory).memory)
 
     def checked(self, query: str | tree.Query) -> Query:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
@@ -152,28 +129,27 @@ class Network:
         require_values(self.grounding.world)
         return situate(self.grounding, self.evidence)
 
-    def marginals(
-        self, *, method: str = "auto", memory: int | str | None = None, time: float | None = None, seed: int = 0
-    ) -> Marginals:
+    def marginals(self, **options: Unpack[Options]) -> Marginals:
         """The posterior of every variable."""
-        return all_marginals(self.instance, settings_of(method, memory, time, seed))
+        return all_marginals(self.instance, settings_of(**options))
 
     def sample(self, count: int = 1, *, seed: int = 0, memory: int | str | None = None) -> Samples:
         """Independent draws of every variable, given the evidence."""
         from pgmdsl.query.samples import draw_samples
 
+        limit = settings_of(memory=memory).memory
         if self.instance.template.has_reals:
             from pgmdsl.continuous.route import sample
 
-            return sample(self.situation(), count, seed, _bytes(memory))
+            return sample(self.situation(), count, seed, limit)
         everything = np.arange(self.grounding.network.named_count)
-        return draw_samples(completed(self.situation(), everything, _bytes(memory)), count, seed, _bytes(memory))
+        return draw_samples(completed(self.situation(), everything, limit), count, seed, limit)
 
     def stream(self, *attributes: str, method: str = "auto", memory: int | str | None = None, seed: int = 0) -> Stream:
         """A filter of these attributes that goes on from the last slice with evidence, a row at a time."""
         from pgmdsl.api.stream import Stream
 
-        return Stream(self.instance, attributes, settings_of(method, memory, None, seed))
+        return Stream(self.instance, attributes, settings_of(method, memory, seed=seed))
 
     def observe(self, evidence: Mapping[str, Any] | str) -> Network:
         """This network with more evidence: values by variable, or what would follow `observe` in a file."""
@@ -232,15 +208,7 @@ class Network:
         return summarise(self.grounding, self.evidence, self.dataset)
 
     def draw(
-        self,
-        view: str = "network",
-        *,
-        around: str | Sequence[str] = (),
-        radius: int = 1,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
+        self, view: str = "network", *, around: str | Sequence[str] = (), radius: int = 1, **options: Unpack[Options]
     ) -> Picture:
         """A picture: `network`, `factors`, `junction-tree`, `posteriors`, `series`, `filtered`, or any of a model's.
 
@@ -250,7 +218,7 @@ class Network:
         from pgmdsl.api.drawing import draw
 
         names = [around] if isinstance(around, str) and around else around
-        return draw(self, view, names, radius, settings_of(method, memory, time, seed))
+        return draw(self, view, names, radius, settings_of(**options))
 
     def analyze(self, *, memory: int | str | None = None) -> Analysis:
         """Independence, I-maps, conversions and information."""
@@ -304,24 +272,3 @@ def _spread(settings: Settings, scheduler: Any) -> AbstractContextManager[Settin
     from pgmdsl.cases.spread_chooser import spread_over
 
     return spread_over(scheduler, settings)
-
-
-def _bytes(memory: int | str | None) -> int | None:
-    return parse_bytes(memory) if isinstance(memory, str) else memory
-
-
-def settings_of(
-    method: str = "auto",
-    memory: int | str | None = None,
-    time: float | None = None,
-    seed: int = 0,
-    memo: exact.Memo | None = None,
-) -> Settings:
-    if method not in METHODS:
-        hint = suggest(method, METHODS, f"the methods are {', '.join(METHODS)}")
-        raise error(None, f"there is no method `{method}`", hint)
-    if time is not None and not (isinstance(time, int | float) and 0 < time < np.inf):
-        raise error(None, f"the time cannot be {time!r}", "give a number of seconds, above 0")
-    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**63):
-        raise error(None, f"the seed cannot be {seed!r}", "give a whole number, 0 or more")
-    return Settings(method, _bytes(memory), time, int(seed), memo)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl import api
-from pgmdsl.api.network import settings_of
+from pgmdsl.api.options import settings_of
 from pgmdsl.diagnostics import Diagnostic, PgmError, error
 from pgmdsl.files import TABLE_FORMATS, is_data
 from pgmdsl.sizes import parse_bytes

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
-from pgmdsl.api.network import settings_of
+from pgmdsl.api.options import settings_of
 from pgmdsl.check.queries import QUERY_KINDS
 from pgmdsl.diagnostics import PgmError, Source, counted, error, listing, suggest
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS, VIEWS

@@ -11,6 +11,7 @@ import numpy as np
 
 from pgmdsl.api import Answer, Model, Network
 from pgmdsl.api.loading import load_sources
+from pgmdsl.api.options import settings_of
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.check.sources import Parsed
 from pgmdsl.diagnostics import PgmError, Source, error
@@ -168,7 +169,8 @@ class Session:
     def ask(self, query: str | tree.Query) -> tuple[Answer, Result | None]:
         """The answer, and what it was before the evidence last moved, if that is at hand."""
         network, start = self.network, time.perf_counter()
-        answer = network.query(query, memo=self._memo, **self.options)
+        settings = settings_of(**self.options)._replace(memo=self._memo)
+        answer = network.answer(query, settings)
         is_quick, text = time.perf_counter() - start < _QUICK_SECONDS, answer.query
         self._now = self._now if self._now and self._now.network is network else _Asked(network)
         self._now.answers = dict([*self._now.answers.items(), (text, answer.content)][-_MOST_ANSWERS_KEPT:])
@@ -177,7 +179,7 @@ class Session:
             return answer, None
         if text not in self._before.answers and is_quick and not text.startswith("map"):
             try:
-                self._before.answers[text] = self._before.network.query(query, memo=self._memo, **self.options).content
+                self._before.answers[text] = self._before.network.answer(query, settings).content
             except PgmError:
                 return answer, None
         return answer, self._before.answers.get(text)
