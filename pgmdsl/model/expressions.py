@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, dataclass_transform
 
 from pgmdsl.diagnostics import Span
 from pgmdsl.model.declarations import Attribute, Binder, Field, Plate, Relation, Table
@@ -18,7 +18,13 @@ _LEAF_FACTS = {"slots": _NO_SLOTS, "size": 1, "depth": 1} | dict.fromkeys(
 )
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+def node(kind: type[_Kind]) -> type[_Kind]:
+    """Declares a kind of expression."""
+    return dataclass(frozen=True, eq=False, repr=False)(kind)
+
+
+@node
 class Expr:
     type: Type
     span: Span
@@ -83,7 +89,7 @@ class Expr:
         return self if operands == self.operands else replace(self, operands=operands)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Leaf(Expr):
     """It has no operands and reads nothing. Large programs are mostly these, so they share their facts."""
 
@@ -91,19 +97,19 @@ class Leaf(Expr):
         vars(self).update(_LEAF_FACTS)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Literal(Leaf):
     value: float
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Named(Leaf):
     """An object, a time slice or a piece of text, by name."""
 
     name: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Variable(Expr):
     """A column of the frame: a binder, a cell of a loaded row, or a value that grounding worked out."""
 
@@ -113,7 +119,7 @@ class Variable(Expr):
         return {"slots": frozenset((self.slot,))}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Parent(Variable):
     """A random value. Its column holds variable ids while grounding, and their values while tabulating."""
 
@@ -123,7 +129,7 @@ class Parent(Variable):
         return {"slots": frozenset((self.slot,)), "reads_attributes": True}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class OpenParent(Parent):
     """What a `Let` binds, if that is open."""
 
@@ -131,31 +137,31 @@ class OpenParent(Parent):
         return {**super()._own_facts(slots), "is_open": True}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Vector(Expr):
     """A vector or a matrix. The operands are its elements, row by row."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Apply(Expr):
     """An operator or function that evaluates all of its operands."""
 
     operator: str
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Member(Expr):
     """Whether the operand lies in one of these inclusive ranges."""
 
     ranges: tuple[tuple[float, float], ...]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class OrNone(Expr):
     """The operand's value, or a missing value where it has none."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Cases(Expr):
     """The operands are condition, result, condition, result, ..., and a last result. Only what is reached counts."""
 
@@ -164,7 +170,7 @@ class Cases(Expr):
         return list(zip(self.operands[:-1:2], self.operands[1::2]))
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Let(Expr):
     """Evaluates its first operand once, for the second to read as a `Parent` in `slot`."""
 
@@ -174,7 +180,7 @@ class Let(Expr):
         return {"slots": slots - {self.slot}}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Shared(Expr):
     """Evaluates its operand once for each assignment of the plate, for several statements to read."""
 
@@ -186,7 +192,7 @@ class Shared(Expr):
         return {"slots": own_slots, "reads_attributes": True, "has_draws": False}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Read(Expr):
     attribute: Attribute
     element: int = 0  # of a vector
@@ -195,34 +201,34 @@ class Read(Expr):
         return {"reads_attributes": True, "is_open": is_unbounded(self.type)}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class FieldOf(Expr):
     field: Field
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Holds(Expr):
     relation: Relation
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class IsA(Expr):
     of: Class
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class InPlate(Expr):
     """Whether the operands are an assignment of the plate's binders; with no plate, whether a time is a slice."""
 
     plate: Plate | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Lookup(Expr):
     table: Table
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Draw(Expr):
     """A fresh random value. For a categorical family, operand i weighs `outcomes[i]`."""
 
@@ -234,7 +240,7 @@ class Draw(Expr):
         return {"has_draws": True} if is_listed else {"has_draws": True, "is_open": True}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Pick(Expr):
     """A fresh choice among objects. The operands are each one's weight, and the guard."""
 
@@ -245,7 +251,7 @@ class Pick(Expr):
         return {"slots": slots - {self.binder.slot}, "has_draws": True}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Aggregate(Expr):
     """The operands are the body, the guard, and the value over nothing."""
 
@@ -257,7 +263,7 @@ class Aggregate(Expr):
         return {"slots": ((body.slots | guard.slots) - {binder.slot for binder in self.binders}) | fallback.slots}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@node
 class Fail(Expr):
     """An error, if it is ever evaluated. The values of any operands end its message."""
 
