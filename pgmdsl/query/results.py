@@ -81,9 +81,12 @@ class Moments(NamedTuple):
             return {"mean": float(self.mean[0]), "sd": float(np.sqrt(self.covariance[0, 0]))}
         return {"mean": self.mean.tolist(), "cov": self.covariance.tolist()}
 
+    def numbers(self) -> list[tuple[str, Floats]]:
+        covariances = [(f"cov {name}", row) for name, row in zip(self.names, self.covariance) if len(self.names) > 1]
+        return [("mean", self.mean), ("sd", np.sqrt(self.covariance.diagonal())), *covariances]
+
     def columns(self) -> Columns:
-        columns: Columns = [("variable", self.names), ("mean", self.mean), ("sd", np.sqrt(self.covariance.diagonal()))]
-        return columns + [(f"cov {name}", row) for name, row in zip(self.names, self.covariance) if len(self.names) > 1]
+        return [("variable", self.names), *self.numbers()]
 
 
 class Posteriors(NamedTuple):
@@ -98,8 +101,11 @@ class Posteriors(NamedTuple):
         return Posteriors(Instances.of(block), block.states, probabilities.reshape(block.size, len(block.states)))
 
     def result(self) -> dict[str, dict[str, float]]:
-        rows = zip(self.instances.names(), self.probabilities.tolist())
-        return {name: dict(zip(self.states, row)) for name, row in rows}
+        rows: list[dict[str, float]] = [{} for _ in range(self.instances.size)]
+        for state, column in zip(self.states, self.probabilities.T.tolist()):  # twice as quick as a row at a time
+            for row, chance in zip(rows, column):
+                row[state] = chance
+        return dict(zip(self.instances.names(), rows))
 
     def columns(self) -> Columns:
         best = self.probabilities.argmax(axis=1) if self.instances.size else np.empty(0, np.int64)
@@ -160,17 +166,18 @@ def summaries(instances: Instances, mean: Floats, covariance: Floats, is_vector:
 class Assignment(NamedTuple):
     parts: Sequence[tuple[Instances, Sequence[str], Ints]]  # instances, labels, and each instance's label
 
+    def names(self) -> list[str]:
+        return [name for instances, _, _ in self.parts for name in instances.names()]
+
+    def values(self) -> list[str]:
+        return [labels[state] for _, labels, states in self.parts for state in states.tolist()]
+
     def result(self) -> dict[str, str]:
-        return {
-            name: labels[state]
-            for instances, labels, states in self.parts
-            for name, state in zip(instances.names(), states.tolist())
-        }
+        return dict(zip(self.names(), self.values()))
 
     def columns(self) -> Columns:
         if sum(instances.size for instances, _, _ in self.parts) < _MANY_ROWS:
-            result = self.result()
-            return [("variable", list(result)), ("value", list(result.values()))]
+            return [("variable", self.names()), ("value", self.values())]
         import polars as pl
 
         names = pl.concat([_names_column(instances) for instances, _, _ in self.parts])

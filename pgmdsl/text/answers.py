@@ -1,14 +1,15 @@
 """An answer as a small table, with a bar for each probability."""
 
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import printable, squeezed
 from pgmdsl.query import results
 from pgmdsl.query.reports import Report
-from pgmdsl.text.layout import bar, probability, table
-from pgmdsl.text.reports import render_report
+from pgmdsl.text.layout import bar, left_out, probability, table
 
 _BAR = 30
 _SMALL_BAR = 10
@@ -17,42 +18,35 @@ _MOST_STATES_WITH_BARS = 4
 
 def render_answer(
     query: str, content: results.Result, most_rows: int | None = None, before: results.Result | None = None
-) -> Iterator[str]:
+) -> Iterable[str]:
     """`before` is an earlier answer to the same query, to show the change from."""
     title, shown = printable(squeezed(query)), slice(most_rows)
     if isinstance(content, results.Number):
         change = _change(content.value - before.value) if isinstance(before, results.Number) else ""
-        yield f"{title} = {content.value:.10g}  {change}".rstrip()
-        return
+        return [f"{title} = {content.value:.10g}  {change}".rstrip()]
     if isinstance(content, Report):
-        yield from render_report(title, content, most_rows)
-        return
-    yield title
+        return _report(title, content, most_rows)
     if isinstance(content, results.Distribution):
-        count = len(content.probabilities)
-        yield from _distribution(content, shown, _changes(content, before))
+        count, rows = len(content.probabilities), _distribution(content, shown, _changes(content, before))
     elif isinstance(content, results.Posteriors):
-        count = content.instances.size
-        yield from _posteriors(content, shown, _changes(content, before))
-    elif isinstance(content, results.Summaries | results.VectorSummaries):
-        count = content.instances.size
-        columns = [[name, *(f"{value:.6g}" for value in values[shown])] for name, values in content.numbers()]
-        yield from table([["", *content.instances.take(shown).names()], *columns], "<" + ">" * len(columns))
+        count, rows = content.instances.size, _posteriors(content, shown, _changes(content, before))
+    elif isinstance(content, results.Assignment):
+        count, rows = sum(instances.size for instances, _, _ in content.parts), _assignment(content, shown)
     elif isinstance(content, results.Moments):
-        count = 0
-        (_, names), *others = content.columns()
-        columns = [[name, *(f"{value:.6g}" for value in values)] for name, values in others]
-        yield from table([["", *map(str, names)], *columns], "<" + ">" * len(columns))
+        count, rows = len(content.names), _numbers(list(content.names[shown]), content.numbers(), shown)
     else:
-        count = sum(instances.size for instances, _, _ in content.parts)
-        first = results.Assignment(
-            [(each.take(shown), labels, states[shown]) for each, labels, states in content.parts]
-        )
-        yield from table([list(first.result())[shown], list(first.result().values())[shown]], "<<")
-    if most_rows is not None and count > most_rows:
-        yield f"  ... and {count - most_rows:,} more rows"
-    elif not count and not isinstance(content, results.Moments):
-        yield "  (no variables)"
+        count, rows = content.instances.size, _numbers(content.instances.take(shown).names(), content.numbers(), shown)
+    return chain([title], rows if count else ["  (no variables)"], left_out(count, most_rows))
+
+
+def _report(title: str, report: Report, most_rows: int | None) -> Iterator[str]:
+    yield f"{title} = {printable(report.headline)}" if report.headline else title
+    if report.row_count:
+        cells = report.cells(most_rows)
+        columns = [[header, *texts] if len(cells) > 1 else texts for header, texts, _ in cells]
+        yield from table(columns, "".join(">" if is_numeric else "<" for _, _, is_numeric in cells))
+    yield from left_out(report.row_count, most_rows)
+    yield from (f"  {printable(note)}" for note in report.notes)
 
 
 def _change(difference: float) -> str:
@@ -66,9 +60,9 @@ def _changes(content: results.Distribution | results.Posteriors, before: results
 
 
 def _distribution(content: results.Distribution, shown: slice, changes: Floats | None) -> Iterator[str]:
-    chances = content.probabilities[shown].tolist()
+    chances = content.probabilities[shown]
     columns = [value.take(shown).texts() for value in content.values]
-    columns += [list(map(probability, chances)), [bar(chance, _BAR) for chance in chances]]
+    columns += [list(map(probability, chances.tolist())), [bar(chance, _BAR) for chance in chances.tolist()]]
     columns.append([""] * len(chances) if changes is None else list(map(_change, changes[shown].tolist())))
     if len(content.values) > 1:
         headers = [*(value.name for value in content.values), "", "", ""]
@@ -77,19 +71,32 @@ def _distribution(content: results.Distribution, shown: slice, changes: Floats |
 
 
 def _posteriors(content: results.Posteriors, shown: slice, changes: Floats | None) -> Iterator[str]:
-    if not content.instances.size:
-        return iter(())
     has_bars = len(content.states) <= _MOST_STATES_WITH_BARS
-
-    @cache
-    def cell(chance: float) -> str:
-        return f"{probability(chance):>7} {bar(chance, _SMALL_BAR)}" if has_bars else probability(chance)
-
+    cells = _cells(content.probabilities[shown].T, has_bars)
     columns, alignment = [["", *content.instances.take(shown).names()]], "<"
     for place, state in enumerate(content.states):
-        columns.append([f"{state:>7}" if has_bars else state, *map(cell, content.probabilities[shown, place].tolist())])
+        columns.append([f"{state:>7}" if has_bars else state, *cells[place]])
         alignment += "<" if has_bars else ">"
         if changes is not None:
             columns.append(["", *map(_change, changes[shown, place].tolist())])
             alignment += "<"
     return table(columns, alignment)
+
+
+def _cells(chances: Floats, has_bars: bool) -> list[list[str]]:
+    """Those that surely look alike are written once. Ties, and what is near 0 or 1, are left as they are."""
+    near = chances.round(4)
+    is_plain = (np.abs(near - chances) < 0.0000499) & (near > 0.0001) & (near < 0.9999)
+    distinct, places = np.unique(np.where(is_plain, near, chances), return_inverse=True)
+    texts = [f"{probability(p):>7} {bar(p, _SMALL_BAR)}" if has_bars else probability(p) for p in distinct.tolist()]
+    return np.array(texts, object)[places].reshape(chances.shape).tolist()
+
+
+def _numbers(names: list[str], numbers: list[tuple[str, Floats]], shown: slice) -> Iterator[str]:
+    columns = [[name, *map("{:.6g}".format, values[shown].tolist())] for name, values in numbers]
+    return table([["", *names], *columns], "<" + ">" * len(columns))
+
+
+def _assignment(content: results.Assignment, shown: slice) -> Iterator[str]:
+    first = results.Assignment([(each.take(shown), labels, states[shown]) for each, labels, states in content.parts])
+    return table([first.names()[shown], first.values()[shown]], "<<")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from pgmdsl.text.layout import probability, table
+from pgmdsl.text.layout import left_out, probability, table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,5 +19,4 @@ def render_frame(frame: pl.DataFrame, most_rows: int | None = None) -> Iterator[
         shown = number if column.dtype.is_float() else str
         columns.append([column.name, *("" if cell is None else shown(cell) for cell in column.to_list())])
     yield from table(columns, "".join(">" if dtype.is_numeric() else "<" for dtype in frame.dtypes))
-    if most_rows is not None and frame.height > most_rows:
-        yield f"  ... and {frame.height - most_rows:,} more rows"
+    yield from left_out(frame.height, most_rows)
