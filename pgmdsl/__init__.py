@@ -1,11 +1,10 @@
 """A declarative language for template-based probabilistic graphical models."""
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from pgmdsl.api import Answer, Model, Network, from_pgmpy, from_pyagrum, load, loads
-from pgmdsl.api.analysis.entry import analyze, closure
 from pgmdsl.diagnostics import PgmError
-from pgmdsl.query.marginals import Marginals
+from pgmdsl.garbage import without_collecting
 
 __all__ = [
     "Answer",
@@ -20,6 +19,22 @@ __all__ = [
     "load",
     "loads",
 ]
+
+if TYPE_CHECKING:
+    from pgmdsl.api import Answer, Marginals, Model, Network, analyze, closure, from_pgmpy, from_pyagrum, load, loads
+else:
+
+    @without_collecting()
+    def __getattr__(name: str) -> Any:
+        """The compiler is imported at first use, so that `pgm --help`, `pgm fmt` and the lexer start without it."""
+        if name not in __all__:
+            raise AttributeError(f"module 'pgmdsl' has no attribute {name!r}")
+        globals()[name] = value = getattr(import_module("pgmdsl.api"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(shell: Any) -> None:

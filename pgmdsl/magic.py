@@ -29,15 +29,15 @@ def _run(line: str, cell: str, variables: dict[str, Any]) -> Model | Network | N
     model = load_sources([Source("<cell>", cell, first_line=2)])
     network = None
     if paths or frames or model.queries or "--steps" in options:
-        network = model.ground(*paths, steps=int(options["--steps"]) if "--steps" in options else None, **frames)
+        steps = int(options["--steps"]) if "--steps" in options else None
+        network = model.ground_for(model.queries, paths, frames, steps)
     for warning in (*model.warnings, *(network.warnings if network else ())):
         sys.stderr.write(f"{warning}\n")
     if "--as" in options:
         variables[options["--as"]] = network or model
     if network is None or not model.queries:
         return network or model
-    for query in model.queries:
-        import_module("IPython.display").display(network.query(query))
+    import_module("IPython.display").display(*network.query_all(model.queries))
     return None
 
 

@@ -19,10 +19,10 @@ from pgmdsl.model.types import label_of
 from pgmdsl.syntax.parser import parse_statement
 from pgmdsl.syntax.set_runs import parse_with_runs
 
-Settings: TypeAlias = Mapping[str, Any] | Sequence[str]
+Overrides: TypeAlias = Mapping[str, Any] | Sequence[str]
 
 
-def load(*paths: str | PathLike[str], set: Settings = ()) -> Model:
+def load(*paths: str | PathLike[str], set: Overrides = ()) -> Model:
     """Check the program that these `.pgm` files and network files form.
 
     `set` overrides consts and params: `{"w": 1.37}` or `["w = 1.37"]`.
@@ -33,20 +33,22 @@ def load(*paths: str | PathLike[str], set: Settings = ()) -> Model:
     return load_sources(files, set)
 
 
-def loads(text: str, *, set: Settings = ()) -> Model:
+def loads(text: str, *, set: Overrides = ()) -> Model:
     """Check a program given as text. Its paths are relative to the working folder."""
     return load_sources([Source("<model>", text)], set)
 
 
 @without_collecting()
-def load_sources(sources: Sequence[Path | Source], settings: Settings = (), parsed: Parsed | None = None) -> Model:
+def load_sources(sources: Sequence[Path | Source], settings: Overrides = (), parsed: Parsed | None = None) -> Model:
     """`parsed` keeps what has been read, so that a later call need not read it again."""
-    statements, imported, tables = gather(sources, {} if parsed is None else parsed)
+    parsed = {} if parsed is None else parsed
+    statements, imported, tables = gather(sources, parsed)
     if isinstance(settings, Mapping):
         settings = [f"{name} = {_written(value)}" for name, value in settings.items()]
     for setting in [settings] if isinstance(settings, str) else settings:
         statements.append(parse_statement(Source("--set", f"set {setting}")))
-    return Model(check_program(statements, imported, _headers_of), tables)
+    files = [each for each in parsed if isinstance(each, Path)]
+    return Model(check_program(statements, imported, _headers_of), tables, files)
 
 
 @without_collecting()
@@ -71,7 +73,7 @@ def from_pyagrum(network: Any) -> Model:
 
 
 def of_tables(network: TableNetwork) -> Model:
-    return Model(check_program([], network, _headers_of), ())
+    return Model(check_program([], network, _headers_of))
 
 
 def _written(value: Any) -> str:

@@ -16,7 +16,7 @@ from pgmdsl.check.queries import check_query, checking_more
 from pgmdsl.data.dataset import Dataset, Statement
 from pgmdsl.diagnostics import Diagnostic, Source, error, listing
 from pgmdsl.model.dependencies import dependencies
-from pgmdsl.model.template import Observation
+from pgmdsl.model.template import Load, Observation
 from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
@@ -33,9 +33,15 @@ if TYPE_CHECKING:
 
 
 class Model:
-    def __init__(self, program: Program, imported_tables: Sequence[Path]) -> None:
+    def __init__(self, program: Program, imported_tables: Sequence[Path] = (), sources: Sequence[Path] = ()) -> None:
         self.program = program
-        self._imported_tables = imported_tables
+        self._imported_tables, self._sources = imported_tables, sources
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file and folder that it reads."""
+        loaded = (each.file.path for each in self.program.template.data if isinstance(each, Load))
+        return [*self._sources, *self._imported_tables, *loaded]
 
     @property
     def warnings(self) -> Sequence[Diagnostic]:
@@ -60,8 +66,18 @@ class Model:
 
     def ground(self, /, *paths: str | PathLike[str], steps: int | None = None, **tables: Any) -> Network:
         """The network for the model's own data, these tables or folders of them, and these frames by name."""
+        return self.ground_for((), paths, tables, steps)
+
+    def ground_for(
+        self,
+        queries: Sequence[tree.Query],
+        paths: Sequence[str | PathLike[str]],
+        tables: Mapping[str, Any],
+        steps: int | None,
+    ) -> Network:
+        """As `ground`, where these are known to be all of its queries. Some need no ground network."""
         network = self.populated(paths, tables, steps)
-        readied(network.instance)
+        readied(network.instance, {query.kind.text for query in queries})
         return network
 
     def populated(self, paths: Sequence[str | PathLike[str]], tables: Mapping[str, Any], steps: int | None) -> Network:
@@ -92,7 +108,7 @@ class Model:
         return fit(self, *paths, **options)
 
     def with_program(self, program: Program) -> Model:
-        return Model(program, self._imported_tables)
+        return Model(program, self._imported_tables, self._sources)
 
     def stream(self, *attributes: str, **options: Any) -> Stream:
         """As `Network.stream`, on the model's own data. No slices need exist yet."""

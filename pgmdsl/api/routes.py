@@ -1,6 +1,6 @@
 """Which way a query is answered. Each route is imported only when it is tried, so that small jobs start quickly."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pgmdsl.api import finite_routes
 from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS
@@ -12,9 +12,13 @@ from pgmdsl.query.settings import GROUND_METHODS, TIME_METHODS, Answered, Settin
 _FEW_OBJECTS = 16  # Fewer are ground at once, which spares the import of `lifted`.
 
 
-def readied(instance: Instance) -> Instance:
-    """Ground, unless that is put off. Either way its errors come now, and its queries take their usual route."""
-    if not instance.is_ground and not _is_grounding_deferred(instance):
+def readied(instance: Instance, kinds: Collection[str] = ()) -> Instance:
+    """Ground, unless that is put off. Either way its errors come now, and its queries take their usual route.
+
+    `kinds` are those of all the queries to come, if they are known. `stationary` makes its own slices.
+    """
+    is_unneeded = set(kinds) == {"stationary"} and not instance.skeleton.timeline.length
+    if not (instance.is_ground or is_unneeded or _is_grounding_deferred(instance)):
         _ = instance.evidence
     return instance
 

@@ -1,4 +1,4 @@
-"""What each command does."""
+"""`pgm check`, `compile`, `query`, `draw` and `sample`."""
 
 import json
 import sys
@@ -14,11 +14,11 @@ from pgmdsl.cli.options import (
     output_path,
     print_warnings,
     query_settings,
-    table_path,
 )
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import counted, error, printable
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS
+from pgmdsl.files import TABLE_FORMATS
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
@@ -39,10 +39,12 @@ def check(options: Namespace) -> None:
 
 def compile_(options: Namespace) -> None:
     with showing_progress():
-        network = ground_model(*load_model(options), options)
-        if options.output:
-            progress.report(f"writing {options.output}")
-            print_warnings(network.export(output_path(options)))
+        model, data = load_model(options)
+        output = options.output and output_path(options, model)
+        network = ground_model(model, data, options)
+        if output:
+            progress.report(f"writing {output}")
+            print_warnings(network.export(output))
         progress.report("measuring the width")
         summary = network.summary()
     print(json.dumps(summary, indent=2) if options.json else "\n".join(render_summary(summary)))
@@ -51,34 +53,37 @@ def compile_(options: Namespace) -> None:
 def query(options: Namespace) -> None:
     if options.follow:
         return _follow(options)
-    output = table_path(options)
+    if options.output is not None and Path(options.output).suffix.lower() not in TABLE_FORMATS:
+        raise error(None, f"cannot tell the format of {options.output}", f"end its name in {', '.join(TABLE_FORMATS)}")
     asking = query_settings(options)
     with showing_progress():
         model, data = load_model(options)
-        queries = model.queries + checked_queries(model, options.queries)
-        if not queries:
-            raise error(
-                None, "there is no query to answer", 'add one, as in `-q "P(X)"`, or a `query` line to the file'
-            )
-        needs_slices = data or options.cases or any(each.kind.text != "stationary" for each in queries)
-        subject = network_or_cases(model, data, options) if needs_slices else model.populated((), {}, options.steps)
+        output = options.output and output_path(options, model)
+        if not (queries := model.queries + checked_queries(model, options.queries)):
+            hint = 'add one, as in `-q "P(X)"`, or a `query` line to the file'
+            raise error(None, "there is no query to answer", hint)
+        subject = network_or_cases(model, data, options, queries)
         if isinstance(subject, api.Network):
             answers = subject.query_all(queries, **asking)
         else:
             answers = [subject.query(each, **asking) for each in queries]
         if output:
-            from pgmdsl.api.writing import write_answers
-
-            progress.report(f"writing {output}")
-            print(f"wrote {counted(write_answers(answers, output), 'row')} to {output}", file=sys.stderr)
-            for each in answers:
-                for line in render_provenance(each.provenance):
-                    print(printable(each.query), line.strip(), file=sys.stderr)
+            _write_answers(answers, output)
     if options.json:
-        print("[\n" + ",\n".join(json.dumps(answer.to_dict()) for answer in answers) + "\n]")
+        print("[", ",\n".join(json.dumps(answer.to_dict()) for answer in answers), "]", sep="\n")
     elif not output:
         most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
-        print("\n\n".join("\n".join(each.lines(most_rows)) for each in answers))
+        print(*("\n".join(each.lines(most_rows)) for each in answers), sep="\n\n")
+
+
+def _write_answers(answers: list[api.Answer], output: Path) -> None:
+    from pgmdsl.api.writing import write_answers  # polars is slow to import
+
+    progress.report(f"writing {output}")
+    print(f"wrote {counted(write_answers(answers, output), 'row')} to {output}", file=sys.stderr)
+    for each in answers:
+        for line in render_provenance(each.provenance):
+            print(printable(each.query), line.strip(), file=sys.stderr)
 
 
 def _follow(options: Namespace) -> None:
@@ -95,40 +100,39 @@ def _follow(options: Namespace) -> None:
 
 
 def draw(options: Namespace) -> None:
+    asking = query_settings(options)
     with showing_progress():
         model, data = load_model(options)
+        output = options.output and output_path(options, model)
         view = options.view or ("network" if options.around else "plates")
         if view in TEMPLATE_VIEWS and not data and not options.around:
             picture = model.draw(view)
         else:
             network = ground_model(model, data, options)
-            picture = network.draw(view, around=options.around, radius=options.radius, **query_settings(options))
-        if options.output:
-            progress.report(f"writing {options.output}")
-            picture.save(options.output)
-    if not options.output:
+            picture = network.draw(view, around=options.around, radius=options.radius, **asking)
+        if output:
+            progress.report(f"writing {output}")
+            picture.save(output)
+    if not output:
         print(picture.dot)
 
 
 def sample(options: Namespace) -> None:
-    from pgmdsl.api.writing import write_samples
+    from pgmdsl.api.writing import sample_writer  # polars is slow to import
 
+    asking = query_settings(options)
     with showing_progress():
-        network = ground_model(*load_model(options), options)
-        progress.report("sampling")
-        samples = network.sample(options.count, seed=options.seed, memory=options.memory)
-        if options.output:
-            progress.report(f"writing {options.output}")
-            write_samples(samples, options.count, output_path(options))
-    if options.output:
-        print(f"wrote {counted(options.count, 'sample')} ({samples.method}) to {options.output}", file=sys.stderr)
+        model, data = load_model(options)
+        output = output_path(options, model) if options.output else None
+        network = ground_model(model, data, options)
+        write = sample_writer(output, network.grounding.network.named_count)
+        samples = network.sample(options.count, **asking)
+        if output:
+            progress.report(f"writing {output}")
+            write(samples)
+    if output:
+        print(f"wrote {counted(options.count, 'sample')} ({samples.method}) to {output}", file=sys.stderr)
     else:
-        write_samples(samples, options.count, None)
+        write(samples)
     if samples.diagnostics:
         print(*render_provenance(Provenance(samples.method, False, samples.diagnostics)), file=sys.stderr)
-
-
-def repl(options: Namespace) -> int:
-    from pgmdsl.cli.terminal import run_repl
-
-    return run_repl(options.files, options.settings, options.steps, query_settings(options))

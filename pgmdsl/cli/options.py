@@ -2,37 +2,25 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl import api
-from pgmdsl.api.options import settings_of
+from pgmdsl.api.options import Options, settings_of
+from pgmdsl.api.outputs import checked_output
 from pgmdsl.diagnostics import Diagnostic, PgmError, error
-from pgmdsl.files import TABLE_FORMATS, is_data
-from pgmdsl.sizes import parse_bytes
+from pgmdsl.files import is_data
 from pgmdsl.syntax.tree import Query
 
 if TYPE_CHECKING:
     from pgmdsl.api.cases import CaseSet
 
 
-def table_path(options: Namespace) -> Path | None:
-    if options.output is None:
-        return None
-    if Path(options.output).suffix.lower() not in TABLE_FORMATS:
-        raise error(None, f"cannot tell the format of {options.output}", f"end its name in {', '.join(TABLE_FORMATS)}")
-    return output_path(options)
-
-
-def output_path(options: Namespace) -> Path:
-    path = Path(options.output)
-    inputs = {Path(given).resolve() for given in filter(None, [*options.files, vars(options).get("cases")])}
-    if path.exists() and {path.resolve(), path.resolve().parent} & inputs:
-        raise error(None, f"{path} is among the inputs, and would be overwritten", "write to another place")
-    if not path.parent.is_dir():
-        raise error(None, f"cannot write {path}: there is no folder {path.parent}", "make the folder first")
-    return path
+def output_path(options: Namespace, model: api.Model | None = None) -> Path:
+    """The path after `-o`, unless that is an input: one that is named, or that the model reads."""
+    named = filter(None, [*options.files, vars(options).get("cases")])
+    return checked_output(Path(options.output), [*named, *(model.files if model else ())])
 
 
 def load_model(options: Namespace) -> tuple[api.Model, list[Path]]:
@@ -58,25 +46,27 @@ def checked_queries(model: api.Model, texts: list[str]) -> list[Query]:
     return queries
 
 
-def ground_model(model: api.Model, data: list[Path], options: Namespace) -> api.Network:
-    network = model.ground(*data, steps=options.steps)
+def ground_model(model: api.Model, data: list[Path], options: Namespace, queries: Sequence[Query] = ()) -> api.Network:
+    network = model.ground_for(queries, data, {}, options.steps)
     print_warnings(network.warnings)
     return network
 
 
-def network_or_cases(model: api.Model, data: list[Path], options: Namespace) -> "api.Network | CaseSet":
+def network_or_cases(
+    model: api.Model, data: list[Path], options: Namespace, queries: Sequence[Query] = ()
+) -> "api.Network | CaseSet":
     if options.cases is None:
-        return ground_model(model, data, options)
+        return ground_model(model, data, options, queries)
     cases = model.cases(options.cases, *data, steps=options.steps)
     print_warnings(cases.warnings)
     return cases
 
 
 def query_settings(options: Namespace) -> dict[str, Any]:
-    memory = None if options.memory is None else parse_bytes(options.memory)
-    settings_of(options.method, memory, options.time, options.seed)  # so that a slip is reported before data is read
-    names = ("method", "time", "seed", "scheduler")
-    return {"memory": memory, **{name: value for name, value in vars(options).items() if name in names}}
+    """The keywords for a query, checked now so that a slip is reported before any data is read."""
+    keywords = {name: value for name, value in vars(options).items() if name in Options.__annotations__}
+    settings_of(**keywords)
+    return keywords | ({"scheduler": options.scheduler} if "scheduler" in options else {})
 
 
 def print_warnings(warnings: Iterable[Diagnostic]) -> None:

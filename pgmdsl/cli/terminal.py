@@ -1,10 +1,11 @@
 """`pgm repl`: the prompt and its colours on a terminal, and plain lines anywhere else."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
+from pgmdsl.cli.options import query_settings
 from pgmdsl.cli.status import Status
 from pgmdsl.files import cache_folder
 from pgmdsl.repl.commands import Output
@@ -24,7 +25,7 @@ _STYLES = {
 }
 
 
-def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, asking: dict[str, Any]) -> int:
+def repl(options: Namespace) -> int:
     is_interactive = sys.stdin.isatty() and sys.stdout.isatty()
     status, show = Status(), _styled_printer() if is_interactive else _print_plainly
 
@@ -34,11 +35,11 @@ def run_repl(files: Sequence[str], settings: Sequence[str], steps: int | None, a
         status.start()
 
     shell = Shell(emit, _MOST_ROWS if is_interactive else None)
-    shell.session.options = asking
+    shell.session.options = query_settings(options)
 
     def open_files() -> Iterator[Output]:
-        shell.session.open(files, settings, steps)
-        return shell.commands.introduce() if files else iter(())
+        shell.session.open(options.files, options.settings, options.steps)
+        return shell.commands.introduce() if options.files else iter(())
 
     _work(shell, status, lambda: shell.run(open_files))
     with suppress(EOFError):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from math import prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -77,24 +79,29 @@ class Samples:
             return np.moveaxis(self._numbers_of(block), -1, 0).reshape(len(self), block.size, *block.shape)
         return self._states_of(block).T.astype(np.int32)
 
-    def to_frame(self) -> pl.DataFrame:
-        """A row for each sample and a column for each variable. Finite values are labels, in Enum columns."""
+    def to_frame(self, spell: Callable[[pl.Series], pl.Series] = lambda texts: texts) -> pl.DataFrame:
+        """A row for each sample and a column for each variable. Finite values are labels, in Enum columns.
+
+        `spell` rewrites the headers and the labels, many at a time.
+        """
         import polars as pl
 
-        taken: set[str] = set()
-        frames = [self._frame_of(block, taken) for block in self._blocks.values() if block.size]
+        blocks, taken = [block for block in self._blocks.values() if block.size], set[str]()
+        names = [claim(name, taken) for block in blocks for name in block.element_names(np.arange(block.size))]
+        headers = iter(spell(pl.Series(names, dtype=pl.String)).to_list())
+        frames = [self._frame_of(block, headers, spell) for block in blocks]
         return pl.concat(frames, how="horizontal") if frames else pl.DataFrame()
 
-    def _frame_of(self, block: Block, taken: set[str]) -> pl.DataFrame:
+    def _frame_of(self, block: Block, headers: Iterator[str], spell: Callable[[pl.Series], pl.Series]) -> pl.DataFrame:
         """Made with no Python object for each column, as there may be millions."""
         import polars as pl
 
-        names = [claim(name, taken) for name in block.element_names(np.arange(block.size))]
+        names = list(islice(headers, block.size * prod(block.shape or ())))
         if block.is_real:
             return pl.from_numpy(self._numbers_of(block).reshape(len(names), len(self)).T, names, orient="row")
-        cells = pl.Series(names[0], self._states_of(block).T.ravel()).cat.to(pl.Enum(block.states))
+        cells = spell(pl.Series(self._states_of(block).T.ravel()).cat.to(pl.Enum(block.states)))
         if block.size == 1:
-            return cells.to_frame()
+            return cells.to_frame(names[0])
         return cells.reshape((len(self), block.size)).arr.to_struct(names).struct.unnest()
 
     def to_pandas(self) -> Any:

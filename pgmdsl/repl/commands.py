@@ -10,6 +10,7 @@ from tempfile import mkdtemp
 from typing import NamedTuple
 
 from pgmdsl.api.options import settings_of
+from pgmdsl.api.outputs import checked_output
 from pgmdsl.check.queries import QUERY_KINDS
 from pgmdsl.diagnostics import PgmError, Source, counted, error, listing, suggest
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS, VIEWS
@@ -182,9 +183,9 @@ class Commands:
         if view in TEMPLATE_VIEWS and self.session.state.networks is None:
             picture = self.session.state.model.draw(view)
         else:
-            picture = self.session.network.draw(view, around=around, memory=self.session.memory)
+            picture = self.session.network.draw(view, around=around, **self.session.options)
         path = Path(expanduser(file[1].strip('"'))) if file else Path(mkdtemp(prefix="pgm-")) / f"{view}.svg"
-        picture.save(path)
+        picture.save(checked_output(path, self.session.inputs))
         yield Output("note", f"wrote {path}")
 
     def analyze(self, argument: str) -> Iterator[Output]:
@@ -194,10 +195,7 @@ class Commands:
 
     def export(self, argument: str) -> Iterator[Output]:
         (path,) = _paths(argument, ":export net.bif")
-        if any(isinstance(each, Path) and each.resolve() == path.resolve() for each in self.session.state.parsed):
-            raise error(None, f"{path} is left as it is, because this session reads it", "export under another name")
-        if path.suffix == ".pgm" and path.exists():
-            raise error(None, f"{path} is left as it is, because it may be a model", "export under a new name")
+        self.session.require_new(path)
         yield from (Output("note", str(warning)) for warning in self.session.network.export(path))
         yield Output("note", f"wrote {path}")
 

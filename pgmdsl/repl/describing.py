@@ -8,6 +8,7 @@ from textwrap import dedent
 import numpy as np
 
 from pgmdsl.api import Model, Network
+from pgmdsl.api.options import settings_of
 from pgmdsl.diagnostics import Span, counted, error, listing, squeezed, suggest
 from pgmdsl.infer import exact
 from pgmdsl.model import expressions as ex
@@ -16,13 +17,12 @@ from pgmdsl.model.dependencies import dependencies
 from pgmdsl.network.factors import cpds_of
 from pgmdsl.network.graph import real_parents
 from pgmdsl.query.ground_table import ground_table
-from pgmdsl.query.settings import Settings
 from pgmdsl.repl.ledgers import GroundLedger, describe_stated
 from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.sizes import format_bytes
 from pgmdsl.syntax import tree
 from pgmdsl.temporal import route as temporal
-from pgmdsl.text.layout import probability, table
+from pgmdsl.text.layout import left_out, probability, table
 
 _MOST_TABLE_CELLS = 20_000
 _MOST_FINDINGS = 12
@@ -81,14 +81,13 @@ def describe_variable(variable: int, network: Network, most_rows: int) -> Iterat
     columns = [[parent, *values] for parent, values in zip(first_parents, zip(*cases))]
     columns += [[label, *map(probability, column)] for label, column in zip(states, rows[:most_rows].T.tolist())]
     yield from table(columns, "<" * len(parents) + ">" * len(states))
-    if len(rows) > most_rows:
-        yield f"  ... and {len(rows) - most_rows:,} more rows"
+    yield from left_out(len(rows), most_rows)
 
 
 def describe_evidence(session: Session) -> Iterator[str]:
     amendments = session.state.amendments
     for number, amendment in enumerate(amendments, 1):
-        yield f"{number:3}  {' '.join(amendment.statement.span.text.split())}"
+        yield f"{number:3}  {squeezed(amendment.statement.span.text)}"
     network = session.network
     is_ground = isinstance(session.state.ledger, GroundLedger)
     found = _from_the_model(session) if is_ground else describe_stated(network, amendments)
@@ -118,7 +117,7 @@ def _from_the_model(session: Session) -> Iterator[str]:
 
 def describe_route(query: tree.Query, network: Network, session: Session) -> Iterator[str]:
     """Slices come first. Then counting, if nothing has been ground or the junction tree does not fit."""
-    settings = Settings(**session.options)
+    settings = settings_of(**session.options)
 
     def counting() -> list[tuple[str, str]] | None:
         if not network.instance.most_objects or settings.method not in ("auto", "exact", "lifted"):

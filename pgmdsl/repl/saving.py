@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from pgmdsl.api.outputs import checked_output
 from pgmdsl.diagnostics import PgmError, Source, error
-from pgmdsl.files import replacing
+from pgmdsl.files import read_start, replacing
 from pgmdsl.model.template import Fact, Listed
 from pgmdsl.model.types import TIME
 from pgmdsl.repl.session import Session
@@ -20,10 +21,8 @@ def save(session: Session, path: Path) -> str:
     state, folder = session.state, path.parent
     if path.suffix != ".pgm":
         raise error(None, f"{path} would not be read as a model", "end its name in .pgm")
-    is_loaded = any(isinstance(each, Path) and each.resolve() == path.resolve() for each in state.parsed)
-    if is_loaded or (path.is_file() and not path.read_bytes().startswith(_HEADER.encode())):
-        why = "this session reads it" if is_loaded else "it was not written by `:save`"
-        raise error(None, f"{path} is left as it is, because {why}", "save under another name")
+    if checked_output(path, session.inputs).is_file() and read_start(path, len(_HEADER)) != _HEADER.encode():
+        raise error(None, f"{path} is left as it is, because it was not written by `:save`", "save under another name")
     slices = _slices(session)
     command = f"pgm query {path}" + (f" --steps {state.steps}" if state.steps and not slices else "")
     sections = [

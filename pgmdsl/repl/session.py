@@ -12,6 +12,7 @@ import numpy as np
 from pgmdsl.api import Answer, Model, Network
 from pgmdsl.api.loading import load_sources
 from pgmdsl.api.options import settings_of
+from pgmdsl.api.outputs import checked_output
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.check.sources import Parsed
 from pgmdsl.diagnostics import PgmError, Source, error
@@ -63,6 +64,15 @@ class Session:
     @property
     def memory(self) -> int | None:
         return self.options.get("memory")
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [*self.state.files, *self.state.model.files]
+
+    def require_new(self, path: Path) -> None:
+        """That writing there loses no input, and nothing that may have been written by hand."""
+        if checked_output(path, self.inputs).suffix.lower() == ".pgm" and path.exists():
+            raise error(None, f"{path} is left as it is, because it may be a model", "write under a new name")
 
     def _commit(self, what: str, state: State) -> None:
         self._undoable = [*self._undoable[-_MOST_UNDONE:], (what, self.state)]
@@ -166,9 +176,18 @@ class Session:
                 raise PgmError(*(each._replace(hint=hint) for each in failure.diagnostics)) from None
         self._commit(":retract", state)
 
-    def ask(self, query: str | tree.Query) -> tuple[Answer, Result | None]:
+    def _network_for(self, query: tree.Query) -> Network:
+        """A model that cannot be ground may still answer some queries."""
+        try:
+            return self.network
+        except PgmError:
+            if self.state.amendments:
+                raise
+        return self.state.model.ground_for([query], list(filter(is_data, self.state.files)), {}, self.state.steps)
+
+    def ask(self, query: tree.Query) -> tuple[Answer, Result | None]:
         """The answer, and what it was before the evidence last moved, if that is at hand."""
-        network, start = self.network, time.perf_counter()
+        network, start = self._network_for(query), time.perf_counter()
         settings = settings_of(**self.options)._replace(memo=self._memo)
         answer = network.answer(query, settings)
         is_quick, text = time.perf_counter() - start < _QUICK_SECONDS, answer.query
