@@ -11,11 +11,12 @@ from pgmdsl.files import read_source
 from pgmdsl.formats.bif_syntax import EXAMPLE, Probability, read_blocks
 from pgmdsl.formats.bif_tables import read_block
 from pgmdsl.formats.families import Definition, Dialect, Variable, assemble
-from pgmdsl.formats.names import IDENTIFIER, spell
-from pgmdsl.formats.rendering import OncePerTable, row_texts
+from pgmdsl.formats.names import Spelling, is_identifier
+from pgmdsl.formats.rendering import lines, row_texts
 from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork
 
-_STATE = re.compile(rf"{IDENTIFIER.pattern}|0|-?[1-9][0-9]{{0,8}}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,8}")
 
 
 def read(path: Path) -> TableNetwork:
@@ -30,20 +31,17 @@ def read(path: Path) -> TableNetwork:
     return assemble(source, variables, definitions, Dialect("probability block", EXAMPLE))
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    spelled, entries = spell(network.nodes, IDENTIFIER.fullmatch, _STATE.fullmatch), OncePerTable(_entries)
+def write(network: NumberedNetwork) -> Iterator[str]:
+    spelling = Spelling(network, is_identifier, lambda state: is_identifier(state) or _INTEGER.fullmatch(state))
+    names, parents = spelling.names, network.nodes.scopes[:, :-1]
     yield "network unnamed {\n}\n"
-    for name, states, properties in spelled.values():
-        lines = "".join(f'  property {key} = "{value}";\n' for key, value in properties.items())
-        yield f"variable {name} {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n{lines}}}\n"
-    for node in network.nodes:
-        parents = [spelled[parent] for parent in node.parents]
-        given = " | " + ", ".join([parent.name for parent in parents]) if parents else ""
-        body = entries(node.table, tuple([parent.states for parent in parents]))
-        yield f"probability ( {spelled[node.name].name}{given} ) {{\n{body}}}\n"
+    types = spelling.declared(lambda states: f" {{\n  type discrete [ {len(states)} ] {{ {', '.join(states)} }};\n")
+    yield from lines("variable ", names.column, types, *spelling.properties('  property {} = "{}";\n'), "}\n")
+    entries = network.nodes.each(lambda table: _entries(table.cells, list(map(spelling.states, table.axes[:-1]))))
+    yield from lines("probability ( ", names.column, names.listed(parents, ", ", " | "), " ) {\n", entries, "}\n")
 
 
-def _entries(table: Floats, parent_states: tuple[tuple[str, ...], ...]) -> str:
+def _entries(table: Floats, parent_states: list[list[str]]) -> str:
     """Labelled rows, because tools disagree on the order of a conditional `table`."""
     rows = row_texts(table, ", ")
     if not parent_states:

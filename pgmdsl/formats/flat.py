@@ -2,24 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
-from itertools import product
+from itertools import chain, product
+from operator import getitem
 
 import numpy as np
 
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Floats, Ints, offsets, runs
 from pgmdsl.diagnostics import error
-from pgmdsl.formats.rendering import OncePerTable, cell_rows, number_texts
+from pgmdsl.formats.rendering import Listed, Names, cell_rows, lines, number_texts
 from pgmdsl.formats.weights import extreme_log, log_of, short_weights, weights_of
-from pgmdsl.model.imported import TableFactor, TableNetwork, TableNode
+from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork, Table, numbered, objects
 
 _Labels = tuple[str, ...]  # a variable's states, as source
 
-_RESERVED = re.compile(
-    "_|and|attribute|class|component|const|constraint|def|do|else|extends|factor|false|feature|for|given|if|iff|"
-    "implies|import|in|is|likelihood|load|match|none|not|observe|or|param|plate|query|relation|return|set|skeleton|"
-    "symmetric|then|true|type|use|where|xor"
+_RESERVED = frozenset(
+    "_ and attribute class component const constraint def do else extends factor false feature for given if iff "  # noqa: SIM905
+    "implies import in is likelihood load match none not observe or param plate query relation return set skeleton "
+    "symmetric then true type use where xor".split()
 )
 _INTEGER = re.compile(r"0|-[1-9][0-9]{0,13}|[1-9][0-9]{0,14}")
 _BOOL = ("false", "true")
@@ -27,71 +29,77 @@ _MOST_ARMS_IN_FULL = 32  # a longer match gives its commonest row once, as `_`
 _MOST_STATES_IN_FULL = 4  # a wider row that is mostly zeros names only the other states
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    _require_writable(network.nodes)
-    source = _Source(network.nodes)
-    for node in network.nodes:
-        yield source.attribute(node)
-    for factor in network.factors:
-        if not factor.keyword:
-            yield source.factor(factor.scope, factor.log_table)
-    for finding in network.findings:
-        yield f"{finding.keyword} {source.names[finding.name]} = {source.label(finding.name, finding.state)}\n"
-    for factor in network.factors:
-        if factor.keyword:
-            yield source.likelihood(factor)
+def write(network: TableNetwork | NumberedNetwork) -> Iterator[str]:
+    source = FlatSource(numbered(network))
+    return chain(source.attributes(), source.factors(), source.evidence())
 
 
-class _Source:
-    def __init__(self, nodes: Sequence[TableNode]) -> None:
-        spell = cache(label_texts)
-        self.names = {node.name: name_text(node.name) for node in nodes}
-        self._states = {node.name: node.states for node in nodes}
-        self._labels = {node.name: spell(node.states) for node in nodes}
-        self._cpd, self._factor = OncePerTable(_cpd), OncePerTable(_factor_bodies)
+class FlatSource:
+    def __init__(self, network: NumberedNetwork) -> None:
+        _require_writable(network)
+        self._network, self._names = network, Names(map(name_text, network.names))
+        self._labels = cache(label_texts)
 
-    def label(self, name: str, state: str) -> str:
-        return self._labels[name][self._states[name].index(state)]
+    def attributes(self, written: Mapping[str, str] | None = None) -> Iterator[str]:
+        """`written` has, for some variables with parents, what follows the type in place of the table."""
+        nodes = self._network.nodes
+        types, parents = nodes.each(self._type), nodes.scopes[:, :-1].copy()
+        cpds = objects(self._cpd(table) for table in nodes.distinct)
+        signs, bodies = (objects(cpd[part] for cpd in cpds)[nodes.table_of] for part in (0, 1))
+        for name, text in (written or {}).items():
+            if parents[at := self._network.names.index(name)].max(initial=-1) >= 0:
+                signs[at], bodies[at], parents[at] = " ", text, -1
+        return lines("attribute ", self._names.column, types, signs, self._match(parents), bodies, "\n\n")
 
-    def attribute(self, node: TableNode) -> str:
-        labels = self._labels[node.name]
-        head = f"attribute {self.names[node.name]}: {'Bool' if labels == _BOOL else '{' + ', '.join(labels) + '}'}"
-        if node.table is None:
-            return f"{head}\n\n"
-        sign, body = self._cpd(node.table, self._axes(node.parents), labels)
-        return f"{head} {sign} {self._match(node.parents)}{body}\n\n"
+    def factors(self) -> Iterator[str]:
+        factors = self._network.factors.where(lambda table: not table.keyword)
+        statements = [_factor_bodies(table.cells, tuple(map(self._labels, table.axes))) for table in factors.distinct]
+        counts = np.array([len(own) for own in statements], np.int64)
+        which = runs(offsets(counts)[factors.table_of], counts[factors.table_of])
+        keywords, bodies = (objects(each[part] for own in statements for each in own)[which] for part in (0, 1))
+        return lines(
+            keywords, " ", self._match(factors.scopes.repeat(counts[factors.table_of], axis=0)), bodies, "\n\n"
+        )
 
-    def factor(self, scope: Sequence[str], logs: Floats) -> str:
-        bodies = self._factor(logs, self._axes(scope))
-        return "".join(f"{keyword} {self._match(scope)}{body}\n\n" for keyword, body in bodies)
+    def evidence(self) -> Iterator[str]:
+        nodes, (variables, states, keywords) = self._network.nodes, self._network.findings
+        labels = objects(
+            map(getitem, nodes.each(lambda table: self._labels(table.axes[-1]))[variables], states.tolist())
+        )
+        yield from lines(keywords, " ", self._names.column[variables], " = ", labels, "\n")
+        soft = self._network.factors.where(lambda table: table.keyword)
+        weights = soft.each(lambda table: _by_name(self._labels(table.axes[0]), number_texts(weights_of(table.cells))))
+        names = self._names.column[soft.scopes[:, -1]]
+        yield from lines(soft.each(lambda table: table.keyword), " ", names, " likelihood ", weights, "\n")
 
-    def likelihood(self, factor: TableFactor) -> str:
-        (name,) = factor.scope
-        weights = _by_name(self._labels[name], number_texts(weights_of(factor.log_table)))
-        return f"{factor.keyword} {self.names[name]} likelihood {weights}\n"
+    def _type(self, table: Table) -> str:
+        labels = self._labels(table.axes[-1])
+        return ": Bool" if labels == _BOOL else f": {{{', '.join(labels)}}}"
 
-    def _axes(self, scope: Sequence[str]) -> tuple[_Labels, ...]:
-        return tuple([self._labels[name] for name in scope])
+    def _cpd(self, table: Table) -> tuple[str, str]:
+        if not table.cells.size:
+            return "", ""
+        sign, rows = row_sources(table.cells, self._labels(table.axes[-1]))
+        return f" {sign} ", _arms(tuple(map(self._labels, table.axes[:-1])), rows)
 
-    def _match(self, scope: Sequence[str]) -> str:
-        return f"match {', '.join([self.names[name] for name in scope])} " if scope else ""
+    def _match(self, scopes: Ints) -> Listed:
+        return self._names.listed(scopes, ", ", "match ", " ")
 
 
-def _require_writable(nodes: Sequence[TableNode]) -> None:
-    states_of = {node.name: node.states for node in nodes}
-    hint = "rename it, or write another format"
-    for name in (*states_of, *(state for states in dict.fromkeys(states_of.values()) for state in states)):
+def _require_writable(network: NumberedNetwork) -> None:
+    hint, states_of = "rename it, or write another format", network.nodes.each(lambda table: table.axes[-1])
+    labels = dict.fromkeys(label for axis in {table.axes[-1] for table in network.nodes.distinct} for label in axis)
+    for name in chain(network.names, labels):
         if "`" in name or "\n" in name or not name:
-            raise error(
-                None, f"pgm source cannot hold the name {name!r}: it is empty or has a backtick or line break", hint
-            )
-    for name, states in states_of.items():
-        if name in states and not _is_literal(states):
+            message = f"pgm source cannot hold the name {name!r}: it is empty or has a backtick or line break"
+            raise error(None, message, hint)
+    for name, states in zip(network.names, states_of.tolist()):
+        if name in labels and name in states and not _is_literal(states):
             raise error(None, f"pgm source cannot tell the variable `{name}` from its own value `{name}`", hint)
 
 
 def name_text(name: str) -> str:
-    return name if name.isascii() and name.isidentifier() and not _RESERVED.fullmatch(name) else f"`{name}`"
+    return name if name.isidentifier() and name.isascii() and name not in _RESERVED else f"`{name}`"
 
 
 def _is_literal(states: tuple[str, ...]) -> bool:
@@ -102,13 +110,14 @@ def label_texts(states: tuple[str, ...]) -> _Labels:
     return states if _is_literal(states) else tuple(map(name_text, states))
 
 
-def _cpd(table: Floats, axes: tuple[_Labels, ...], labels: _Labels) -> tuple[str, str]:
+def row_sources(table: Floats, labels: _Labels) -> tuple[str, list[str]]:
+    """The sign before a CPD that has these distributions, and each of them as source."""
     if ((table == 0) | (table == 1)).all():
-        return "=", _arms(axes, [labels[state] for state in table.argmax(axis=-1).ravel().tolist()])
-    return "~", _arms(axes, draw_texts(table, labels))
+        return "=", [labels[state] for state in table.argmax(axis=-1).ravel().tolist()]
+    return "~", _draw_texts(table, labels)
 
 
-def draw_texts(table: Floats, labels: _Labels) -> list[str]:
+def _draw_texts(table: Floats, labels: _Labels) -> list[str]:
     rows = cell_rows(table)
     if len(labels) > _MOST_STATES_IN_FULL and np.count_nonzero(table) * 2 <= table.size:
         return [_by_name(*zip(*(pair for pair in zip(labels, row) if pair[1] != "0.0"))) for row in rows]

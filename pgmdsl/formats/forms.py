@@ -1,14 +1,14 @@
 """Flat pgm source in other forms: every factor as indicator features, or one CPD written in a given way."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain
 
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.formats import flat
-from pgmdsl.formats.flat import draw_texts, label_texts, name_text
+from pgmdsl.formats.flat import FlatSource, label_texts, name_text, row_sources
 from pgmdsl.model.imported import TableNetwork, TableNode
+from pgmdsl.model.numbered import NumberedNetwork
 
 
 def spelled(name: str, states: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
@@ -18,10 +18,7 @@ def spelled(name: str, states: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
 
 def spelled_rows(rows: Floats, states: tuple[str, ...]) -> tuple[str, list[str]]:
     """The sign before a CPD that has these distributions, and each of them as source."""
-    labels = label_texts(states)
-    if ((rows == 0) | (rows == 1)).all():
-        return "=", [labels[state] for state in rows.argmax(axis=1).tolist()]
-    return "~", draw_texts(rows, labels)
+    return row_sources(rows, label_texts(states))
 
 
 def _tests(node: TableNode) -> list[str]:
@@ -38,18 +35,15 @@ def features_of(network: TableNetwork) -> Iterator[tuple[str, float]]:
             yield " and ".join(map(list.__getitem__, axes, states)) or "1 == 1", weight
 
 
-def with_features(network: TableNetwork) -> Iterator[str]:
-    rest = flat.write(network._replace(factors=[factor for factor in network.factors if factor.keyword]))
-    yield from islice(rest, len(network.nodes))
-    for condition, weight in features_of(network):
+def with_features(network: NumberedNetwork) -> Iterator[str]:
+    source = FlatSource(network)
+    yield from source.attributes()
+    for condition, weight in features_of(network.by_name()):
         yield f"constraint not ({condition})\n" if weight == -np.inf else f"feature {weight!r} * ({condition})\n"
-    yield from rest
+    yield from source.evidence()
 
 
-def with_cpd(name: str, cpd: str, network: TableNetwork) -> Iterator[str]:
+def with_cpd(name: str, cpd: str, network: NumberedNetwork) -> Iterator[str]:
     """`cpd` is what follows the variable's type. It is not used if an intervention has cut the variable off."""
-    nodes = [node._replace(table=None) if node.name == name and node.parents else node for node in network.nodes]
-    pieces = flat.write(network._replace(nodes=nodes))
-    for node, original, text in zip(nodes, network.nodes, pieces):
-        yield text if node is original else f"{text.rstrip()} {cpd}\n\n"
-    yield from pieces
+    source = FlatSource(network)
+    return chain(source.attributes({name: cpd}), source.factors(), source.evidence())

@@ -13,12 +13,13 @@ from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Source, error
 from pgmdsl.files import read_source
 from pgmdsl.formats.families import Definition, Dialect, Variable, assemble, declare, matched
-from pgmdsl.formats.names import IDENTIFIER, NAME_PROPERTY, STATES_PROPERTY, spell
+from pgmdsl.formats.names import NAME_PROPERTY, STATES_PROPERTY, Spelling, is_identifier
 from pgmdsl.formats.net_gaussians import declaration
 from pgmdsl.formats.net_syntax import EXAMPLE, Node, Potential, nested_rows, read_blocks, strings
-from pgmdsl.formats.rendering import OncePerTable, row_texts
+from pgmdsl.formats.rendering import lines, row_texts
 from pgmdsl.formats.words import Words
 from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork
 
 _STATE = re.compile(r"[\w<>=+./-]+", re.ASCII)  # pyAgrum cannot read other letters in a state
 _DIALECT = Dialect("potential", EXAMPLE)
@@ -81,17 +82,15 @@ def _definition(potential: Potential) -> Definition:
     return Definition(potential.family, potential.data.end - potential.data.start, partial(nested_rows, potential.data))
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    spelled, nested = spell(network.nodes, IDENTIFIER.fullmatch, _STATE.fullmatch), OncePerTable(_nested)
+def write(network: NumberedNetwork) -> Iterator[str]:
+    spelling = Spelling(network, is_identifier, _STATE.fullmatch)
+    names, parents = spelling.names, network.nodes.scopes[:, :-1]
     yield "net\n{\n}\n"
-    for name, states, properties in spelled.values():
-        attributes = {"label": properties.get(NAME_PROPERTY, name), **properties}
-        lines = "".join([f'  {key} = "{value}";\n' for key, value in attributes.items()])
-        labels = '" "'.join(states)
-        yield f'node {name}\n{{\n  states = ("{labels}");\n{lines}}}\n'
-    for node in network.nodes:
-        given = " | " + " ".join([spelled[parent].name for parent in node.parents]) if node.parents else ""
-        yield f"potential ({spelled[node.name].name}{given})\n{{\n  data = {nested(node.table)};\n}}\n"
+    states = spelling.declared(lambda states: '\n{\n  states = ("' + '" "'.join(states) + '");\n  label = "')
+    labels = np.where(spelling.is_renamed, spelling.escaped_names, names.column)
+    yield from lines("node ", names.column, states, labels, '";\n', *spelling.properties('  {} = "{}";\n'), "}\n")
+    data = network.nodes.each(lambda table: f")\n{{\n  data = {_nested(table.cells)};\n}}\n")
+    yield from lines("potential (", names.column, names.listed(parents, " ", " | "), data)
 
 
 def _nested(table: Floats) -> str:
@@ -100,5 +99,5 @@ def _nested(table: Floats) -> str:
     depths = np.ones(len(rows) + 1, np.int64)  # how many lists end, and begin, before each row
     for axis in range(table.ndim - 1):
         depths[:: prod(table.shape[axis:-1])] += 1
-    lines = [f"{'(' * opens}{row}{')' * closes}" for row, (opens, closes) in zip(rows, pairwise(depths.tolist()))]
-    return "\n    ".join(lines)
+    nested = [f"{'(' * opens}{row}{')' * closes}" for row, (opens, closes) in zip(rows, pairwise(depths.tolist()))]
+    return "\n    ".join(nested)

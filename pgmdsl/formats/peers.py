@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from itertools import combinations
 from typing import Any
@@ -17,20 +17,21 @@ from pgmdsl.formats.probabilities import are_within, checked_rows
 from pgmdsl.formats.weights import is_bayesian, log_of, weight_tables
 from pgmdsl.formats.words import Words, first_repeat
 from pgmdsl.model.imported import TableFactor, TableNetwork, TableNode
+from pgmdsl.model.numbered import NumberedNetwork
 from pgmdsl.model.types import label_of
 
 
-def to_pgmpy(tables: TableNetwork) -> Any:
+def to_pgmpy(tables: NumberedNetwork) -> Any:
     """A `DiscreteBayesianNetwork`, or a `DiscreteMarkovNetwork` if there are factors."""
     models, discrete = _package("pgmpy.models"), _package("pgmpy.factors.discrete")
     network = _network_alone(tables, "pgmpy")
-    states = {node.name: list(node.states) for node in network.nodes}
-    model = models.DiscreteBayesianNetwork() if is_bayesian(network) else models.DiscreteMarkovNetwork()
+    states, is_directed = _states(network), is_bayesian(network)
+    model = models.DiscreteBayesianNetwork() if is_directed else models.DiscreteMarkovNetwork()
     model.add_nodes_from(states)
     # Both classes check each addition against all the earlier ones, so the graph and the lists are filled directly.
-    for scope, table in weight_tables(network, "pgmpy"):
+    for scope, table in _weights(network, "pgmpy"):
         names = {name: states[name] for name in scope}
-        if is_bayesian(network):
+        if is_directed:
             *parents, child = scope
             columns = table.reshape(-1, table.shape[-1]).T.copy()
             model.cpds.append(discrete.TabularCPD(child, len(columns), columns, parents, table.shape[:-1], names))
@@ -41,45 +42,48 @@ def to_pgmpy(tables: TableNetwork) -> Any:
     return model
 
 
-def to_pyagrum(tables: TableNetwork) -> Any:
+def to_pyagrum(tables: NumberedNetwork) -> Any:
     """A `BayesNet`, or a `MarkovRandomField` if there are factors."""
     agrum, network = _package("pyagrum"), _network_alone(tables, "pyAgrum")
     is_directed = is_bayesian(network)
     model = agrum.BayesNet() if is_directed else _package("pyagrum.markov_random_field").MarkovRandomField()
-    for place, node in enumerate(network.nodes):
-        model.add(agrum.LabelizedVariable(node.name, "", list(node.states)), place)
+    for place, (name, states) in enumerate(_states(network).items()):
+        model.add(agrum.LabelizedVariable(name, "", states), place)
     (_fill_bayes_net if is_directed else _fill_random_field)(model, network)
     return model
 
 
-def _fill_bayes_net(model: Any, network: TableNetwork) -> None:
+def _states(network: NumberedNetwork) -> dict[str, list[str]]:
+    return dict(zip(network.names, map(list, network.nodes.each(lambda table: table.axes[-1]))))
+
+
+def _weights(network: NumberedNetwork, peer: str) -> Iterator[tuple[tuple[str, ...], Floats]]:
+    return ((scope, table.cells) for scope, table in weight_tables(network, peer).listed(network.names))
+
+
+def _fill_bayes_net(model: Any, network: NumberedNetwork) -> None:
     model.beginTopologyTransformation()
-    for node in network.nodes:
-        for parent in node.parents:
-            model.addArc(parent, node.name)
+    for *parents, child in network.nodes.scopes.tolist():
+        for parent in (parent for parent in parents if parent >= 0):
+            model.addArc(parent, child)
     model.endTopologyTransformation()
-    for scope, table in weight_tables(network, "pyAgrum"):
+    for scope, table in _weights(network, "pyAgrum"):
         _fill(model.cpt(scope[-1]), scope, table)
 
 
-def _fill_random_field(model: Any, network: TableNetwork) -> None:
+def _fill_random_field(model: Any, network: NumberedNetwork) -> None:
     """pyAgrum holds one factor for each set of variables, so those over the same set are multiplied."""
-    logs = [TableFactor((*n.parents, n.name), log_of(n.table), n.span) for n in network.nodes if n.table is not None]
-    products: dict[frozenset[str], TableFactor] = {}
-    for factor in (*logs, *network.factors):
-        if (earlier := products.get(frozenset(factor.scope))) is not None:
-            factor = earlier._replace(
-                log_table=earlier.log_table + _along(earlier.scope, factor.scope, factor.log_table)
-            )
-        products[frozenset(factor.scope)] = factor
-    free = [node._replace(parents=(), table=None) for node in network.nodes]
-    tensors: dict[frozenset[str], Any] = {}
-    for scope, table in weight_tables(TableNetwork(free, list(products.values())), "pyAgrum"):
-        if (tensor := tensors.get(frozenset(scope))) is not None:  # a constant, which was given a variable
-            table = table * tensor.toarray()
-        else:
-            tensor = tensors[frozenset(scope)] = model.addFactor(list(scope))
-        _fill(tensor, scope, table)
+    products: dict[frozenset[str], tuple[tuple[str, ...], Floats]] = {}
+    for scope, table in _weights(network, "pyAgrum"):
+        order, earlier = products.get(frozenset(scope), (scope, np.ones(())))
+        with np.errstate(over="ignore", under="ignore"):
+            product = earlier * (table := _along(order, scope, table))
+        if (((product < sys.float_info.min) & (earlier > 0) & (table > 0)) | np.isinf(product)).any():
+            message = f"pyAgrum cannot hold the product of the factors over {listing(scope)}"
+            raise error(None, message, "scale the factors, or write a flat `.pgm` file, which keeps logarithms")
+        products[frozenset(scope)] = order, product
+    for scope, table in products.values():
+        _fill(model.addFactor(list(scope)), scope, table)
 
 
 def _along(wanted: Sequence[str], scope: Sequence[str], table: Floats) -> Floats:
@@ -103,9 +107,9 @@ def _package(name: str) -> Any:
         raise error(None, f"cannot import {package}: {cause}", f"install it with `pip install {package}`") from None
 
 
-def _network_alone(tables: TableNetwork, peer: str) -> TableNetwork:
+def _network_alone(tables: NumberedNetwork, peer: str) -> NumberedNetwork:
     network, left_out = without_evidence(tables)
-    if not network.nodes:
+    if not network.names:
         raise error(None, "the network has no variables", "give the data that its plates need")
     if left_out:
         warnings.warn(f"a {peer} network holds no evidence, so this one leaves out {left_out}", stacklevel=4)

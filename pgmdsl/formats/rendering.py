@@ -1,30 +1,64 @@
-"""Tables as text that reads back to the same bits."""
+"""Columns of text as lines, and tables as text that reads back to the same bits."""
 
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar, TypeVarTuple
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.model.numbered import objects
 
-_Result = TypeVar("_Result")
-_Details = TypeVarTuple("_Details")
 _MANY_CELLS = 200  # from here it pays to spell each distinct number once
+_ROWS_AT_A_TIME = 4096
 
 
-class OncePerTable(Generic[*_Details, _Result]):
-    """Remembers a function of a table by the table's identity, since a template's instances share one array."""
+@dataclass(frozen=True)
+class Listed:
+    """A column with many pieces in each row, which are gathered only a few rows at a time."""
 
-    def __init__(self, function: Callable[[Floats, *_Details], _Result]) -> None:
-        self._function = function
-        self._known: dict[Hashable, tuple[Floats, _Result]] = {}  # holding the table keeps its id from reuse
+    count: int
+    pieces: Callable[[slice], Array]
 
-    def __call__(self, table: Floats | None, *details: *_Details) -> _Result:
-        assert table is not None
-        key = (id(table), details)
-        if key not in self._known:
-            self._known[key] = table, self._function(table, *details)
-        return self._known[key][1]
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self.pieces(rows)
+
+
+class Names:
+    """The text for each variable. -1, which pads a scope, has none."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        self._padded = objects(chain(texts, [""]))
+        self.column = self._padded[:-1]
+
+    def listed(self, scopes: Ints, separator: str, before: str = "", after: str = "") -> Listed:
+        """Each scope's names. An empty scope has nothing before or after it either."""
+
+        def pieces(rows: slice) -> Array:
+            used = scopes[rows][:, (scopes[rows] >= 0).any(axis=0)]
+            names = np.stack([self._padded[used], optional(used >= 0, separator)], axis=2).reshape(len(used), -1)
+            has_any = (used[:, -1:] >= 0).any(axis=1)
+            return np.column_stack([optional(has_any, before), names[:, :-1], optional(has_any, after)])
+
+        return Listed(len(scopes), pieces)
+
+
+def lines(*columns: str | Array | Listed) -> Iterator[str]:
+    """The columns' pieces, row after row. Plain text is the same on every row."""
+    count = next(len(column) for column in columns if not isinstance(column, str))
+    for start in range(0, count, _ROWS_AT_A_TIME):
+        rows = slice(start, min(start + _ROWS_AT_A_TIME, count))
+        pieces = [
+            objects([each]).repeat(rows.stop - start) if isinstance(each, str) else each[rows] for each in columns
+        ]
+        yield "".join(np.column_stack(pieces).ravel().tolist())
+
+
+def optional(is_there: Array, text: str) -> Array:
+    return objects(["", text])[is_there * 1]
 
 
 def number_texts(table: Floats) -> list[str]:
@@ -32,7 +66,7 @@ def number_texts(table: Floats) -> list[str]:
     if cells.size < _MANY_CELLS:
         return list(map(repr, cells.tolist()))
     distinct, places = np.unique(cells, return_inverse=True)
-    return np.array(list(map(repr, distinct.tolist())), object)[places].tolist()
+    return objects(map(repr, distinct.tolist()))[places].tolist()
 
 
 def cell_rows(table: Floats) -> list[tuple[str, ...]]:

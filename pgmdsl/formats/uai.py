@@ -13,11 +13,12 @@ from pgmdsl.diagnostics import Source, Span, counted, error
 from pgmdsl.files import read_source
 from pgmdsl.formats.families import MAX_PARENTS, TOO_LARGE
 from pgmdsl.formats.probabilities import normalised, read_numbers
-from pgmdsl.formats.rendering import OncePerTable, row_texts
+from pgmdsl.formats.rendering import Names, lines, row_texts
 from pgmdsl.formats.uai_syntax import Tokens
 from pgmdsl.formats.weights import is_bayesian, log_of, weight_tables
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model.imported import TableFactor, TableNetwork, TableNode
+from pgmdsl.model.numbered import NumberedNetwork
 
 _ROUNDING = 5e-6  # how far from one a row of six-digit numbers sums
 _AGRUM_COMMENT = re.compile(r"[0-9][ \t]++(#.*)")
@@ -121,15 +122,13 @@ def _network(
     return TableNetwork(nodes, factors)
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    tables = weight_tables(network, "UAI")
-    number, text = {node.name: str(place) for place, node in enumerate(network.nodes)}, OncePerTable(_table_text)
-    sizes = " ".join([str(len(node.states)) for node in network.nodes])
-    yield f"{'BAYES' if is_bayesian(network) else 'MARKOV'}\n{len(network.nodes)}\n{sizes}\n{len(tables)}\n"
-    for scope, _ in tables:
-        yield f"{len(scope)} {' '.join(map(number.__getitem__, scope))}\n"
-    for _, table in tables:
-        yield text(table)
+def write(network: NumberedNetwork) -> Iterator[str]:
+    tables, count = weight_tables(network, "UAI"), len(network.names)
+    sizes = " ".join(network.nodes.each(lambda table: str(len(table.axes[-1]))).tolist())
+    yield f"{'BAYES' if is_bayesian(network) else 'MARKOV'}\n{count}\n{sizes}\n{len(tables.scopes)}\n"
+    scopes = Names(map(str, range(count))).listed(tables.scopes, " ")
+    yield from lines(tables.each(lambda table: f"{len(table.axes)} "), scopes, "\n")
+    yield from lines(tables.each(lambda table: _table_text(table.cells)))
 
 
 def _table_text(table: Floats) -> str:

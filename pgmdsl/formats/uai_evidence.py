@@ -3,10 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from pgmdsl.diagnostics import Span, error
 from pgmdsl.files import read_source
 from pgmdsl.formats.uai_syntax import Tokens, without_comments
 from pgmdsl.model.imported import TableFinding, TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork
 
 
 def read(path: Path) -> TableNetwork:
@@ -37,10 +40,6 @@ def _is_case(words: list[str]) -> bool:
     return len(words) % 2 == 1 and words[0] == str(len(words) // 2)
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    numbered = {node.name: (place, node.states) for place, node in enumerate(network.nodes)}
-    yield str(len(network.findings))
-    for finding in network.findings:
-        place, states = numbered[finding.name]
-        yield f" {place} {states.index(finding.state)}"
-    yield "\n"
+def write(network: NumberedNetwork) -> Iterator[str]:
+    variables, states, _ = network.findings
+    yield " ".join(map(str, [len(variables), *np.column_stack([variables, states]).ravel().tolist()])) + "\n"

@@ -1,24 +1,21 @@
 """A network as plain tables of weights, for the formats and tools that have no logarithms."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import error, rounded
-from pgmdsl.formats.rendering import OncePerTable
-from pgmdsl.model.imported import TableFactor, TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork, Table, Tables, joined
 
 _MOST_LOG = 708.0  # past this a weight overflows, or loses digits on its way to zero
 
 
-class Weights(NamedTuple):
-    scope: tuple[str, ...]
-    table: Floats
+def is_bayesian(network: NumberedNetwork) -> bool:
+    return not network.factors.distinct and all(table.cells.size for table in network.nodes.distinct)
 
 
-def is_bayesian(network: TableNetwork) -> bool:
-    return not network.factors and all(node.table is not None for node in network.nodes)
+def uniform_if_free(table: Table) -> Table:
+    size = len(table.axes[-1])
+    return table if table.cells.size else table._replace(cells=np.full(size, 1 / size))
 
 
 def log_of(weights: Floats) -> Floats:
@@ -46,21 +43,20 @@ def weights_of(logs: Floats) -> Floats:
     return weights
 
 
-def weight_tables(network: TableNetwork, holder: str) -> list[Weights]:
+def weight_tables(network: NumberedNetwork, holder: str) -> Tables:
     """The CPDs and the factors. Every variable is in a table and every table has a variable, as peers require."""
-    tables = [Weights((*node.parents, node.name), node.table) for node in network.nodes if node.table is not None]
-    convert = OncePerTable(lambda logs: weights_of(logs) if extreme_log(logs) is None else None)
-    for factor in (_with_a_variable(factor, network) for factor in network.factors):
-        if (weights := convert(factor.log_table)) is None:
-            message = f"{holder} cannot hold this factor's weight of exp({rounded(extreme_log(factor.log_table) or 0)})"
-            raise error(factor.span, message, "scale the factor, or write a flat `.pgm` file, which keeps logarithms")
-        tables.append(Weights(factor.scope, weights))
-    touched = {name for table in tables for name in table.scope}
-    return tables + [Weights((n.name,), np.ones(len(n.states))) for n in network.nodes if n.name not in touched]
+    nodes, factors = network.nodes, network.factors
 
+    def as_weights(table: Table) -> Table:
+        if (extreme := extreme_log(table.cells)) is not None:
+            message = f"{holder} cannot hold this factor's weight of exp({rounded(extreme)})"
+            raise error(table.span, message, "scale the factor, or write a flat `.pgm` file, which keeps logarithms")
+        axes = table.axes or nodes.distinct[nodes.table_of[0]].axes[-1:]  # a constant is given the first variable
+        return table._replace(cells=weights_of(table.cells) * np.ones([len(axis) for axis in axes]), axes=axes)
 
-def _with_a_variable(factor: TableFactor, network: TableNetwork) -> TableFactor:
-    if factor.scope:
-        return factor
-    first = network.nodes[0]
-    return TableFactor((first.name,), np.full(len(first.states), factor.log_table), factor.span)
+    scopes = np.column_stack([factors.scopes[:, :-1], factors.scopes[:, -1].clip(min=0)])
+    tables = joined(nodes.where(lambda table: table.cells.size), factors.changed(as_weights)._replace(scopes=scopes))
+    free = nodes.where(lambda table: not table.cells.size)
+    is_alone = ~np.isin(free.scopes[:, -1], tables.scopes, kind="table")
+    free = free.changed(lambda table: table._replace(cells=np.ones(len(table.axes[-1]))))
+    return joined(tables, Tables(free.scopes[is_alone], free.table_of[is_alone], free.distinct))

@@ -7,25 +7,25 @@ from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 
-import numpy as np
-
 from pgmdsl.diagnostics import Diagnostic, counted, error, listing
 from pgmdsl.files import format_of, replacing, unzipped
 from pgmdsl.formats import MODULES, flat, uai, uai_evidence
 from pgmdsl.formats.evidence import without_evidence
-from pgmdsl.model.imported import TableNetwork, TableNode
+from pgmdsl.formats.weights import uniform_if_free
+from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork, numbered
 
 
-def write_network(path: Path, tables: TableNetwork) -> Sequence[Diagnostic]:
+def write_network(path: Path, tables: TableNetwork | NumberedNetwork) -> Sequence[Diagnostic]:
     """Returns what the file leaves out, if anything."""
-    ending = format_of(path)
+    ending, tables = format_of(path), numbered(tables)
     if ending == ".pgm":
         save_texts({path: flat.write(tables)})
         return []
     if ending not in MODULES:
         hint = f"end its name in {listing([*MODULES, '.pgm'])}, with .gz after it to compress"
         raise error(None, f"cannot tell the format of {path}", hint)
-    if not tables.nodes:
+    if not tables.names:
         raise error(None, f"cannot write {path}: the network has no variables", "give the data that its plates need")
     network, left_out = without_evidence(tables, keep_findings=ending == ".uai")
     notes = _write_uai(path, network) if ending == ".uai" else _write_directed(path, network)
@@ -35,31 +35,27 @@ def write_network(path: Path, tables: TableNetwork) -> Sequence[Diagnostic]:
     return notes
 
 
-def _write_directed(path: Path, network: TableNetwork) -> list[Diagnostic]:
-    ending = format_of(path)
-    for factor in network.factors:
-        message = (
-            f"a {ending} file holds only a Bayesian network, and this one has {counted(len(network.factors), 'factor')}"
-            + (f", such as the one over {listing(factor.scope)}" if factor.scope else "")
+def _write_directed(path: Path, network: NumberedNetwork) -> list[Diagnostic]:
+    ending, factors = format_of(path), network.factors
+    for scope, table in factors._replace(scopes=factors.scopes[:1]).listed(network.names):
+        message = f"a {ending} file holds only a Bayesian network, and this one has "
+        message += counted(len(factors.scopes), "factor") + (
+            f", such as the one over {listing(scope)}" if scope else ""
         )
-        raise error(factor.span, message, "write a `.uai` or a flat `.pgm` file, which can hold factors")
-    nodes = list(map(_uniform_if_free, network.nodes))
-    save_texts({path: import_module(f"pgmdsl.formats.{MODULES[ending]}").write(TableNetwork(nodes))})
+        raise error(table.span, message, "write a `.uai` or a flat `.pgm` file, which can hold factors")
+    network = network._replace(nodes=network.nodes.changed(uniform_if_free))
+    save_texts({path: import_module(f"pgmdsl.formats.{MODULES[ending]}").write(network)})
     return []
 
 
-def _uniform_if_free(node: TableNode) -> TableNode:
-    return node._replace(table=np.full(len(node.states), 1 / len(node.states))) if node.table is None else node
-
-
-def _write_uai(path: Path, network: TableNetwork) -> list[Diagnostic]:
+def _write_uai(path: Path, network: NumberedNetwork) -> list[Diagnostic]:
     texts: dict[Path, Iterable[str]] = {path: uai.write(network)}
-    if network.findings:
+    if len(network.findings.variables):
         texts[path.with_name(f"{unzipped(path).name}.evid")] = uai_evidence.write(network)
     save_texts(texts)
-    if all(node.name == f"X{place}" for place, node in enumerate(network.nodes)):
+    if all(name == f"X{place}" for place, name in enumerate(network.names)):
         return []
-    numbering = listing([f"X{place} is {node.name}" for place, node in enumerate(network.nodes[:2])])
+    numbering = listing([f"X{place} is {name}" for place, name in enumerate(network.names[:2])])
     hint = f"variables and values are numbered in order: {numbering}, …"
     return [Diagnostic(None, f"wrote {listing(texts)}; the format has no place for names", hint, "note")]
 

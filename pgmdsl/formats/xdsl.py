@@ -1,12 +1,12 @@
 """Bayesian networks as GeNIe and SMILE save them (XDSL)."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from pgmdsl.arrays import Floats
+from pgmdsl.arrays import Array, Floats
 from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.formats.families import (
     Definition,
@@ -19,16 +19,18 @@ from pgmdsl.formats.families import (
     declare,
     state_code,
 )
-from pgmdsl.formats.names import IDENTIFIER, Spelled, escaped, spell
+from pgmdsl.formats.names import Spelling, escaped, is_identifier
 from pgmdsl.formats.probabilities import checked_rows, read_probabilities
-from pgmdsl.formats.rendering import OncePerTable, one_line
+from pgmdsl.formats.rendering import lines, one_line
 from pgmdsl.formats.words import Words
 from pgmdsl.formats.xml_tree import DECLARATION, Element, escape, is_plain_text, read_xml, words_of
-from pgmdsl.model.imported import TableNetwork, TableNode
+from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork, Tables, objects
 
 _DIALECT = Dialect("table", "an XDSL file has a <cpt> for each variable, inside <nodes>")
 _DECISION_KINDS = {"decision": "decision", "utility": "utility", "mau": "utility"}
 _BOXES_IN_A_ROW = 8
+_BOX_STYLE = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
 
 
 def read(path: Path) -> TableNetwork:
@@ -155,45 +157,45 @@ _ROW_READERS: dict[str, Callable[[Element, Family], Floats]] = {
 }
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    nodes, numbers = _parents_first(network.nodes), OncePerTable(one_line)
-    spelled = spell(nodes, IDENTIFIER.fullmatch, IDENTIFIER.fullmatch)
+def write(network: NumberedNetwork) -> Iterator[str]:
+    network = _parents_first(network)
+    spelling, nodes = Spelling(network, is_identifier, is_identifier), network.nodes
     yield DECLARATION + '<smile version="1.0" id="unnamed">\n<nodes>\n'
-    for node in nodes:
-        yield _cpt(spelled[node.name], " ".join([spelled[parent].name for parent in node.parents]), numbers(node.table))
+    yield from lines(
+        '<cpt id="',
+        spelling.names.column,
+        '">\n',
+        *spelling.properties('  <property id="{}">{}</property>\n', escape),
+        spelling.declared(lambda states: "".join([f'  <state id="{state}" />\n' for state in states])),
+        spelling.names.listed(nodes.scopes[:, :-1], " ", "  <parents>", "</parents>\n"),
+        nodes.each(lambda table: f"  <probabilities>{one_line(table.cells)}</probabilities>\n</cpt>\n"),
+    )
     yield '</nodes>\n<extensions>\n<genie version="1.0" app="pgmdsl" name="unnamed">\n'
-    for place, node in enumerate(nodes):
-        yield _box(spelled[node.name].name, node.name if is_plain_text(node.name) else escaped(node.name), place)
+    labels = objects(escape(name if is_plain_text(name) else escaped(name)) for name in network.names)
+    box = (f"</name>{_BOX_STYLE}<position>", *_positions(len(labels)), "</position></node>\n")
+    yield from lines('<node id="', spelling.names.column, '"><name>', labels, *box)
     yield "</genie>\n</extensions>\n</smile>\n"
 
 
-def _cpt(variable: Spelled, parents: str, numbers: str) -> str:
-    lines = [f'  <property id="{key}">{escape(value)}</property>\n' for key, value in variable.properties.items()]
-    lines += [f'  <state id="{state}" />\n' for state in variable.states]
-    if parents:
-        lines.append(f"  <parents>{parents}</parents>\n")
-    return f'<cpt id="{variable.name}">\n{"".join(lines)}  <probabilities>{numbers}</probabilities>\n</cpt>\n'
+def _positions(count: int) -> list[Array]:
+    """The left, top, right and bottom of each box."""
+    rows, columns = np.divmod(np.arange(count), _BOXES_IN_A_ROW)
+    edges = (("{} ", 20, 160, columns), ("{} ", 20, 90, rows), ("{} ", 150, 160, columns), ("{}", 70, 90, rows))
+    return [objects(form.format(first + step * n) for n in range(at.max() + 1))[at] for form, first, step, at in edges]
 
 
-def _box(identifier: str, label: str, place: int) -> str:
-    row, column = divmod(place, _BOXES_IN_A_ROW)
-    left, top = 20 + 160 * column, 20 + 90 * row
-    return (
-        f'<node id="{identifier}"><name>{escape(label)}</name><interior color="e5f6f7" /><outline color="000080" />'
-        '<font color="000000" name="Arial" size="8" />'
-        f"<position>{left} {top} {left + 130} {top + 50}</position></node>\n"
-    )
-
-
-def _parents_first(nodes: Sequence[TableNode]) -> list[TableNode]:
+def _parents_first(network: NumberedNetwork) -> NumberedNetwork:
     """XDSL declares a parent before its child. Otherwise the order is kept."""
-    by_name = {node.name: node for node in nodes}
-    placed: dict[str, TableNode] = {}
-    waiting = list(reversed(nodes))
+    scopes, table_of, tables = network.nodes
+    if (scopes[:, :-1] < scopes[:, -1:]).all():
+        return network
+    parents, placed = scopes[:, -2::-1].tolist(), {-1: None}
+    waiting = list(reversed(range(len(scopes))))
     while waiting:
-        node = waiting[-1]
-        if unplaced := [by_name[parent] for parent in reversed(node.parents) if parent not in placed]:
+        if unplaced := [parent for parent in parents[waiting[-1]] if parent not in placed]:
             waiting += unplaced
         else:
-            placed.setdefault(node.name, waiting.pop())
-    return list(placed.values())
+            placed[waiting.pop()] = None
+    order = np.array(list(placed)[1:])
+    nodes = Tables(np.append(np.argsort(order), -1)[scopes[order]], table_of[order], tables)
+    return network._replace(names=objects(network.names)[order].tolist(), nodes=nodes)

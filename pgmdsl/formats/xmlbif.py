@@ -5,10 +5,11 @@ from pathlib import Path
 
 from pgmdsl.diagnostics import error
 from pgmdsl.formats.families import Definition, Dialect, Variable, assemble, decision_model, declare
-from pgmdsl.formats.names import spell
-from pgmdsl.formats.rendering import OncePerTable, one_line
+from pgmdsl.formats.names import Spelling
+from pgmdsl.formats.rendering import Names, lines, one_line
 from pgmdsl.formats.xml_tree import DECLARATION, Element, escape, is_plain_text, read_xml, words_of
 from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork
 
 _DIALECT = Dialect("<DEFINITION>", "an XMLBIF <NETWORK> has a <VARIABLE> and a <DEFINITION> for each")
 
@@ -42,16 +43,14 @@ def _definition(element: Element) -> Definition:
     return Definition(header, table.end - table.start, table.rows)
 
 
-def write(network: TableNetwork) -> Iterator[str]:
-    spelled, numbers = spell(network.nodes, is_plain_text, is_plain_text), OncePerTable(one_line)
-    names = {true: escape(each.name) for true, each in spelled.items()}
+def write(network: NumberedNetwork) -> Iterator[str]:
+    spelling, nodes = Spelling(network, is_plain_text, is_plain_text), network.nodes
+    names = Names(map(escape, spelling.names.column.tolist()))
     yield DECLARATION + '<BIF VERSION="0.3">\n<NETWORK>\n<NAME>unnamed</NAME>\n'
-    for true, (_, states, properties) in spelled.items():
-        lines = [f"  <OUTCOME>{escape(state)}</OUTCOME>\n" for state in states]
-        lines += [f"  <PROPERTY>{key} = {escape(value)}</PROPERTY>\n" for key, value in properties.items()]
-        yield f'<VARIABLE TYPE="nature">\n  <NAME>{names[true]}</NAME>\n{"".join(lines)}</VARIABLE>\n'
-    for node in network.nodes:
-        given = "".join([f"  <GIVEN>{names[parent]}</GIVEN>\n" for parent in node.parents])
-        table = f"  <TABLE>{numbers(node.table)}</TABLE>\n"
-        yield f"<DEFINITION>\n  <FOR>{names[node.name]}</FOR>\n{given}{table}</DEFINITION>\n"
+    outcomes = spelling.declared(lambda states: "".join([f"  <OUTCOME>{escape(each)}</OUTCOME>\n" for each in states]))
+    body = (outcomes, *spelling.properties("  <PROPERTY>{} = {}</PROPERTY>\n", escape))
+    yield from lines('<VARIABLE TYPE="nature">\n  <NAME>', names.column, "</NAME>\n", *body, "</VARIABLE>\n")
+    given = names.listed(nodes.scopes[:, :-1], "</GIVEN>\n  <GIVEN>", "  <GIVEN>", "</GIVEN>\n")
+    tables = nodes.each(lambda table: f"  <TABLE>{one_line(table.cells)}</TABLE>\n")
+    yield from lines("<DEFINITION>\n  <FOR>", names.column, "</FOR>\n", given, tables, "</DEFINITION>\n")
     yield "</NETWORK>\n</BIF>\n"
