@@ -39,7 +39,7 @@ class Meanings:
     start_slot: int | None = None  # for helpers: where the values of each row's variable begin
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@ex.node
 class Input(ex.Expr):
     """The value of the variable whose id is in a column; the id is -1 on rows that do not read it."""
 
@@ -62,7 +62,7 @@ class Pool:
     guard: ex.Expr
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@ex.node
 class Pooled(ex.Expr):
     """An aggregate. Its operand is the value over nothing, and its column says which run of the pool a row has."""
 
@@ -86,7 +86,7 @@ class Pooled(ex.Expr):
         return runs(starts[which], counts), owners(counts)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@ex.node
 class Regression(ex.Expr):
     """In a Gaussian vector, the slope of one element on an earlier one, or on itself the variance that is left.
 

@@ -39,7 +39,10 @@ class Argument(NamedTuple):
         return self.labels.gather(self.positions)
 
     def texts(self) -> list[str]:
-        return list(map(str, self.column()))
+        column = self.column()
+        if isinstance(column, np.ndarray):
+            return list(map(str, column.tolist()))
+        return list(column) if isinstance(column, Sequence) else column.to_list()
 
 
 def instance_names(name: str, arguments: Sequence[Argument], count: int) -> list[str]:

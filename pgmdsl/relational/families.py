@@ -1,5 +1,7 @@
 """The families of distributions over numbers: densities, samplers, moments, and what their parameters may be."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from math import log, pi
