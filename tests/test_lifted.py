@@ -367,3 +367,14 @@ def test_an_aggregate_over_objects_that_all_differ_is_ground():
         attribute Effect: Bool ~ any(On(c) and Bernoulli(c.strength) for c: Cause)
         """).ground(Cause={"id": np.arange(5000), "strength": strengths})
     assert net.query("P(Effect)").result["false"] == approx(np.prod(1 - 0.0002 * strengths))
+
+
+def test_objects_with_many_observed_attributes_go_to_the_junction_tree():
+    signs = "\n".join(f"attribute F{at}(p): Bool ~ Bernoulli(if C(p) then 0.6 else 0.5)" for at in range(10))
+    seen = np.random.default_rng(0).random((10, 3000)) < 0.5
+    table = pl.DataFrame({"id": np.arange(3000), **{f"F{at}": column for at, column in enumerate(seen)}})
+    net = ground(f"class P\nplate p: P {{ attribute C(p): Bool ~ Bernoulli(0.5)\n{signs} }}", P=table)
+    odds = np.where(seen[:, 0], 1.2, 0.8).prod()
+    assert not net.instance.is_ground
+    found = net.marginals()
+    assert (found.method, found["C(0)"]["true"]) == ("junction tree", approx(odds / (1 + odds)))

@@ -10,7 +10,7 @@ from pgmdsl.ground.variables import as_argument
 from pgmdsl.lifted.asking import Asking
 from pgmdsl.lifted.maximum import Best
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import NotLiftable, Term, each_instance, own_read, plain, reads, require_countable
+from pgmdsl.lifted.terms import NotLiftable, Term, each_instance, own_read, plain, require_countable
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -125,14 +125,13 @@ def most_probable(asking: Asking, query: Query) -> Result:
 
 def _best_values(asking: Asking, asked: Sequence[Attribute], leaves_out_observed: bool) -> Result:
     world, facts, parts = asking.whole.world, asking.whole.facts, []
-    for read in (read for term in facts.conditions for read in reads(term.value) if len(read.operands) == 2):
+    for read in (read for term in facts.conditions for read in term.value.parts(ex.Read) if len(read.operands) == 2):
         if leaves_out_observed:
             raise NotLiftable(read.span, "`map()` is not counted with evidence on pairs")
     asked = list(dict.fromkeys(asked))
     part = asking.asked_part(list(map(each_instance, asked)))
-    best = Best(
-        Tables(part._replace(targets=[each for each in part.targets if not each.binders])), asked, asking.budget
-    )
+    part = part._replace(targets=[each for each in part.targets if not each.binders])
+    best = Best(Tables(part, asking.budget), asked)
     for attribute in asked:
         frame = plate_frame(attribute.plate, world)
         if leaves_out_observed and attribute in facts.states:

@@ -2,27 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import TypeVar
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, sums_by
-from pgmdsl.lifted.counting import Budget, Counted, count, possible_values
+from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.lifted.budget import Budget
+from pgmdsl.lifted.counting import Counted, count, possible_values
 from pgmdsl.lifted.hiding import Hiding
-from pgmdsl.lifted.kinds import ORDERINGS, Kinds, compares_objects, ordered_pairs
+from pgmdsl.lifted.kinds import Kinds, assignments, ordering_in
 from pgmdsl.lifted.parts import Part, alone, named_totals, split, written_out
-from pgmdsl.lifted.populations import populations_of, roots
+from pgmdsl.lifted.populations import populations_of
 from pgmdsl.lifted.scene import Scene
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, summands
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, roots, summands
 from pgmdsl.lifted.weighing import weighings
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import Type
-from pgmdsl.relational.evaluate import truth
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import group_rows
 
 _T = TypeVar("_T")
+_QUESTION_SECONDS = 1e-2
 
 
 class Impossible(Exception):
@@ -36,7 +38,7 @@ class Asking:
     _is_possible: bool = False
 
     def log_mass(self) -> Array:
-        total = sum((count(Tables(part), self.budget).log_mass for part in split(self.whole)), np.zeros(()))
+        total = sum((count(Tables(part, self.budget)).log_mass for part in split(self.whole)), np.zeros(()))
         if total == -np.inf:
             raise Impossible
         return total
@@ -44,7 +46,7 @@ class Asking:
     def asked_part(self, targets: Sequence[Term]) -> Part:
         """The other parts cannot change the answer, unless they are impossible."""
         part, *others = split(self.whole._replace(targets=targets))
-        if not (self._is_possible or all(self._has_mass(Tables(other)) for other in others)):
+        if not (self._is_possible or all(self._has_mass(Tables(other, self.budget)) for other in others)):
             raise Impossible
         self._is_possible = True
         return part
@@ -52,25 +54,26 @@ class Asking:
     def _has_mass(self, tables: Tables) -> bool:
         if not tables.readers and np.isfinite((pairs := tables.pair_weights())[1]).all():
             return any(weighing.census.length for weighing in weighings(tables, *pairs))
-        return bool(count(tables, self.budget).log_mass > -np.inf)
+        return bool(count(tables).log_mass > -np.inf)
 
-    def _counted(self, tables: Tables) -> Counted:
-        if (counted := count(tables, self.budget)).log_mass == -np.inf:
+    def _counted(self, targets: Sequence[Term]) -> tuple[Tables, Counted]:
+        tables = Tables(self.asked_part(targets), self.budget)
+        if (counted := count(tables)).log_mass == -np.inf:
             raise Impossible
-        return counted
+        return tables, counted
 
     def joint(self, exprs: Sequence[ex.Expr]) -> tuple[list[Floats], Floats]:
         """Of expressions about named objects: the value of each in every outcome, and the outcomes' probabilities."""
-        counted = self._counted(Tables(self.asked_part([Term((), (), expr) for expr in exprs])))
+        _, counted = self._counted([Term((), (), expr) for expr in exprs])
         return counted.values, counted.probabilities
 
     def support(self, term: Term) -> Floats:
         """The values that it can take, whatever the evidence. It is an error if it can have none."""
         totals = {} if term.binders else named_totals(self.whole.terms, self.whole.facts.is_set)
         hidden = Hiding().of(written_out(term, totals))
-        tables = Tables(alone(self.whole.world, [], [hidden]))
+        tables = Tables(alone(self.whole.world, [], [hidden]), self.budget)
         if aggregates(hidden.value):
-            return np.unique(possible_values(tables, self.budget))
+            return np.unique(possible_values(tables))
         scene = Scene(self.whole.world, (), tables.globals.states)
         scene = tables.population_of(term).scene(tables.part, tables.globals) if term.binders else scene
         values = scene.values(hidden.value, dict.fromkeys(term.binders, 0), term.guard, np.nan)
@@ -83,9 +86,9 @@ class Asking:
 
     def by_kind(self, term: Term) -> tuple[Kinds, Ints, Floats, Floats]:
         """For a term about cells: the kinds, and then the kind, the value and the probability of each outcome."""
-        tables = Tables(self.asked_part([term]))
+        tables, counted = self._counted([term])
         population, (target,) = tables.population_of(term), tables.part.targets
-        posteriors = self._counted(tables).cells[tables.populations.index(population)]
+        posteriors = counted.cells[tables.populations.index(population)]
         values = population.scene(tables.part, tables.globals).values(target.value, {term.binders[0]: 0}, term.guard)
         where = np.nonzero(posteriors)
         return population.kinds, where[1], np.broadcast_to(values, posteriors.shape)[where], posteriors[where]
@@ -98,20 +101,16 @@ class Asking:
         if len(kinds) == 2 and kinds[0] is kinds[1]:
             columns.append(np.sign(objects[0] - objects[1]))
         if not frame.size:
-            self._counted(Tables(self.asked_part([term])))
+            self._counted([term])
         orbits, answers = group_rows(columns, frame.size), []
-        for row in orbits.first.tolist():
+        for row in self.budget.paced(orbits.first.tolist(), "kinds of instance"):
             named = {b.slot: ex.constant(float(frame[b.slot][row]), b.type, term.value.span) for b in term.binders}
-            spent = self.budget.spent
             answers.append(ask(ex.substituted(term.value, named)))
-            left = len(orbits.first) - len(answers)
-            self.budget.expect((self.budget.spent - spent) * left, f"{len(orbits.first):,} kinds of instance")
         return np.array(orbits.of_row), answers
 
     def _kinds(self, term: Term) -> list[Kinds]:
-        for part in (part for aggregate in aggregates(term.value) for part in aggregate.walk()):
-            if isinstance(part, ex.Apply) and part.operator in ORDERINGS and compares_objects(part):
-                raise NotLiftable(part.span, "this depends on the order in which the objects are listed")
+        if ordering := ordering_in(aggregates(term.value)):
+            raise NotLiftable(ordering.span, "this depends on the order in which the objects are listed")
         found: dict[Type, Kinds] = {each.type: each.kinds for each in populations_of(self.asked_part([term]), 1)}
         return [found[type_] for type_ in roots(term.binders)]
 
@@ -125,33 +124,11 @@ class Asking:
             return float(values @ chances)
         if self.is_about_cells(term):
             self.support(term)
-            kinds, kind_of, values, chances = self.by_kind(term)
-            return float(kinds.sizes[kind_of] @ (values * chances))
-        frame, counts = self.assignments(term)
+            own, kind_of, values, chances = self.by_kind(term)
+            return float(own.sizes[kind_of] @ (values * chances))
+        kinds = self._kinds(term)
+        pairs = prod(len(each.sizes) for each in kinds)
+        self.budget.expect(pairs * _QUESTION_SECONDS, f"{pairs:,} kinds of instance")
+        frame, counts = assignments(term, kinds, self.whole.world, is_ordered=True)
         orbit_of, means = self.by_orbit(term, frame, self.expectation)
         return float(counts @ np.array(means)[orbit_of])
-
-    def assignments(self, term: Term) -> tuple[Frame, Array]:
-        """One of each set of the term's assignments that cannot be told apart, and the sizes of the sets."""
-        positions, counts = _orbits(self._kinds(term), self.budget)
-        world = self.whole.world
-        columns = {b.slot: world.skeleton.values(t)[p] for b, t, p in zip(term.binders, roots(term.binders), positions)}
-        frame = Frame(world, len(counts), columns, term.binders)
-        passes = truth(term.guard, frame)
-        return frame.where(passes), counts[passes]
-
-
-def _orbits(kinds: list[Kinds], budget: Budget) -> tuple[list[Ints], Array]:
-    first, last = kinds[0], kinds[-1]
-    if len(kinds) == 1:
-        return [first.first], first.sizes
-    budget.expect(len(first.sizes) * len(last.sizes) * 1e-2, f"{len(first.sizes) * len(last.sizes):,} kinds of pair")
-    if first is not last:
-        own, other = np.divmod(np.arange(len(first.sizes) * len(last.sizes)), len(last.sizes))
-        return [first.first[own], last.first[other]], first.sizes[own] * last.sizes[other]
-    members = (first.of_object == kind for kind in range(len(first.sizes)))
-    before = np.array([sums_by(first.of_object, np.cumsum(each) - each, len(first.sizes)) for each in members])
-    own, other = ordered_pairs(first)
-    early, late, counts = first.first[own], first.last[other], before[own, other]
-    positions = [np.concatenate([early, late, first.first]), np.concatenate([late, early, first.first])]
-    return positions, np.concatenate([counts, counts, first.sizes])

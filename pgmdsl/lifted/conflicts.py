@@ -6,7 +6,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.data.dataset import Statement, Values, among
-from pgmdsl.diagnostics import PgmError, Span, error, listing
+from pgmdsl.diagnostics import PgmError, Span, error, listing, squeezed
 from pgmdsl.naming import name_pattern
 from pgmdsl.query.instance import Stated
 from pgmdsl.relational.skeleton import Skeleton
@@ -49,7 +49,7 @@ def _halves(piece: Values | Statement) -> Iterator[Values]:
 def _described(piece: Values | Statement, skeleton: Skeleton) -> tuple[str, Span]:
     if isinstance(piece, Statement):
         span = piece.observation.span
-        return f"`{' '.join(span.text.split()).removeprefix('observe ')}`", span
+        return f"`{squeezed(span.text).removeprefix('observe ')}`", span
     attribute, rows = piece.target.attribute, np.flatnonzero(~np.isnan(piece.values))
     if len(rows) != 1:
         return f"more values of `{attribute.name}`", piece.locate(0)

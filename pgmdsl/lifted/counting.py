@@ -1,7 +1,6 @@
 """The sum over all global states and histograms."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from math import log10
 from typing import NamedTuple
 
@@ -9,10 +8,10 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Array, Floats, Ints, sums_by
+from pgmdsl.diagnostics import counted
 from pgmdsl.lifted.histograms import Multinomial, TwoWays
 from pgmdsl.lifted.logs import Wide, log_sums, relative, times
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import NotLiftable
 from pgmdsl.lifted.weighing import Weighing, weighings
 from pgmdsl.relational.draws import comparable
 from pgmdsl.relational.keys import group_rows
@@ -26,38 +25,16 @@ _STATE_SECONDS = 2e-3
 class Planned(Exception):
     """Ends a query that was only to be planned."""
 
-
-@dataclass
-class Budget:
-    """The work that is allowed and done, estimated in seconds from sizes alone, so that the choice can be repeated."""
-
-    allowed: float
-    only_plans: bool = False
-    spent: float = 0.0
-    objects: int = 0
-    histograms: int = 0
-    global_states: int = 0
-    kinds: int = 0
-    classes: int = 0
-
-    def charge(self, tables: Tables, each: Sequence[Weighing], is_answer: bool = True) -> None:
-        self.histograms, self.classes, self.global_states = 0, 0, tables.count
-        self.expect(len(each) * _STATE_SECONDS, f"{len(each):,} global states")
-        self.objects = sum(len(population.objects) for population in tables.populations)
-        self.kinds = sum(len(population.kinds.sizes) for population in tables.populations)
-        self.spent += 2 * (self.objects * _STEP_SECONDS + _STATE_SECONDS)
-        for weighing in each:
-            self.histograms += weighing.length
-            self.classes = max(self.classes, len(weighing.census.examples))
-            self.spent += min(weighing.steps, 10**30) * _STEP_SECONDS + _STATE_SECONDS
-            count = f"{self.histograms:,}" if self.histograms < 10**15 else f"1e{int(log10(self.histograms))}"
-            self.expect(0, f"{count} or more histograms to sum")
-        if self.only_plans and is_answer and tables.part.attributes:
-            raise Planned
-
-    def expect(self, seconds: float, what: str) -> None:
-        if self.spent + seconds > self.allowed:
-            raise NotLiftable(None, f"there are {what}, too many for {self.allowed:g} s")
+    def __init__(self, tables: Tables, plan: Sequence[Weighing]) -> None:
+        objects = sum(len(population.objects) for population in tables.populations)
+        kinds = sum(len(population.kinds.sizes) for population in tables.populations)
+        classes = max((len(weighing.census.examples) for weighing in plan), default=0)
+        self.rows = [
+            ("objects", f"{objects:,}, of {counted(kinds, 'kind')}"),
+            ("global states", f"{tables.count:,}, with those of named objects"),
+            ("classes", f"{classes:,} that objects are counted into"),
+            ("histograms", f"{sum(weighing.length for weighing in plan):,}"),
+        ]
 
 
 class Counted(NamedTuple):
@@ -76,15 +53,22 @@ class _Piece(NamedTuple):
     cells: Floats | None  # (cell,): weighted counts of objects
 
 
-def planned(tables: Tables, budget: Budget) -> list[Weighing]:
-    most_steps = (budget.allowed - budget.spent) / _STEP_SECONDS / max(tables.count, 1)
-    found = weighings(tables, *tables.pair_weights(), most_steps)
-    budget.charge(tables, found)
-    return found
+def charge(tables: Tables, plan: Sequence[Weighing], is_answer: bool = True) -> None:
+    budget, histograms = tables.budget, 0
+    budget.spend(len(plan) * _STATE_SECONDS, f"{len(plan):,} global states")
+    for weighing in plan:
+        histograms += weighing.length
+        count = f"{histograms:,}" if histograms < 10**15 else f"1e{int(log10(histograms))}"
+        budget.spend(min(weighing.steps, 10**30) * _STEP_SECONDS, f"{count} or more histograms to sum")
+    if budget.only_plans and is_answer and tables.part.attributes:
+        raise Planned(tables, plan)
 
 
-def count(tables: Tables, budget: Budget) -> Counted:
-    plan, wants_cells = planned(tables, budget), any(reader.term.binders for reader in tables.targets)
+def count(tables: Tables) -> Counted:
+    most_steps = (tables.budget.allowed - tables.budget.spent) / _STEP_SECONDS / max(tables.count, 1)
+    plan = weighings(tables, *tables.pair_weights(), most_steps)
+    charge(tables, plan)
+    wants_cells = any(reader.term.binders for reader in tables.targets)
     found = [(weighing, piece) for weighing in plan for piece in _pieces(weighing, wants_cells)]
     if not found:
         return Counted(np.array(-np.inf, Wide), [], np.empty(0), [])
@@ -104,11 +88,11 @@ def count(tables: Tables, budget: Budget) -> Counted:
     return Counted(top + np.log(total), *_merged(tables, values, weights / total), cells)
 
 
-def possible_values(tables: Tables, budget: Budget) -> list[Floats]:
+def possible_values(tables: Tables) -> list[Floats]:
     """Evaluate every term and target for all counts, whatever they weigh. Returns the targets' joint values."""
     pairs = np.zeros((tables.count, tables.face_count, tables.face_count), Wide)
     plan, found = weighings(tables, np.zeros(tables.count, Wide), pairs), []
-    budget.charge(tables, plan, is_answer=False)
+    charge(tables, plan, is_answer=False)
     for weighing in plan:
         for totals, _ in map(weighing.census.histograms, weighing.chunks):
             weighing.of_histograms(totals)

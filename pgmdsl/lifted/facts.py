@@ -9,7 +9,7 @@ from pgmdsl.arrays import Array, Floats, Ints, Mask
 from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, log_indicator
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, conditions, plain, reads
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, conditions, named_read, plain
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL
@@ -54,9 +54,8 @@ def facts_of(singles: Grounding, stated: Stated) -> Facts:
         if not isinstance(part, Term):
             of_singles.append(part)
         elif len(terms) == _MOST_CONDITIONS:
-            raise NotLiftable(
-                part.value.span, f"over {_MOST_CONDITIONS} conditions are about pairs or several variables"
-            )
+            reason = f"over {_MOST_CONDITIONS} conditions are about pairs or several variables"
+            raise NotLiftable(part.value.span, reason)
         else:
             terms.append(part._replace(value=log_indicator(part.value)))
     evidence = with_evidence(singles, no_evidence(singles.network), of_singles)
@@ -73,7 +72,7 @@ def _sorted_out(item: Values | Statement, singles: Grounding) -> Iterator[Values
         return
     observation = item.observation
     if item.frame is not None or observation.likelihood is not None or observation.keyword == "do":
-        is_single = all(read.attribute in singles.blocks for read in reads(observation.subject))
+        is_single = all(read.attribute in singles.blocks for read in observation.subject.parts(ex.Read))
         if not is_single or (aggregates(observation.subject) and observation.keyword != "do"):
             raise NotLiftable(observation.span, "this is about more than one object at a time")
         yield item
@@ -90,7 +89,7 @@ def _sorted_out(item: Values | Statement, singles: Grounding) -> Iterator[Values
 
 def _is_about_one_object(term: Term) -> bool:
     """Such a condition is a likelihood of zeros and ones, so objects that have the same one stay alike."""
-    found = reads(term.value)
+    found = term.value.parts(ex.Read)
     is_one_read = len({read.key for read in found}) == 1 and len(found[0].operands) == 1
     return is_one_read and not term.binders and not aggregates(term.value)
 
@@ -101,8 +100,7 @@ def _observed_pairs(values: Values) -> Iterator[Term]:
         raise NotLiftable(values.locate(rows[0]), f"these values of `{attribute.name}` tell its objects apart")
     for row in rows:
         span = values.locate(row)
-        objects = (ex.constant(float(key[row]), each.type, span) for key, each in zip(values.keys, attribute.arguments))
-        read = ex.Read(attribute.type, span, tuple(objects), attribute)
+        read = named_read(attribute, (key[row] for key in values.keys), span)
         yield Term((), (), ex.Apply(BOOL, span, (read, ex.constant(values.values[row], read.type, span)), "=="))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pgmdsl.diagnostics import squeezed
 from pgmdsl.ground.aggregates import has_default_fallback
-from pgmdsl.lifted.terms import OWN_SLOTS, NotLiftable, Term, aggregates, own_read, reads, rewritten
+from pgmdsl.lifted.terms import OWN_SLOTS, NotLiftable, Term, aggregates, own_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder, Plate
 from pgmdsl.model.types import BOOL, root_of
@@ -12,8 +12,8 @@ from pgmdsl.model.types import BOOL, root_of
 
 def _named_beside_variables(expr: ex.Expr) -> ex.Expr | None:
     """The one particular object, if there is just one, in reads such as `Friends(ann, q)`."""
-    mixed = (each for read in reads(expr) if read.slots for each in read.operands if each.is_known and not each.slots)
-    named = {each.key: each for each in mixed}
+    mixed = (each for read in expr.parts(ex.Read) if read.slots for each in read.operands)
+    named = {each.key: each for each in mixed if each.is_known and not each.slots}
     return next(iter(named.values())) if len(named) == 1 else None
 
 
@@ -21,7 +21,7 @@ def generalised(term: Term) -> Term:
     """With a named object that is read beside a variable made one more variable, which a guard ties to it."""
     if term.child or (named := _named_beside_variables(term.value)) is None:
         return term
-    read = next(read for read in reads(term.value) if read.slots and named in read.operands)
+    read = next(read for read in term.value.parts(ex.Read) if read.slots and named in read.operands)
     binder = Binder(named.span.text, OWN_SLOTS - 1, root_of(read.attribute.arguments[read.operands.index(named)].type))
     variable = ex.variable(binder, named.span)
 
@@ -31,7 +31,7 @@ def generalised(term: Term) -> Term:
         return None
 
     guard = ex.Apply(BOOL, named.span, (variable, named), "==")
-    return Term((*term.binders, binder), (*term.guards, guard), rewritten(term.value, rule))
+    return Term((*term.binders, binder), (*term.guards, guard), ex.rewritten(term.value, rule))
 
 
 class Hiding:
@@ -51,7 +51,7 @@ class Hiding:
                 return replace(self._hidden(owner.value, owner), operands=(named,))
             return self._hidden(part, term) if part.has_draws or _reads_pairs(part) else part
 
-        return term._replace(value=rewritten(term.value, rule)) if aggregates(term.value) else generalised(term)
+        return term._replace(value=ex.rewritten(term.value, rule)) if aggregates(term.value) else generalised(term)
 
     def _hidden(self, aggregate: ex.Aggregate, owner: Term) -> ex.Expr:
         if aggregate.operator not in ("any", "all") or not has_default_fallback(aggregate):
@@ -68,4 +68,4 @@ class Hiding:
 
 
 def _reads_pairs(aggregate: ex.Aggregate) -> bool:
-    return any(len(read.slots) == 2 for each in aggregate.operands[:2] for read in reads(each))
+    return any(len(read.slots) == 2 for each in aggregate.operands[:2] for read in each.parts(ex.Read))

@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Ints
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, guard_of, require_countable
+from pgmdsl.arrays import Array, Ints, offsets
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, guard_of, require_countable, roots
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import Class, Finite, Type, root_of
-from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.frame import Frame, World
+from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
 
-ORDERINGS = ("<", "<=", ">", ">=")
+_ORDERINGS = ("<", "<=", ">", ">=")
 _MOST_KINDS = 100_000
 
 
@@ -87,14 +88,14 @@ def compares_objects(expr: ex.Expr) -> bool:
         return False
     type_ = expr.operands[0].type
     is_in_order = isinstance(type_, Class) or (isinstance(type_, Finite) and bool((np.diff(type_.values) > 0).all()))
-    is_test = expr.operator in ("==", "!=") or (expr.operator in ORDERINGS and is_in_order)
+    is_test = expr.operator in ("==", "!=") or (expr.operator in _ORDERINGS and is_in_order)
     return is_test and all(_is_whole_object(operand, type_) for operand in expr.operands)
 
 
 def ordering_in(exprs: Iterable[ex.Expr]) -> ex.Expr | None:
     """A part that asks which of two objects was listed first."""
-    parts = (part for expr in exprs for part in expr.walk() if isinstance(part, ex.Apply))
-    return next((part for part in parts if part.operator in ORDERINGS and compares_objects(part)), None)
+    parts = (part for expr in exprs for part in expr.parts(ex.Apply))
+    return next((part for part in parts if part.operator in _ORDERINGS and compares_objects(part)), None)
 
 
 def partition(population: Type, traits: Iterable[Trait], world: World, more: Sequence[Array] = ()) -> Kinds:
@@ -113,7 +114,40 @@ def partition(population: Type, traits: Iterable[Trait], world: World, more: Seq
     return Kinds(of_object, np.bincount(of_object), first, last)
 
 
-def ordered_pairs(kinds: Kinds) -> tuple[Ints, Ints]:
-    """The pairs of kinds in which some member of the first comes before some member of the second."""
-    firsts, seconds = np.nonzero(kinds.first[:, None] < kinds.last)
-    return firsts, seconds
+def assignments(term: Term, kinds: Sequence[Kinds], world: World, is_ordered: bool) -> tuple[Frame, Ints]:
+    """One of each set of the term's assignments that cannot be told apart, and the sizes of the sets.
+
+    `kinds` are those of each binder. Unless `is_ordered`, it makes no difference which of two objects is listed first.
+    """
+    *positions, counts = (kinds[0].first, kinds[0].sizes) if len(kinds) == 1 else _pairs(kinds[0], kinds[1], is_ordered)
+    columns = {b.slot: world.skeleton.values(t)[p] for b, t, p in zip(term.binders, roots(term.binders), positions)}
+    frame = Frame(world, len(counts), columns, term.binders)
+    passes = truth(term.guard, frame)
+    return frame.where(passes), counts[passes]
+
+
+def instance_count(term: Term, world: World) -> int:
+    """How many assignments pass the term's guards."""
+    if len(term.binders) < 2:
+        return expand(Frame(world, 1), term.binders, term.guards, term.value.span).size
+    types, traits = roots(term.binders), traits_of_term(term._replace(value=term.guard))
+    kinds = {type_: partition(type_, traits, world) for type_ in types}
+    return int(assignments(term, [kinds[each] for each in types], world, bool(ordering_in([term.guard])))[1].sum())
+
+
+def _pairs(first: Kinds, second: Kinds, is_ordered: bool) -> Ints:
+    """Three rows: an object, another, and how many pairs are like these two."""
+    early, late, counts = first.first[:, None], second.last, np.outer(first.sizes, second.sizes)
+    parts = [(early, late, counts)]
+    if first is second:
+        counts = _in_order(first) if is_ordered else counts - np.diag(first.sizes)
+        parts = [(first.first, first.first, first.sizes), (early, late, counts), (late, early, counts * is_ordered)]
+    rows = np.hstack([np.stack(np.broadcast_arrays(*part)).reshape(3, -1) for part in parts])
+    return rows[:, rows[2] > 0]
+
+
+def _in_order(kinds: Kinds) -> Ints:
+    """(kind, kind): the pairs in which the member of the first comes before that of the second."""
+    order, starts = np.argsort(kinds.of_object, kind="stable"), offsets(kinds.sizes)[:-1]
+    members = (kinds.of_object == kind for kind in range(len(starts)))
+    return np.array([np.add.reduceat((np.cumsum(each) - each)[order], starts) for each in members])

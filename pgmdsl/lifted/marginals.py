@@ -11,9 +11,8 @@ from pgmdsl.diagnostics import PgmError
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking
-from pgmdsl.lifted.terms import each_instance
-from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute
+from pgmdsl.lifted.kinds import instance_count
+from pgmdsl.lifted.terms import each_instance, named_read
 from pgmdsl.query.assignments import as_values
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.mentions import exists
@@ -23,7 +22,8 @@ from pgmdsl.query.settings import Provenance
 
 class LiftedMarginals(Marginals):
     def __init__(self, singles: Grounding, asking: Asking, ask: Callable[[Callable[[Asking], Any]], Any]) -> None:
-        found = (answering.posteriors(asking, attribute).probabilities.ravel() for attribute in singles.blocks)
+        attributes = asking.budget.paced(list(singles.blocks), "attributes")
+        found = [answering.posteriors(asking, attribute).probabilities.ravel() for attribute in attributes]
         super().__init__(singles.network, np.concatenate([np.empty(0), *found]), Provenance("lifted"))
         self._pairs = {each.name: each for each in asking.whole.attributes if each not in singles.blocks}
         self._world, self._ask = singles.world, ask
@@ -43,10 +43,7 @@ class LiftedMarginals(Marginals):
             raise KeyError(name) from None
         if not exists(attribute, values.keys, self._world).all():
             raise KeyError(name)
-        objects = (
-            ex.constant(float(key[0]), b.type, attribute.span) for key, b in zip(values.keys, attribute.arguments)
-        )
-        read = ex.Read(attribute.type, attribute.span, tuple(objects), attribute)
+        read = named_read(attribute, (key[0] for key in values.keys), attribute.span)
         return self._ask(partial(answering.joint, exprs=[read], names=[name])).result()
 
     def __iter__(self) -> Iterator[str]:
@@ -55,8 +52,4 @@ class LiftedMarginals(Marginals):
             yield from self._of_pairs(name).instances.names()
 
     def __len__(self) -> int:
-        return super().__len__() + sum(self._ask(partial(_instance_count, attribute=a)) for a in self._pairs.values())
-
-
-def _instance_count(asking: Asking, attribute: Attribute) -> int:
-    return int(asking.assignments(each_instance(attribute))[1].sum())
+        return super().__len__() + sum(instance_count(each_instance(a), self._world) for a in self._pairs.values())

@@ -8,14 +8,15 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Ints
 from pgmdsl.lifted.asking import Impossible
-from pgmdsl.lifted.counting import Budget
+from pgmdsl.lifted.counting import charge
 from pgmdsl.lifted.logs import log_sums, starts_of, times
 from pgmdsl.lifted.pairs import Meeting
-from pgmdsl.lifted.populations import Population, roots
+from pgmdsl.lifted.populations import Population
 from pgmdsl.lifted.scene import Atom
 from pgmdsl.lifted.tables import Tables
-from pgmdsl.lifted.terms import NotLiftable, reads
+from pgmdsl.lifted.terms import NotLiftable, roots
 from pgmdsl.lifted.weighing import Weighing, weighings
+from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.relational.keys import group_rows
 
@@ -36,16 +37,16 @@ class Best:
     The tables' targets are the asked attributes that have no arguments.
     """
 
-    def __init__(self, tables: Tables, asked: Sequence[Attribute], budget: Budget) -> None:
+    def __init__(self, tables: Tables, asked: Sequence[Attribute]) -> None:
         self._tables, self._asked = tables, asked
         own = [states for atom, states in tables.globals.states.items() if atom.attribute in asked]
-        noisy = [read for term in tables.part.terms if term.is_noisy for read in reads(term.value)]
+        noisy = [read for term in tables.part.terms if term.is_noisy for read in term.value.parts(ex.Read)]
         if len(group_rows(own, tables.count).first) < tables.count:
             raise NotLiftable(None, _TIES_OBJECTS)
         for read in (read for read in noisy if len(read.slots) == 2 and read.attribute in asked):
             raise NotLiftable(read.span, "`map` asks for the pairs that this aggregate reads")
         plan = weighings(tables, *tables.pair_weights(asked))
-        budget.charge(tables, plan)
+        charge(tables, plan)
         best = max(
             (each for weighing in plan for each in self._candidates(weighing)), key=lambda c: c.score, default=None
         )
@@ -94,11 +95,9 @@ class Best:
 
     def _of_pairs(self, meeting: Meeting, axis: int, objects: Sequence[Ints]) -> Ints:
         logs = meeting.summed(self._asked)[self._state]
-        best = np.unravel_index(logs.reshape(*logs.shape[:3], prod(logs.shape[3:])).argmax(axis=3), logs.shape[3:])[
-            axis
-        ]
+        best = logs.reshape(*logs.shape[:3], prod(logs.shape[3:])).argmax(axis=3)
         table = np.zeros((self._tables.face_count,) * 2, np.int64)
-        table[meeting.faces] = best
+        table[meeting.faces] = np.unravel_index(best, logs.shape[3:])[axis]
         faces = [side.faces[side.kinds.of_object, self._cells[side.type]] for side in meeting.sides]
         return table[faces[0][objects[0]], faces[1][objects[1]]]
 

@@ -8,12 +8,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, Mask
-from pgmdsl.lifted.kinds import ordered_pairs
 from pgmdsl.lifted.logs import Wide, log_quiet, log_sum, relative
 from pgmdsl.lifted.parts import Part, joined
-from pgmdsl.lifted.populations import Globals, Population, require_small, roots, size_of
+from pgmdsl.lifted.populations import Globals, Population, require_small, size_of
 from pgmdsl.lifted.scene import Atom, Roles, Scene, along, atom_of
-from pgmdsl.lifted.terms import NotLiftable, Term, own_read, reads
+from pgmdsl.lifted.terms import NotLiftable, Term, own_read, roots
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 
@@ -53,11 +52,11 @@ class Meeting:
 
     @cached_property
     def kinds(self) -> tuple[Ints, Ints]:
+        """The pairs of kinds that two such objects can be of."""
         first, second = (side.seen_kinds for side in self.sides)
         require_small((len(first.sizes), len(second.sizes)), MOST_PAIR_CELLS)
-        if first is second:
-            return ordered_pairs(first)
-        return np.divmod(np.arange(len(first.sizes) * len(second.sizes)), len(second.sizes))
+        own, other = np.nonzero((first.first[:, None] < second.last) | (first is not second))
+        return own, other
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -107,9 +106,8 @@ class Meeting:
         return self.summed(maximised).max(axis=self.axes, keepdims=True)
 
     def summed(self, kept: Collection[Attribute]) -> Array:
-        return log_sum(
-            self.log_weights, tuple(a for a, atom in zip(self.axes, self.atoms) if atom.attribute not in kept)
-        )
+        axes = tuple(axis for axis, atom in zip(self.axes, self.atoms) if atom.attribute not in kept)
+        return log_sum(self.log_weights, axes)
 
     def quiet(self, aggregate: ex.Aggregate, roles: Roles, owner: ex.Expr) -> Floats:
         """The log probability, given the two faces, that the element leaves its `any` or `all` unsettled."""
@@ -121,7 +119,7 @@ class Meeting:
         """Given the faces, no two elements may depend on each other through the pair's own variables."""
 
         def own(exprs: Sequence[ex.Expr], roles: Roles) -> set[Atom]:
-            found = (read for expr in exprs for read in reads(expr) if len(read.slots) == 2)
+            found = (read for expr in exprs for read in expr.parts(ex.Read) if len(read.slots) == 2)
             return {atom_of(read, roles, self.part.world) for read in found}
 
         tied = joined(own([t.value, *([own_read(t.child)] if t.child else [])], roles) for t, roles in self.terms)

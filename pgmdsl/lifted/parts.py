@@ -7,7 +7,7 @@ from pgmdsl.ground.grounding import log_indicator
 from pgmdsl.lifted.facts import Facts
 from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.scene import Atom, atom_of
-from pgmdsl.lifted.terms import Term, aggregates, own_read, reads, rewritten
+from pgmdsl.lifted.terms import Term, aggregates, named_read, own_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL
@@ -72,10 +72,10 @@ def named_totals(terms: Sequence[Term], left_out: Collection[Attribute]) -> dict
 def written_out(term: Term, totals: dict[Attribute, ex.Expr]) -> Term:
     def rule(part: ex.Expr) -> ex.Expr | None:
         if isinstance(part, ex.Read) and part.attribute in totals:
-            return rewritten(totals[part.attribute], rule)
+            return ex.rewritten(totals[part.attribute], rule)
         return part if isinstance(part, ex.Aggregate) or part.is_known else None
 
-    return term._replace(value=rewritten(term.value, rule)) if totals and len(term.binders) < 2 else term
+    return term._replace(value=ex.rewritten(term.value, rule)) if totals and len(term.binders) < 2 else term
 
 
 def _without_barren(
@@ -92,7 +92,7 @@ def _without_barren(
 
 
 def global_atoms(part: Part) -> list[Atom]:
-    named = (read for term in (*part.terms, *part.targets) for read in reads(term.value) if not read.slots)
+    named = (read for term in (*part.terms, *part.targets) for read in term.value.parts(ex.Read) if not read.slots)
     atoms = [Atom(attribute, (), True) for attribute in part.attributes if not attribute.arguments]
     return list(dict.fromkeys([*atoms, *(atom_of(read, {}, part.world) for read in named)]))
 
@@ -105,8 +105,8 @@ def pinned(part: Part) -> Part:
 def _pins(part: Part) -> Iterator[Term]:
     for attribute, objects, _ in global_atoms(part):
         own, span = own_read(attribute), attribute.span
-        named = tuple(ex.constant(value, binder.type, span) for value, binder in zip(objects, attribute.arguments))
-        tests = [ex.Apply(BOOL, span, pair, "==") for pair in zip(own.operands, named)]
-        agrees = ex.Apply(BOOL, span, (own, ex.Read(attribute.type, span, named, attribute)), "==")
+        named = named_read(attribute, objects, span)
+        tests = [ex.Apply(BOOL, span, pair, "==") for pair in zip(own.operands, named.operands)]
+        agrees = ex.Apply(BOOL, span, (own, named), "==")
         if objects:
             yield Term(attribute.arguments, (*tests, *attribute.plate.guards), log_indicator(agrees))

@@ -16,9 +16,9 @@ from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.lifted.kinds import Kinds, Trait, partition, traits_of_attribute, traits_of_elements, traits_of_term
 from pgmdsl.lifted.parts import Part, global_atoms
 from pgmdsl.lifted.scene import Atom, Scene, along, atom_of
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, reads
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, roots
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute, Binder
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import Type, root_of
 
 _MOST_CELLS = 2**23
@@ -42,10 +42,6 @@ def require_small(shape: Sequence[int], most: int = _MOST_CELLS) -> None:
 
 def size_of(atom: Atom, part: Part) -> int:
     return len(part.world.skeleton.finite(atom.attribute.type))
-
-
-def roots(binders: Sequence[Binder]) -> list[Type]:
-    return [root_of(binder.type) for binder in binders]
 
 
 def is_applied(term: Term, part: Part) -> bool:
@@ -82,7 +78,7 @@ def _evidence_on(atom: Atom, states: Array, part: Part) -> Array:
 
 def _atoms_of(term: Term, part: Part) -> set[Atom]:
     own = [Atom(term.child, (), True)] if term.child else []
-    return {*own, *(atom_of(read, {}, part.world) for read in reads(term.value))}
+    return {*own, *(atom_of(read, {}, part.world) for read in term.value.parts(ex.Read))}
 
 
 @dataclass(frozen=True)
@@ -180,7 +176,7 @@ def _seen(part: Part) -> tuple[list[Trait], set[Attribute]]:
     found: list[ex.Read] = []
     for own_traits, exprs in _shared_pieces(part):
         traits += own_traits
-        found += [read for expr in exprs for read in reads(expr) if len(read.slots) == 1]
+        found += [read for expr in exprs for read in expr.parts(ex.Read) if len(read.slots) == 1]
     traits += [trait for read in found for trait in traits_of_attribute(read.attribute)]
     return traits, {read.attribute for read in found}
 

@@ -1,7 +1,6 @@
 """When counting answers a query, and what is said when it cannot."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
@@ -13,15 +12,18 @@ from pgmdsl.diagnostics import PgmError, Span, error, squeezed
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking, Impossible
+from pgmdsl.lifted.budget import Budget
 from pgmdsl.lifted.conflicts import conflict, keyword_of
-from pgmdsl.lifted.counting import Budget, Planned
+from pgmdsl.lifted.counting import Planned
 from pgmdsl.lifted.facts import facts_of
 from pgmdsl.lifted.marginals import LiftedMarginals
-from pgmdsl.lifted.model import Outline, outline_of, require_valid, singles_of
+from pgmdsl.lifted.outline import Outline, is_large_and_countable, outline_of
 from pgmdsl.lifted.parts import Part
 from pgmdsl.lifted.summary import summarise_template
-from pgmdsl.lifted.terms import NotLiftable
+from pgmdsl.lifted.terms import NotLiftable, aggregates
+from pgmdsl.lifted.validity import require_valid, singles_of
 from pgmdsl.limits import MOST_GROUNDINGS
+from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Query
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.instance import Instance, Stated
@@ -30,20 +32,14 @@ from pgmdsl.query.results import Number, Result
 from pgmdsl.query.settings import Answered, Provenance, Settings
 
 _T = TypeVar("_T")
-_MANY_PAIRS, _HUGE = 500, 10**7
-_MANY_OBJECTS = 20_000
-_LONG_AGGREGATE = 1_000
+_HUGE = 10**7  # assignments of pairs
 _SECONDS_BESIDE_A_TREE, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
+_START_SECONDS, _ASSIGNMENT_SECONDS, _CELL_SECONDS = 0.4, 3e-7, 3e-9  # of a junction tree
 
 
 def is_worth_deferring(instance: Instance) -> bool:
     """Whether the model can be counted and its ground network is large. If so, its errors are raised now."""
-    outline = instance.derived(outline_of)
-    if isinstance(outline, NotLiftable) or not (
-        outline.pair_assignments >= _MANY_PAIRS
-        or outline.single_assignments >= _MANY_OBJECTS
-        or outline.longest_aggregate >= _LONG_AGGREGATE
-    ):
+    if not is_large_and_countable(instance):
         return False
     with faults_as_errors():
         check = partial(_whole, instance, instance.stated, Budget(_SECONDS_BESIDE_AN_ESTIMATE))
@@ -52,7 +48,7 @@ def is_worth_deferring(instance: Instance) -> bool:
 
 def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
     progress.report(f"answering {squeezed(query.span.text)}")
-    budget = _budget(instance, settings)
+    budget = _budget(instance, settings, query)
     content = _attempt(instance, settings, query.span, lambda: _answer(instance, query, budget))
     return None if content is None else Answered(content, Provenance("lifted"))
 
@@ -77,18 +73,13 @@ def marginals(instance: Instance, settings: Settings) -> Marginals | None:
 
 def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
     """The first count that the query would make, as rows of text."""
-    budget = _budget(instance, settings)
-    budget.only_plans = True
-    with suppress(Planned):
+    budget, rows = replace(_budget(instance, settings, query), only_plans=True), []
+    try:
         if _attempt(instance, settings, query.span, lambda: _answer(instance, query, budget)) is None:
             return None
-    return [
-        ("method", "lifted counting, exact, with no ground network"),
-        ("objects", f"{budget.objects:,}, of {budget.kinds:,} {'kind' if budget.kinds == 1 else 'kinds'}"),
-        ("global states", f"{budget.global_states:,}, with those of named objects"),
-        ("classes", f"{budget.classes:,} that objects are counted into"),
-        ("histograms", f"{budget.histograms:,}"),
-    ]
+    except Planned as plan:
+        rows = plan.rows
+    return [("method", "lifted counting, exact, with no ground network"), *rows]
 
 
 def summary(instance: Instance, dataset: Dataset) -> dict[str, Any] | None:
@@ -115,15 +106,26 @@ def _cannot_be_ground(outline: Outline | NotLiftable) -> bool:
     return isinstance(outline, Outline) and outline.largest_plate > MOST_GROUNDINGS
 
 
-def _budget(instance: Instance, settings: Settings) -> Budget:
+def _budget(instance: Instance, settings: Settings, query: Query | None = None) -> Budget:
     """Counting gets less time where the ground network is likely to do better."""
     outline = instance.derived(outline_of)
     if settings.time is not None:
         return Budget(settings.time)
     if settings.method == "lifted" or _cannot_be_ground(outline):
         return Budget(_SECONDS_ALONE)
-    is_tree = isinstance(outline, Outline) and not outline.pair_assignments and not instance.is_ground
-    return Budget(_SECONDS_BESIDE_A_TREE if is_tree else _SECONDS_BESIDE_AN_ESTIMATE)
+    if not isinstance(outline, Outline) or outline.pair_assignments or instance.is_ground:
+        return Budget(_SECONDS_BESIDE_AN_ESTIMATE)
+    if outline.has_long_aggregate or any(map(aggregates, _expressions(instance.stated or (), query))):
+        return Budget(_SECONDS_BESIDE_A_TREE)
+    each = _ASSIGNMENT_SECONDS + _CELL_SECONDS * min(outline.shared_states, 10**9)
+    return Budget(min(_START_SECONDS + outline.single_assignments * each, _SECONDS_BESIDE_AN_ESTIMATE))
+
+
+def _expressions(stated: Stated, query: Query | None) -> Iterator[ex.Expr]:
+    yield from (item.observation.subject for item in stated if isinstance(item, Statement))
+    if query:
+        yield from (each.subject for each in query.conditions)
+        yield from (target for target in query.targets if isinstance(target, ex.Expr))
 
 
 def _attempt(instance: Instance, settings: Settings, span: Span | None, job: Callable[[], _T]) -> _T | None:

@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Mask, sums_by
+from pgmdsl.diagnostics import squeezed
 from pgmdsl.ground.aggregates import split_guard
-from pgmdsl.lifted.terms import NotLiftable, Term, guard_of, own_read, rewritten
+from pgmdsl.lifted.terms import NotLiftable, Term, guard_of, own_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.types import BOOL, REAL
@@ -111,7 +112,10 @@ class _Rows:
         self._scene, self._roles = scene, roles
         self._columns: dict[int, Array] = {_FIRST_SLOT: np.array(0) if wanted is None else wanted}
         self._columns |= {binder.slot: scene.objects[role] for binder, role in roles.items()}
-        self.expr = rewritten(expr, self._as_column)
+        self.expr = ex.rewritten(expr, self._as_column)
+        for slot in {binder.slot for binder in roles} - self.expr.slots - (guard.slots if guard else set()):
+            objects = self._columns[slot]  # Only a message would name one, so the first stands for them all.
+            self._columns[slot] = objects[(slice(1),) * objects.ndim]
         self._shape = np.broadcast_shapes(scene.is_possible.shape, *(each.shape for each in self._columns.values()))
         columns = {slot: np.broadcast_to(each, self._shape).ravel() for slot, each in self._columns.items()}
         whole = Frame(scene.world, prod(self._shape), columns, list(roles))
@@ -136,7 +140,7 @@ class _Rows:
             return part
         if isinstance(part, ex.Aggregate):
             total = scene.totals[part.key]
-            fallback = rewritten(part.operands[2], self._as_column)
+            fallback = ex.rewritten(part.operands[2], self._as_column)
             arms = (self._column(total.is_empty, part, is_flag=True), fallback, self._column(total.value, part))
             return ex.Cases(part.type, span, arms)
         if not isinstance(part, ex.Read):
@@ -147,6 +151,6 @@ class _Rows:
             return value
         plate = part.attribute.plate.span
         assert plate is not None
-        hint = f"it exists only for `{' '.join(plate.text.split())}` at {plate.where}"
+        hint = f"it exists only for `{squeezed(plate.text)}` at {plate.where}"
         absent = ex.Fail(part.type, span, part.operands, f"`{part.attribute.name}` does not exist for", hint)
         return ex.Cases(part.type, span, (self._column(is_there, part, is_flag=True), value, absent))

@@ -2,23 +2,26 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats
+from pgmdsl.lifted.budget import Budget
 from pgmdsl.lifted.kinds import ordering_in
 from pgmdsl.lifted.logs import Wide, log_quiet
 from pgmdsl.lifted.pairs import FaceTable, meetings_of
 from pgmdsl.lifted.parts import Part
-from pgmdsl.lifted.populations import Population, globals_of, is_applied, is_owned, populations_of, roots
+from pgmdsl.lifted.populations import Population, globals_of, is_applied, is_owned, populations_of
 from pgmdsl.lifted.scene import Roles, Scene, along
-from pgmdsl.lifted.terms import NotLiftable, Term, aggregates
+from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, roots
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.relational.frame import Fault
 
 _MOST_AGGREGATED = 512  # faces; comparing them is quadratic, and the ground network is linear
+_START_SECONDS, _STEP_SECONDS = 4e-3, 4e-9
 
 
 class Elements(NamedTuple):
@@ -37,11 +40,15 @@ class Reader(NamedTuple):
 
 
 class Tables:
-    def __init__(self, part: Part) -> None:
-        self.part = part
+    def __init__(self, part: Part, budget: Budget) -> None:
+        self.part, self.budget = part, budget
         self.globals = globals_of(part)
         self.count = len(self.globals.log_weights)
         self.populations = populations_of(part, self.count)
+        objects = sum(len(each.objects) for each in self.populations)
+        cells = self.count * sum(len(each.kinds.sizes) * prod(each.sizes.values()) for each in self.populations)
+        steps = 8 * objects + cells * (4 + len(part.attributes) + len(part.terms))
+        budget.spend(_START_SECONDS + steps * _STEP_SECONDS, f"{cells:,} states of the kinds of object")
         self.face_count = sum(each.faces_of_seen_kinds.size for each in self.populations)
         if self.face_count > _MOST_AGGREGATED and any(aggregates(each.value) for each in (*part.terms, *part.targets)):
             raise NotLiftable(None, f"an aggregate tells over {_MOST_AGGREGATED} states of its objects apart")
@@ -101,9 +108,9 @@ class Tables:
 
 
 def _added(scene: Scene, aggregate: ex.Aggregate, roles: Roles, term: Term, owner: ex.Expr) -> Floats:
-    return (
-        log_quiet(*scene.firing(aggregate, roles, owner)) if term.is_noisy else scene.elements(aggregate, roles, owner)
-    )
+    if term.is_noisy:
+        return log_quiet(*scene.firing(aggregate, roles, owner))
+    return scene.elements(aggregate, roles, owner)
 
 
 @contextmanager
@@ -112,7 +119,7 @@ def _if_surely_reached(aggregate: ex.Aggregate, term: Term) -> Iterator[None]:
     try:
         yield
     except Fault as fault:
-        branches = (arm for part in term.value.walk() if isinstance(part, ex.Cases) for arm in part.operands[1:])
+        branches = (arm for part in term.value.parts(ex.Cases) for arm in part.operands[1:])
         if term.is_noisy or any(aggregate in arm.walk() for arm in branches):
             raise NotLiftable(fault.span, f"this may have no value: {fault.message()}") from None
         raise

@@ -1,6 +1,6 @@
 """A template as a list of terms, each about at most two objects."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
 from pgmdsl.model.dependencies import possibly_cyclic
 from pgmdsl.model.template import Template
-from pgmdsl.model.types import BOOL, INT, REAL, TIME, Class, Finite
+from pgmdsl.model.types import BOOL, INT, REAL, TIME, Class, Finite, Type, root_of
 
 _LARGEST_EXPRESSION = 100_000
 OWN_SLOTS = 2**20  # above those of any plate
@@ -45,7 +45,7 @@ class Term(NamedTuple):
 
     @property
     def attributes(self) -> list[Attribute]:
-        return [*([self.child] if self.child else []), *(read.attribute for read in reads(self.value))]
+        return [*([self.child] if self.child else []), *ex.attributes_read(self.value)]
 
 
 def guard_of(binders: Sequence[Binder], guards: Iterable[ex.Expr], span: Span) -> ex.Expr:
@@ -58,12 +58,12 @@ def guard_of(binders: Sequence[Binder], guards: Iterable[ex.Expr], span: Span) -
     return ex.all_of([*tests, *guards], span)
 
 
-def reads(expr: ex.Expr) -> list[ex.Read]:
-    return [part for part in expr.walk() if isinstance(part, ex.Read)]
+def roots(binders: Sequence[Binder]) -> list[Type]:
+    return [root_of(binder.type) for binder in binders]
 
 
 def aggregates(expr: ex.Expr) -> list[ex.Aggregate]:
-    return [part for part in expr.walk() if isinstance(part, ex.Aggregate) and not part.is_known]
+    return [part for part in expr.parts(ex.Aggregate) if not part.is_known]
 
 
 def own_read(attribute: Attribute) -> ex.Read:
@@ -71,15 +71,13 @@ def own_read(attribute: Attribute) -> ex.Read:
     return ex.Read(attribute.type, span, tuple(ex.variable(each, span) for each in attribute.arguments), attribute)
 
 
+def named_read(attribute: Attribute, objects: Iterable[float], span: Span) -> ex.Read:
+    named = (ex.constant(float(value), binder.type, span) for value, binder in zip(objects, attribute.arguments))
+    return ex.Read(attribute.type, span, tuple(named), attribute)
+
+
 def each_instance(attribute: Attribute) -> Term:
     return Term(attribute.plate.binders, attribute.plate.guards, own_read(attribute))
-
-
-def rewritten(expr: ex.Expr, rule: Callable[[ex.Expr], ex.Expr | None]) -> ex.Expr:
-    """With each outermost part that the rule has an answer for replaced by that answer."""
-    if (answer := rule(expr)) is not None:
-        return answer
-    return replace(expr, operands=tuple(rewritten(each, rule) for each in expr.operands)) if expr.operands else expr
 
 
 def plain(expr: ex.Expr) -> ex.Expr:
@@ -96,7 +94,7 @@ def plain(expr: ex.Expr) -> ex.Expr:
             raise NotLiftable(part.span, "this expression is too large with its defs written out")
         return result
 
-    return rewritten(expr, rule)
+    return ex.rewritten(expr, rule)
 
 
 def terms_of(template: Template) -> list[Term]:

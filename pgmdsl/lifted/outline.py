@@ -1,22 +1,19 @@
-"""A template on a skeleton, checked as grounding would check it, and ready to be counted."""
+"""Whether a template can be counted, and how large its ground network would be. It is quick to import and to ask."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 
-from pgmdsl.ground.grounding import Grounding, faults_as_errors, ground
-from pgmdsl.lifted.counting import Budget, possible_values
 from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.kinds import traits_of_attribute, traits_of_term
-from pgmdsl.lifted.parts import alone
-from pgmdsl.lifted.tables import Tables
 from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, terms_of
+from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Binder
 from pgmdsl.model.template import Template
-from pgmdsl.relational.frame import World
+from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 
-_CHECKING_SECONDS = 20
+_MANY_PAIRS, _MANY_OBJECTS, _LONG_AGGREGATE = 500, 20_000, 1_000
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,8 @@ class Outline:
     single_assignments: int  # of the plates and aggregates over one object
     pair_assignments: int  # and over two, whatever their guards
     largest_plate: int
-    longest_aggregate: int
+    has_long_aggregate: bool
+    shared_states: int  # the joint states of the global variables that plates read
 
 
 def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
@@ -50,28 +48,13 @@ def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
     ranges += [(*(term.binders if each.slots or each.has_draws else ()), *each.binders) for term, each in found]
     singles, pairs = (sum(size(each) for each in ranges if len(each) == count) for count in (1, 2))
     longest = max((size(each.binders) for _, each in found), default=0)
-    return Outline(terms, singles, pairs, max(map(size, ranges), default=0), longest)
+    shared = ex.attributes_read(*(term.value for term in terms if term.binders))
+    states = prod(len(skeleton.finite(each.type)) for each in shared if not each.arguments)
+    return Outline(terms, singles, pairs, max(map(size, ranges), default=0), longest >= _LONG_AGGREGATE, states)
 
 
-def singles_of(template: Template, skeleton: Skeleton) -> Grounding | NotLiftable:
-    """The variables of the attributes with at most one argument. Every statement is checked first."""
-    singles = tuple(attribute for attribute in template.attributes if len(attribute.arguments) < 2)
-    grounding = ground(replace(template, attributes=singles, cpds=(), factors=()), skeleton)
-    try:
-        with faults_as_errors():
-            for term in terms_of(template):
-                require_valid(term, grounding.world, Budget(_CHECKING_SECONDS))
-    except NotLiftable as refusal:
-        return refusal.with_traceback(None)  # Its frames would keep a whole network alive.
-    return grounding
-
-
-def require_valid(term: Term, world: World, budget: Budget) -> None:
-    """Evaluate the term for every state of what it reads, whatever the evidence."""
-    hiding = Hiding()
-    if term.child and not term.binders and not term.value.has_draws:
-        term = term._replace(child=None)  # Its value is the same for each of the child's states, which may be many.
-    for each in (hiding.of(term), *hiding.terms):
-        tables = Tables(alone(world, [each]))
-        if tables.readers:
-            possible_values(tables, budget)
+def is_large_and_countable(instance: Instance) -> bool:
+    if isinstance(outline := instance.derived(outline_of), NotLiftable):
+        return False
+    is_large = outline.pair_assignments >= _MANY_PAIRS or outline.single_assignments >= _MANY_OBJECTS
+    return is_large or outline.has_long_aggregate
