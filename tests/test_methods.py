@@ -173,3 +173,26 @@ def test_the_likelihood_of_a_wide_crf_is_approximated():
     )
     network = pgmdsl.loads(text).ground().observe({"On(1, 1)": True, "On(5, 5)": False})
     assert network.query("loglik()", memory="4KB").result == pytest.approx(network.query("loglik()").result, abs=0.05)
+
+
+def parity_checks(bits, checks, noise):
+    """Each check reads three bits, of which nothing else is known. So many checks leave one likely word."""
+    rng = np.random.default_rng(0)
+    word, reads = rng.random(bits) < 0.5, np.array([rng.permutation(bits)[:3] for _ in range(checks)])
+    text = f"""class Bit; class Check {{ a: Bit; b: Bit; c: Bit }}
+    plate b: Bit {{ attribute X(b): Bool ~ Bernoulli(0.5) }}
+    plate k: Check {{
+      attribute Odd(k): Bool ~ Bernoulli(if X(k.a) xor X(k.b) xor X(k.c) then 1 - {noise} else {noise})
+    }}"""
+    table = {"id": np.arange(checks), **dict(zip("abc", reads.T)), "Odd": word[reads].sum(axis=1) % 2 == 1}
+    return pgmdsl.loads(text).ground(Bit={"id": np.arange(bits)}, Check=table)
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_messages_that_miss_the_word_of_a_parity_code_are_refused(monkeypatch, noise):
+    monkeypatch.setattr(parts, "USUAL_SECONDS", 0.5)
+    monkeypatch.setattr(parts, "PATIENT_SECONDS", 0.5)
+    network = parity_checks(700, 1000, noise)
+    with pytest.raises(pgmdsl.PgmError, match=r"(?s)no sampler can confirm.*--method bp"):
+        network.query("P(X)")
+    assert network.query("P(X)", method="bp").diagnostics["negative_entropy"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, softmax_by, sums_by
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs, softmax_by, sums_by
 from pgmdsl.infer import relevance
 from pgmdsl.infer.approximate import edges, pairs
 from pgmdsl.infer.approximate.budget import Budget, Damping
@@ -31,7 +31,7 @@ _POLARISED = 4.0  # how strongly a start favours its states
 _THREADED_CELLS = 100_000
 _SWEEP_SECONDS, _CELL_SECONDS, _PAIR_SECONDS = 2e-5, 8e-9, 2e-8
 _USUAL_SWEEPS = 40
-_BARREN, _UNARY, _PAIR, _OTHER = 0, 1, 2, 3
+_ENTROPY_SLACK = 0.02  # Short loops may take the Bethe entropy below zero by this share of the marginals' entropies.
 
 
 class FixedPoint(NamedTuple):
@@ -48,24 +48,26 @@ class Loopy:
     def __init__(self, residue: Residue) -> None:
         factors, self.residue = residue.factors, residue
         self.core_sizes, belief_start = factors.sizes[residue.is_core], offsets(factors.sizes * residue.is_core)
-        self.degrees, self._prior = np.zeros(len(factors.sizes), np.int32), np.zeros(belief_start[-1])
-        self._steps, kinds = _USUAL_SWEEPS * 20 * len(factors.scope), np.empty(len(factors.role), np.int8)
-        _classify.sized(self._steps)(factors, residue.is_core_factor, residue.spreads, kinds)
-        self._unary, simple, others = (np.flatnonzero(kinds == kind) for kind in (_UNARY, _PAIR, _OTHER))
+        self.degrees, self._steps = np.zeros(len(factors.sizes), np.int32), _USUAL_SWEEPS * 20 * len(factors.scope)
+        self._unary, simple, others = _classified(residue)
         start, weights = np.zeros(len(simple) + len(others) + 1, np.int64), _weights(residue)
         self.edges = Edges(np.concatenate([simple, others]), start, np.empty(0), weights, belief_start)
-        places, is_member = np.empty((len(simple), 3), np.int32), np.zeros(len(self._prior), np.bool_)
+        places, is_member = np.empty((len(simple), 3), np.int32), np.zeros(belief_start[-1], np.bool_)
         self._cells, self._room = _lay_out.sized(self._steps)(factors, self.edges, self.degrees, places, is_member)
         self._pairs = Pairs(places, np.flatnonzero(is_member), weights)
-        self._join_unary(residue.logs, self._prior, is_to_beliefs=True)
+        cells, beliefs = self._unary_cells()
+        self._prior = sums_by(beliefs, residue.logs[cells], belief_start[-1])
 
     @property
     def sweep_seconds(self) -> float:
         return _SWEEP_SECONDS + self._cells * _CELL_SECONDS + len(self._pairs.places) * _PAIR_SECONDS
 
-    def _join_unary(self, of_tables: Floats, of_beliefs: Floats, is_to_beliefs: bool) -> None:
-        join = _join_unary.sized(self._steps)
-        join(self.residue.factors, self._unary, self.edges.belief_start, of_tables, of_beliefs, is_to_beliefs)
+    def _unary_cells(self) -> tuple[Ints, Ints]:
+        """The cells of the one-variable factors: among the tables, and among the beliefs."""
+        factors = self.residue.factors
+        variables = factors.scope[factors.scope_start[self._unary]]
+        sizes = factors.sizes[variables]
+        return runs(factors.table_start[self._unary], sizes), runs(self.edges.belief_start[variables], sizes)
 
     def solve(
         self,
@@ -162,8 +164,20 @@ class Loopy:
         """The expected count of each cell. Each factor counts for the share (variable,) of its variables."""
         counts, chances = np.zeros(len(self.residue.logs)), self.marginals(point)
         self._totals(point, shares[self._first_variables], counts)
-        self._join_unary(counts, chances * np.repeat(shares[self.residue.is_core], self.core_sizes), False)
-        return counts
+        chances *= np.repeat(shares[self.residue.is_core], self.core_sizes)
+        cells, beliefs = self._unary_cells()
+        return counts + sums_by(cells, chances[beliefs], len(counts))
+
+    def is_overcounting(self, point: FixedPoint) -> bool:
+        """Whether the Bethe entropy is negative, which no distribution's is. So it is where a parity code has one
+        likely word, and the messages cannot find it."""
+        if len(self._pairs.places) == len(self.edges.factor):
+            return False
+        residue, chances = self.residue, self.marginals(point)
+        counts = self.counts(point, np.ones(len(self.degrees)))
+        is_weight = (counts > 0) & (residue.by_cell(residue.table_role) != FUNCTION)
+        entropy = self.log_masses(point).sum() - counts[is_weight] @ residue.logs[is_weight]
+        return bool(entropy < -1 + _ENTROPY_SLACK * (chances @ np.log(chances.clip(min=1e-300))))
 
     @cached_property
     def _first_variables(self) -> Ints:
@@ -175,6 +189,15 @@ class Loopy:
             return 1.0
         others, space = self.edges._replace(messages=point.messages), self._space(point.beliefs, point.beliefs)
         return edges.log_totals.sized(self._steps)(self.residue.factors, others, space, first, of_edges, counts)
+
+
+def _classified(residue: Residue) -> tuple[Ints, Ints, Ints]:
+    """The core's factors of one variable, its pairs, and the others."""
+    arities, is_core = np.diff(residue.factors.scope_start), residue.is_core_factor
+    may_pair = (residue.spreads < MILD_SPREAD) & (residue.by_cell(np.diff(residue.table_bounds)) == 4)
+    is_unary, is_pair = arities == 1, (arities == 2) & may_pair[residue.factors.table_start]
+    unary, simple, others = (np.flatnonzero(is_core & mask) for mask in (is_unary, is_pair, ~(is_unary | is_pair)))
+    return unary, simple, others
 
 
 def _weights(residue: Residue) -> Floats:
@@ -191,16 +214,6 @@ def _merge(beliefs: Floats, copies: list[Floats]) -> None:
         for copy in copies:
             beliefs += copy
     np.fmax(beliefs, -np.inf, out=beliefs)  # A state that was impossible already has become NaN.
-
-
-@Kernel
-def _classify(factors: Factors, is_core: Mask, spreads: Floats, kinds: Ints) -> None:
-    for factor in range(len(kinds)):
-        start, end = factors.scope_start[factor], factors.scope_start[factor + 1]
-        kinds[factor] = _BARREN if not is_core[factor] else _UNARY if end - start == 1 else _OTHER
-        if kinds[factor] == _OTHER and end - start == 2 and spreads[factors.table_start[factor]] < MILD_SPREAD:
-            is_binary = factors.sizes[factors.scope[start]] == factors.sizes[factors.scope[start + 1]] == 2
-            kinds[factor] = _PAIR if is_binary else _OTHER
 
 
 @Kernel
@@ -221,21 +234,6 @@ def _lay_out(factors: Factors, edges: Edges, degrees: Ints, places: Ints, is_mem
         edges.start[edge + 1], room = edges.start[edge] + states, max(room, states)
         work += 0 if edge < len(places) else cells * (end - start) / 2 + 3 * states
     return work, room
-
-
-@Kernel
-def _join_unary(
-    factors: Factors, unary: Ints, belief_start: Ints, of_tables: Floats, of_beliefs: Floats, is_to_beliefs: bool
-) -> None:
-    """Add the cells of the one-variable factors to those of their variables, or the other way round."""
-    for factor in unary:
-        variable = factors.scope[factors.scope_start[factor]]
-        for state in range(factors.sizes[variable]):
-            belief, cell = belief_start[variable] + state, factors.table_start[factor] + state
-            if is_to_beliefs:
-                of_beliefs[belief] += of_tables[cell]
-            else:
-                of_tables[cell] += of_beliefs[belief]
 
 
 @Kernel

@@ -38,9 +38,10 @@ def by_plain_messages(question: Question, budget: Budget) -> Estimate:
     mixture = Mixture(Loopy(residue), budget)
     marginals, figures = _checked(question, mixture)
     doubt = figures.get("local_error", _UNKNOWN) * math.sqrt(len(residue.variables) if question.wants_mass else 1)
-    doubt = max(
-        doubt, _UNKNOWN * ("ignores_correlation" in figures or mixture.is_partial), APART * bool(mixture.undecided)
-    )
+    if mixture.loopy.is_overcounting(mixture.modes[mixture.best].point):
+        figures["negative_entropy"] = True
+    is_blind = mixture.is_partial or "ignores_correlation" in figures or "negative_entropy" in figures
+    doubt = max(doubt, _UNKNOWN * is_blind, APART * bool(mixture.undecided))
     values = question.answer_from(marginals, mixture.log_mass if question.wants_mass else 0.0)
     # Clusters find one fixed point, so they cannot improve on a mixture.
     is_mixed = mixture.shares.max(axis=1).min() < 1 - GOOD_ENOUGH

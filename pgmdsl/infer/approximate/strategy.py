@@ -20,7 +20,9 @@ _FAIR = 0.02  # An estimate with less doubt is not worth trying Gibbs sampling a
 _POOR = 0.1  # With more doubt, and no sampler's word, importance sampling gets a last try,
 _LAST_TRY = 4  # of so many times the usual seconds.
 _LEAST_GIBBS_SWEEPS, _SWEEP_SECONDS_PER_PLACE = 100, 1.5e-7
-_DOUBTS = {"fixed_points", "misses_fixed_points", "ignores_correlation"}
+_DOUBTS = {"fixed_points", "misses_fixed_points", "ignores_correlation", "negative_entropy"}
+_UNCHECKED = "belief propagation converged, but may be far off where no sampler can confirm it"
+_UNCHECKED_HINT = "allow more `--time` or `--memory`, or ask for its unchecked answer with `--method bp`"
 _HINTS = {
     "auto": "allow more `--time` or `--memory`, observe more variables, or weaken the strongest ties",
     "bp": "allow more `--memory` or `--time` for larger clusters, or leave the method out so that others are tried",
@@ -35,6 +37,7 @@ class Strategy:
     def __init__(self, question: Question, budget: Budget, usual_seconds: float) -> None:
         self._question, self._budget, self._usual = question, budget, min(usual_seconds, budget.nominal)
         self._failures: list[str] = []
+        self._is_small = len(question.residue.factors.role) < _FEW_FACTORS
 
     def follow(self, method: str) -> Estimate:
         ways = {"auto": self._auto, "bp": self._passing, "gibbs": self._gibbs, "importance": self._importance}
@@ -46,9 +49,8 @@ class Strategy:
         if found is None:
             self.is_known_possible()  # Evidence that cannot hold is the likelier cause, and the better message.
             reasons = "; ".join(dict.fromkeys(self._failures))
-            raise NotConverged(
-                f"no method reached an answer: {reasons}" if method == "auto" else reasons, _HINTS[method]
-            )
+            message = f"no method reached an answer: {reasons}" if method == "auto" else reasons
+            raise NotConverged(message, _UNCHECKED_HINT if _UNCHECKED in self._failures else _HINTS[method])
         if found.method == "bp" and not self.is_known_possible():
             return found._replace(diagnostics={**found.diagnostics, "evidence_checked": False})
         return found
@@ -65,10 +67,9 @@ class Strategy:
 
     def _plain(self) -> tuple[Estimate | None, bool]:
         """The answer of plain belief propagation, and whether it is good enough."""
-        is_small = len(self._question.residue.factors.role) < _FEW_FACTORS
-        budget = self._budget.share(0.1 if is_small else 0.5)
+        budget = self._budget.share(0.1 if self._is_small else 0.5)
         plain = self._tried(lambda: passing.by_plain_messages(self._question, budget))
-        if plain is None or is_small or _DOUBTS & set(plain.diagnostics):
+        if plain is None or self._is_small or _DOUBTS & set(plain.diagnostics):
             return plain, False
         return plain, plain.diagnostics.get("local_error", 1) < GOOD_ENOUGH
 
@@ -100,6 +101,9 @@ class Strategy:
         if sampled and sampled.doubt < _FAIR:
             return _better(plain, sampled)
         passed = self._clusters(plain, 0.4) or plain
+        if plain and passed and "negative_entropy" in plain.diagnostics and passed.distance_to(plain) < _POOR:
+            figures = {**passed.diagnostics, "negative_entropy": True}  # Clusters that agree with it share its fault.
+            passed = passed._replace(doubt=max(passed.doubt, plain.doubt), diagnostics=figures)
         if passed and passed is not plain and passed.doubt < GOOD_ENOUGH:
             return _better(passed, sampled)
         budget = self._part(0.5) if passed or sampled else self._budget
@@ -107,9 +111,19 @@ class Strategy:
         if not self._question.wants_mass and budget.nominal > _LEAST_GIBBS_SWEEPS * sweep_seconds:
             chained = self._gibbs(budget)
             sampled = min(filter(None, (sampled, chained)), key=lambda each: each.doubt, default=None)
+            if passed and not sampled and self._needs_a_sampler(passed):
+                self._failures.append(_UNCHECKED)
+                return None
         if passed and not sampled:
             return passed._replace(diagnostics={**passed.diagnostics, "sampler_checked": False})
         return _better(passed, sampled)
+
+    def _needs_a_sampler(self, passed: Estimate) -> bool:
+        """Chains that fail show that there are separate modes. Messages are trusted with those only on a large network
+        or where they weighed several, and never where zeros keep the modes apart."""
+        has_weighed = "fixed_points" in passed.diagnostics and passed.doubt < _POOR
+        is_suspect = "negative_entropy" in passed.diagnostics or (self._is_small and not has_weighed)
+        return is_suspect or not self.is_known_possible()
 
     def is_known_possible(self) -> bool:
         """Messages can agree although no state satisfies every zero. Raises `ImpossibleEvidence` if that is proved."""
