@@ -6,14 +6,14 @@ Nor does a barren CPD, unless its child is a target or an ancestor of one.
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.arrays import Floats, Ints, Mask, sums_by
 from pgmdsl.infer.batches import Batch
 from pgmdsl.infer.errors import Cost
 from pgmdsl.infer.exact import plan_marginals
 from pgmdsl.infer.plan import Plan, accepted, best_plan
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import CPD, DELETED, POTENTIAL, children_of, drop_barren, job_steps, locate
+from pgmdsl.infer.relevance import CPD, POTENTIAL, children_of, job_steps, locate
 from pgmdsl.kernels import Kernel
 from pgmdsl.network.factors import Factors, cpds_of
 
@@ -28,9 +28,12 @@ class Counting:
         self._memory, self._is_counted = memory, is_counted
         self._plan(problem, plan)
 
-    def __call__(self, cells: Floats) -> tuple[float, Floats]:
-        """The logarithm of the mass, and a count for each cell."""
+    def __call__(self, cells: Floats, copies: Floats | None = None) -> tuple[float, Floats]:
+        """The logarithm of the mass, and a count for each cell. Each factor's component may stand for some `copies`."""
         run = self._collect(cells)
+        if copies is not None:
+            log_mass, fixed = run.repeat(copies), sums_by(self._fixed_cells, copies[self._fixed], len(cells))
+            return log_mass, run.count(self._starts, len(cells)) + fixed
         counts = run.count(self._starts, len(cells))
         return run.log_mass, counts + self._fixed_counts
 
@@ -82,7 +85,7 @@ def expected_counts(
         return prepare(factors, evidence, memory)(factors.cells)
     problem, is_counted = reduce(factors, evidence, np.array(targets, np.int64), Goal.MASS), _has_counts(factors)
     problem.check_constants()
-    barren = np.intersect1d(drop_barren(factors, factors.role != DELETED, evidence >= 0), problem.source)
+    barren = problem.source[~problem.is_above_evidence()]
     cpds = barren[is_counted[barren] & (problem.states[children_of(factors, barren)] < 0)]
     children = children_of(factors, cpds).astype(np.int64)
     plan, batches = plan_marginals(problem._replace(targets=children), memory) if len(cpds) > 1 else (None, [])

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.infer import batches, relevance
+from pgmdsl.arrays import Floats, Ints
+from pgmdsl.infer import batches
 from pgmdsl.infer.errors import Cost, ImpossibleEvidence
 from pgmdsl.infer.memo import Memo
 from pgmdsl.infer.plan import (
@@ -118,7 +118,7 @@ def explain(
     plan, parts = plan_marginals(problem, memory) if goal is Goal.MARGINALS else (best_plan(problem.graph, memory), [])
     cost = max((part.tree.cost for part in parts), key=lambda each: each.bytes, default=plan.cost)
     variables = problem.graph.variables
-    components = relevance.count_components(problem.factors, problem.source, problem.states, variables)
+    components = int(np.count_nonzero(problem.component_labels()[variables] == variables))
     is_fitting = bool(parts) or fits(plan, memory)
     return Explanation(cost, len(variables), components, len(parts) or 1, memory_limit(memory), is_fitting)
 
@@ -130,7 +130,7 @@ def _listed(targets: Ints | None, evidence: Ints) -> Ints:
 def plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[batches.Batch]]:
     """One plan for all the targets, and the batches to run instead, if any."""
     graph, open_targets = problem.graph, problem.targets[problem.states[problem.targets] < 0]
-    if is_long(graph) and (hopeless := probe(graph, _is_above_evidence(problem))):
+    if is_long(graph) and (hopeless := probe(graph, problem.is_above_evidence())):
         return hopeless, []  # No batch can do without those factors.
     if len(open_targets) == 1:
         return rooted_at(int(open_targets[0]), graph, best_plan(graph, memory, passes=1), memory), []
@@ -140,13 +140,6 @@ def plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[bat
         return plan, parts
     plan = improve(graph, plan, memory)
     return plan, (batches.is_costly(problem, plan, memory) and batches.split(problem, plan, memory)) or []
-
-
-def _is_above_evidence(problem: Problem) -> Mask:
-    """For each view, whether it would stay if there were no targets."""
-    kept = problem.factors.role != relevance.DELETED
-    relevance.drop_barren(problem.factors, kept, problem.evidence >= 0)
-    return kept[problem.source]
 
 
 def collected(problem: Problem, memory: int | None) -> Propagation:

@@ -26,11 +26,11 @@ _NONE, _SEVERAL = -1, -2
 
 
 class _Uses(NamedTuple):
-    """For each variable, a linked list of its places in the kept scopes. Each entry is one more than a place."""
+    """For each variable, a linked list of the factors that were examined while it was open. Link 0 ends a list."""
 
     first: Ints  # (variable,)
-    next: Ints  # (place,)
-    factor: Ints  # (place,)
+    next: Ints  # (link,)
+    factor: Ints  # (link,)
 
 
 class _Work(NamedTuple):
@@ -41,10 +41,10 @@ class _Work(NamedTuple):
 
 def fix_forced(factors: Factors, kept: Mask, states: Ints) -> None:
     """Fix states until no kept factor forces another. One that allows nothing is fixed at a zero, to be found later."""
-    count, places = len(states), len(factors.scope)
+    count, places = len(states), len(factors.scope) + 1
     uses = _Uses(np.zeros(count, np.int32), np.empty(places, np.int32), np.empty(places, np.int32))
-    work = _Work(np.empty(count, np.int64), np.empty(count, np.int64), np.zeros(len(factors.cells) + 1, np.int64))
-    _fix_forced.sized(job_steps(factors) + len(factors.cells))(factors, kept.copy(), states, uses, work)
+    work = _Work(np.empty(count, np.int32), np.empty(count, np.int32), np.zeros(len(factors.cells) + 1, np.int64))
+    _fix_forced.sized(job_steps(factors) + len(factors.cells))(factors, kept, states, uses, work)
 
 
 @helper
@@ -102,17 +102,17 @@ def _examine(factors: Factors, factor: int, states: Ints, work: _Work, count: in
 
 @Kernel
 def _fix_forced(factors: Factors, kept: Mask, states: Ints, uses: _Uses, work: _Work) -> None:
-    count = done = 0
+    count = done = link = 0
     for factor in range(len(kept)):
-        kept[factor] = kept[factor] and not is_positive(factors, factor, work.positive_cells)
-        if kept[factor]:
-            count = _examine(factors, factor, states, work, count)
-    for factor in range(len(kept) if count else 0):
-        for place in range(factors.scope_start[factor], factors.scope_start[factor + 1] if kept[factor] else 0):
+        if not kept[factor] or is_positive(factors, factor, work.positive_cells):
+            continue
+        count = _examine(factors, factor, states, work, count)
+        for place in range(factors.scope_start[factor], factors.scope_start[factor + 1]):
             variable = factors.scope[place]
-            uses.next[place], uses.factor[place], uses.first[variable] = uses.first[variable], factor, place + 1
+            if states[variable] < 0:
+                link += 1
+                uses.next[link], uses.factor[link], uses.first[variable] = uses.first[variable], factor, link
     while done < count:
-        entry, done = uses.first[work.fixed[done]], done + 1
-        while entry:
-            count = _examine(factors, uses.factor[entry - 1], states, work, count)
-            entry = uses.next[entry - 1]
+        link, done = uses.first[work.fixed[done]], done + 1
+        while link:
+            count, link = _examine(factors, int(uses.factor[link]), states, work, count), uses.next[link]

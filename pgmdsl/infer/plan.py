@@ -7,21 +7,18 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Ints, Mask, offsets, runs
+from pgmdsl.arrays import Ints, Mask
 from pgmdsl.infer.chains import order_along_chains
 from pgmdsl.infer.errors import Cost, PlanTooLarge
-from pgmdsl.infer.ordering import FRONTIER, MIN_FILL, MIN_WEIGHT, WEIGHTED_FILL, Attempt, eliminate
+from pgmdsl.infer.ordering import FRONTIER, MAX_CLIQUE, MIN_FILL, MIN_WEIGHT, WEIGHTED_FILL, Attempt, eliminate
 from pgmdsl.infer.problem import Graph
 from pgmdsl.infer.tree import Tree, build_tree, cost_of
-from pgmdsl.kernels import Kernel
 
 _HOPELESS_CELLS = 2.0**44  # in one clique
 _HOPELESS_DENSITY = 50  # No heuristic helps if the variables left have so many neighbours on average,
 _CROWD = 1_000  # and are so many; or if they are fewer, but have twice the neighbours and nearly form a clique.
-_SAMPLE_DENSITY = 15  # The whole has many times the links of a sample.
-_WORK_PER_STEP = (
-    300  # A step takes as long as about 50 units of work in one pass, so planning takes a sixth of the time.
-)
+_HOPELESS_WIDTH = 32  # on average, over a crowd of variables
+_WORK_PER_STEP = 300  # A step takes as long as about 50 units of work, so planning takes a sixth of the time.
 _ATTEMPT_STEPS = 1_500  # the fixed cost of an attempt
 _SEARCH_STEPS = 20_000_000  # the most to spend on restarts
 _LARGE_STEPS = 2_000_000  # for one attempt on a large graph
@@ -29,8 +26,6 @@ _NEAR_MISS = 1_000  # Restarts are not tried on a plan that is further than this
 _RIVAL = 5  # A heuristic is restarted while its plans are within this factor of the best.
 _RUN_SECONDS, _WORK_SECONDS, _CLIQUE_SECONDS = 4e-4, 1.5e-9, 2e-6
 _ALWAYS_FREE = 1 << 25  # bytes
-_HUB_FACTORS = 24  # A variable in more factors is a hub.
-_SAMPLE_SHARE = 13  # a prime, so as not to fall in step with a template
 _LONG_PLAN = 200_000  # variables
 _QUICK_STEPS = 20_000_000
 _THIN_LINKS = 1.5  # A graph with fewer links for each variable is near enough to a forest to be worth finishing,
@@ -90,48 +85,35 @@ def is_long(graph: Graph) -> bool:
     return len(graph.variables) > _LONG_PLAN
 
 
-def probe(graph: Graph, is_counted: Mask | None = None) -> Plan | None:
-    """A hopeless plan, if a small part of a large graph shows that. `is_counted` leaves out some of its views."""
+def probe(graph: Graph, is_counted: Mask | bool = True) -> Plan | None:
+    """A hopeless plan, if a large graph has many hubs that are densely linked. `is_counted` leaves out some views.
+
+    Each other variable is merged into a hub beside it. Merging never widens a graph, and a graph's width is at least
+    its links for each variable.
+    """
     if not is_long(graph):
         return None
     progress.report("planning")
-    sample = _sample(graph, np.ones(len(graph.bounds) - 1, np.bool_) if is_counted is None else is_counted)
-    plan = sample and _try(sample, Attempt(MIN_WEIGHT, 0, _HOPELESS_CELLS, math.inf), hopeless_density=_SAMPLE_DENSITY)
-    return plan if plan and plan.is_hopeless else None
-
-
-def _sample(graph: Graph, is_counted: Mask) -> Graph | None:
-    """A graph's hubs, if it has many, and a share of the rest. If this part is hopeless, so is the whole."""
-    uses, steps = np.zeros(len(graph.sizes), np.int32), int(graph.bounds[-1])
-    _count_uses.sized(steps)(graph.bounds, graph.scope, is_counted, uses)
-    is_kept = uses > _HUB_FACTORS
-    if not _CROWD < np.count_nonzero(is_kept) < len(graph.variables) / _SAMPLE_SHARE:
+    places = graph.bounds[:-1][(np.diff(graph.bounds) > 1) & is_counted]
+    one, other, count = graph.scope[places], graph.scope[1:][places], len(graph.sizes)
+    uses = np.zeros(count, np.int32)
+    for ends in (one, other):
+        np.add.at(uses, ends, np.int32(1))
+    hubs = np.flatnonzero((uses > _HOPELESS_WIDTH) & (graph.definition < 0))
+    if len(hubs) <= _CROWD:
         return None
-    is_kept[graph.variables[::_SAMPLE_SHARE]] = True
-    is_kept |= uses == 1  # These come and go with their factors.
-    _keep_within.sized(steps)(graph.bounds, graph.scope, is_kept, is_counted)
-    views = np.flatnonzero(is_counted)
-    if len(views) > len(graph.bounds) / 4:
+    hub_of = np.full(count, -1, np.int32)
+    hub_of[hubs] = np.arange(len(hubs))
+    for ends, beside in ((one, hub_of[other]), (other, hub_of[one])):
+        np.maximum.at(hub_of, ends, beside)
+    hub_of[hubs] = np.arange(len(hubs))
+    one, other = hub_of[one], hub_of[other]
+    low, high = np.minimum(one, other), np.maximum(one, other)
+    links = np.sort((low.astype(np.int64) * len(hubs) + high)[(low >= 0) & (low < high)])
+    if (width := int(np.count_nonzero(links[1:] != links[:-1])) // len(hubs)) < _HOPELESS_WIDTH:
         return None
-    lengths = graph.bounds[views + 1] - graph.bounds[views]
-    variables, scope = np.unique(graph.scope[runs(graph.bounds[views], lengths)], return_inverse=True)
-    count = len(variables)
-    is_maximised, definition = np.zeros(count, np.bool_), np.full(count, -1)
-    return Graph(graph.sizes[variables], np.arange(count), is_maximised, definition, offsets(lengths), scope)
-
-
-@Kernel
-def _count_uses(bounds: Ints, scope: Ints, is_counted: Mask, uses: Ints) -> None:
-    for view in range(len(is_counted)):
-        for place in range(bounds[view], bounds[view + 1] if is_counted[view] else 0):
-            uses[scope[place]] += 1
-
-
-@Kernel
-def _keep_within(bounds: Ints, scope: Ints, is_kept: Mask, is_counted: Mask) -> None:
-    for view in range(len(is_counted)):
-        for place in range(bounds[view], bounds[view + 1]):
-            is_counted[view] &= is_kept[scope[place]]
+    cells = 2.0 ** min(width + 1, MAX_CLIQUE)
+    return Plan(None, cost_of(width, cells, cells, 0, complete=False), _ATTEMPT_STEPS, is_hopeless=True)
 
 
 def improve(graph: Graph, best: Plan, memory: int | None, step_limit: float = math.inf, passes: int = 2) -> Plan:
@@ -188,10 +170,10 @@ def work_of(plan: Plan) -> float:
     return plan.tree.work if plan.tree else math.inf
 
 
-def _try(graph: Graph, attempt: Attempt, hopeless_density: float = _HOPELESS_DENSITY) -> Plan:
+def _try(graph: Graph, attempt: Attempt) -> Plan:
     elimination, remaining, density, steps, width, largest = eliminate(graph, attempt)
     if remaining:
-        is_hopeless = density > (hopeless_density if remaining > _CROWD else max(2 * hopeless_density, remaining / 3))
+        is_hopeless = density > (_HOPELESS_DENSITY if remaining > _CROWD else max(2 * _HOPELESS_DENSITY, remaining / 3))
         return Plan(None, cost_of(width, largest, largest, 0, complete=False), steps + _ATTEMPT_STEPS, is_hopeless)
     tree = build_tree(graph, elimination, width)
     return Plan(tree, tree.cost, steps + _ATTEMPT_STEPS)

@@ -59,7 +59,6 @@ class Problem(NamedTuple):
     targets: Ints
     is_target: Mask  # (variable,)
     states: Ints  # (variable,): the evidence and what it determines, -1 elsewhere
-    rank: Ints  # (variable,): higher for a FUNCTION's child than for its parents
     graph: Graph
     views: Views  # each starts relative to its factor's table
     source: Ints  # (view,): its factor
@@ -68,6 +67,17 @@ class Problem(NamedTuple):
     def impossible(self, seeds: Ints) -> ImpossibleEvidence:
         """The error for a zero found among these variables."""
         return ImpossibleEvidence(relevance.component_around(self.factors, self.evidence, self.is_target, seeds))
+
+    def component_labels(self) -> Ints:
+        kept = np.zeros(len(self.factors.role), np.bool_)
+        kept[self.source] = True
+        return relevance.component_labels(self.factors, kept, self.states)
+
+    def is_above_evidence(self) -> Mask:
+        """For each view, whether it would stay if there were no targets."""
+        kept = self.factors.role != DELETED
+        relevance.drop_barren(self.factors, kept, self.evidence >= 0)
+        return kept[self.source]
 
     def check_constants(self) -> None:
         if len(self.constants) and self.constants[lowest := self.constants.argmin()] == -math.inf:
@@ -85,18 +95,18 @@ def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Probl
     barren = relevance.drop_barren(factors, kept, is_needed)
     states[factors.sizes == 1] = 0
     fix_forced(factors, kept, states)
-    is_maximised = is_target.copy() if goal is Goal.MAXIMUM else np.zeros(len(states), np.bool_)
-    rank = relevance.follow_functions(factors, kept, states, is_maximised)
-    is_used = is_target.copy()
+    is_maximised, is_used = np.zeros(len(states), np.bool_), is_target.copy()
+    if goal is Goal.MAXIMUM:
+        is_maximised[targets] = True
+        relevance.follow_functions(factors, kept, states, is_maximised)
     if goal is Goal.MASS:
         is_used[:] = True
         is_used[relevance.children_of(factors, barren)] = False
     elif len(targets) < len(states):
-        is_aside = relevance.cut_off(factors, kept, states, is_target)
+        is_aside = relevance.cut_off(factors, kept, states, is_target, with_fixed=False)
         if np.count_nonzero(is_aside):
             relevance.drop_positive(factors, kept, states, is_aside)
-            if (states[relevance.scopes_of(factors, np.flatnonzero(is_aside))[0]] < 0).any():
-                relevance.drop_barren(factors, kept, is_needed | (states >= 0))
+            relevance.drop_barren(factors, kept, is_needed | (states >= 0))
 
     count, places = len(kept), len(factors.scope)
     views = Views(_ints(count + 1), _ints(places), _ints(places), _ints(count))
@@ -106,7 +116,7 @@ def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Probl
     count, used = take_views(factors, kept, states, is_used, views, source, constants, variables, definition)
     bounds = views.bounds[: count + 1]
     graph = Graph(factors.sizes.astype(np.int64), variables[:used], is_maximised, definition, bounds, views.variable)
-    return Problem(factors, evidence, targets, is_target, states, rank, graph, views, source[:count], constants)
+    return Problem(factors, evidence, targets, is_target, states, graph, views, source[:count], constants)
 
 
 def _ints(count: int) -> Ints:

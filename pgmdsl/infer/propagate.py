@@ -17,11 +17,12 @@ from pgmdsl.infer.blocks import total_of
 from pgmdsl.infer.problem import Graph, Problem, Views
 from pgmdsl.infer.small import is_small, sweep_small
 from pgmdsl.infer.sweep import Operands, Space, Visit, list_axes, make_space, sweep
-from pgmdsl.infer.tables import SAFE_FLOOR, Layout, Tables, extremes, lay_out, log_or_minus_infinity, store_logs
+from pgmdsl.infer.tables import FLAT, SAFE_FLOOR, Layout, Tables, extremes, lay_out, log_or_minus_infinity, store_logs
 from pgmdsl.infer.tree import Cliques, Tree
 from pgmdsl.kernels import Kernel, helper, is_compiled, thread_count, unsigned
 
 _SHARED_CELLS = 2_000_000  # A clique with fewer is not worth waking a thread for.
+_ROUNDING = 1e-14  # A message that varies by less is flat.
 _LONG_RUN = 20_000_000  # cells
 _STOPPABLE_WORK = 60_000_000  # A pass with less is over before anyone could interrupt it.
 
@@ -84,6 +85,20 @@ class Propagation:
         self.collect()
         self.distribute()
         return self.posteriors
+
+    def repeat(self, copies: Floats) -> float:
+        """After `collect`: let each factor's component stand for so many in the counts. Returns their log mass."""
+        problem, graph, cliques = self._problem, self._problem.graph, self._tree.cliques
+        in_logs, scale, values = self._results.in_logs, self._results.scale, self._layout.tables.values
+        of_view, of_variable = copies[problem.source], np.ones(len(problem.states))
+        of_variable[graph.scope[: graph.bounds[-1]]] = np.repeat(of_view, np.diff(graph.bounds))
+        of_clique = of_variable[cliques.members[cliques.start]]
+        roots = np.flatnonzero((cliques.middle == cliques.end)[: len(scale)])
+        weights, times = self._layout.views.start[len(of_view) + roots], of_clique[roots]
+        values[weights] = np.where(in_logs[roots], values[weights] + np.log(times), values[weights] * times)
+        logs = np.log(scale, out=scale.copy(), where=~in_logs)
+        terms = (of_clique * logs, of_view * self._layout.shifts, copies * problem.constants)
+        return math.fsum(term.sum() for term in terms)
 
     def count(self, starts: Ints, cell_count: int) -> Floats:
         """In place of `distribute`: add each view's posterior into the table at its start, unless that is -1."""
@@ -166,7 +181,7 @@ class Propagation:
     def _run(self, *tasks: _Task) -> int:
         """Run the tasks side by side. Returns how many sums the last clique has."""
         problem, layout, cliques = self._problem, self._layout, self._tree.cliques
-        shared = problem.graph, problem.rank, cliques, layout.tables, layout.views, self._results
+        shared = problem.graph, cliques, layout.tables, layout.views, self._results
         calls = [(*shared, *self._spaces[task.part % task.parts], task) for task in tasks]
         if len(tasks) > 1 or self._tree.work > _STOPPABLE_WORK:
             empty, cells = _visit.stoppable(self._steps, calls, self._stop)[0]
@@ -187,26 +202,22 @@ def _list_operands(
     if is_down:
         operands.table[count], operands.output[count] = own, -1
         count += 1
-    table = tables.first[clique]
-    while table >= first_posterior:  # These head the list.
-        table = tables.next[table]
+    input_end, table = count, tables.first[clique]
     while table >= 0:
-        operands.table[count], operands.output[count] = table, -1
-        if is_down and not is_maximised and table >= first_message and tables.is_wanted[table - first_message]:
-            operands.output[count] = cells
-            cells += tables.length[table]
-        elif table < len(tables.counted):
-            operands.output[count] = tables.counted[table]
-        floor *= tables.floor[table]
-        table, count = tables.next[table], count + 1
-    input_end = count
+        is_input, output, child = table < first_posterior and tables.floor[table] != FLAT, -1, table - first_message
+        if table < len(tables.counted):
+            output = tables.counted[table]
+        elif is_down and (table >= first_posterior or (child >= 0 and tables.is_wanted[child] and not is_maximised)):
+            output, cells = cells, cells + tables.length[table]
+        if is_input:  # It changes places with the first of those that are only written.
+            operands.table[count], operands.output[count] = operands.table[input_end], operands.output[input_end]
+            operands.table[input_end], operands.output[input_end] = table, output
+            input_end, count, floor = input_end + 1, count + 1, floor * tables.floor[table]
+        elif output >= 0:
+            operands.table[count], operands.output[count], count = table, output, count + 1
+        table = tables.next[table]
     if not is_down:
-        operands.table[count], operands.output[count] = own, 0
-        return input_end, count + 1, tables.length[own], floor
-    table = tables.first[clique]
-    while table >= first_posterior:
-        operands.table[count], operands.output[count] = table, cells
-        table, count, cells = tables.next[table], count + 1, cells + tables.length[table]
+        operands.table[count], operands.output[count], count, cells = own, 0, count + 1, tables.length[own]
     return input_end, count, cells, floor
 
 
@@ -222,10 +233,11 @@ def _store_message(tables: Tables, table: int, start: int, sums: Floats, in_logs
         return peak
     low, peak = extremes(sums, 0, length, 0.0)
     if peak > 0:
-        inverse = 1 / peak
+        inverse, zeros = 1 / peak, 0
         for cell in range(length):
             values[unsigned(start + cell)] = sums[cell] * inverse
-        tables.floor[table] = low * inverse
+            zeros += sums[cell] == 0
+        tables.floor[table] = FLAT if low * inverse > 1 - _ROUNDING and not zeros else low * inverse
     return peak
 
 
@@ -301,7 +313,6 @@ def _store_outputs(
 @Kernel
 def _visit(
     graph: Graph,
-    rank: Ints,
     cliques: Cliques,
     tables: Tables,
     views: Views,
@@ -319,7 +330,7 @@ def _visit(
         if not (tables.is_wanted[clique] if is_down else results.is_stale[clique]):
             continue
         own, is_maximised = first_message + clique, graph.is_maximised[cliques.members[cliques.start[clique]]]
-        axis_count, function_count = list_axes(graph, rank, cliques, clique, space)
+        axis_count, function_count = list_axes(graph, cliques, clique, space)
         for function in range(function_count):
             operands.table[function], operands.output[function] = graph.definition[space.derived[function]], -1
         input_end, count, cells, floor = _list_operands(

@@ -38,38 +38,31 @@ def scopes_of(factors: Factors, chosen: Ints) -> tuple[Ints, Ints]:
     return factors.scope[runs(starts, lengths)], lengths
 
 
-def follow_functions(factors: Factors, kept: Mask, states: Ints, is_maximised: Mask) -> Ints:
-    """Maximise each FUNCTION's child if its parents are maximised or fixed.
-
-    Returns a rank for each variable that is higher for a FUNCTION's child than for its parents.
-    """
-    rank = np.zeros(len(states), np.int64)
-    is_function = factors.role == FUNCTION
-    if np.count_nonzero(is_function):
-        functions = drop_barren(factors, is_function & kept, np.zeros(len(states), np.bool_))
-        _follow.sized(job_steps(factors))(factors, functions, states, is_maximised, rank)
-    return rank
+def follow_functions(factors: Factors, kept: Mask, states: Ints, is_maximised: Mask) -> None:
+    """Maximise each FUNCTION's child if its parents are maximised or fixed."""
+    if (is_function := kept & (factors.role == FUNCTION)).any():
+        functions = drop_barren(factors, is_function, np.zeros(len(states), np.bool_))
+        _follow.sized(job_steps(factors))(factors, functions, states, is_maximised)
 
 
-def cut_off(factors: Factors, kept: Mask, states: Ints, is_target: Mask) -> Mask:
-    """The kept factors that no path of open variables joins to a target."""
-    return _components(factors, kept, states, is_target)[0]
-
-
-def count_components(factors: Factors, chosen: Ints, states: Ints, variables: Ints) -> int:
-    """How many sets these open variables form, when the chosen factors join them."""
-    kept = np.zeros(len(factors.role), np.bool_)
-    kept[chosen] = True
-    return int(np.count_nonzero(component_labels(factors, kept, states)[variables] == variables))
+def cut_off(factors: Factors, kept: Mask, states: Ints, is_target: Mask, with_fixed: bool = True) -> Mask:
+    """The kept factors that no path of open variables joins to a target. `with_fixed` counts those with none open."""
+    of_variable, of_factor = _components(factors, kept, states)
+    is_aside = np.ones(len(states) + 1, np.bool_)
+    is_aside[of_variable[is_target]], is_aside[-1] = False, with_fixed
+    return kept & is_aside[of_factor]
 
 
 def component_labels(factors: Factors, kept: Mask, states: Ints | None = None) -> Ints:
     """For each variable, the lowest that the kept factors join it to through open variables."""
-    states = np.full(len(factors.sizes), -1) if states is None else states
-    leader = _components(factors, kept, states, np.zeros(len(states), np.bool_))[1]
-    while not np.array_equal(higher := leader[leader], leader):
-        leader = higher
-    return leader
+    return _components(factors, kept, np.full(len(factors.sizes), -1) if states is None else states)[0]
+
+
+def _components(factors: Factors, kept: Mask, states: Ints) -> tuple[Ints, Ints]:
+    """The labels of the variables, and of the factors: -1 for one that is not kept or has no open variable."""
+    leader, of_factor = np.arange(len(states), dtype=np.int32), np.empty(len(kept), np.int32)
+    _connect.sized(job_steps(factors))(factors, kept, states, leader, of_factor)
+    return leader, of_factor
 
 
 def narrowed(factors: Factors, chosen: Ints, is_used: Mask) -> tuple[Factors, Ints]:
@@ -77,13 +70,6 @@ def narrowed(factors: Factors, chosen: Ints, is_used: Mask) -> tuple[Factors, In
     (scope, lengths), number = scopes_of(factors, chosen), np.cumsum(is_used, dtype=np.int32) - 1
     role, starts = factors.role[chosen], factors.table_start[chosen]
     return Factors(factors.sizes[is_used], role, offsets(lengths), number[scope], starts, factors.cells), number
-
-
-def _components(factors: Factors, kept: Mask, states: Ints, is_target: Mask) -> tuple[Mask, Ints]:
-    component, is_aside = np.empty(len(kept), np.int32), np.zeros(len(kept), np.bool_)
-    leader = np.arange(len(states), dtype=np.int32)
-    _connect.sized(job_steps(factors))(factors, kept, states, leader, is_target.copy(), component, is_aside)
-    return is_aside, leader
 
 
 def drop_positive(factors: Factors, kept: Mask, states: Ints, chosen: Mask) -> None:
@@ -98,8 +84,8 @@ def component_around(factors: Factors, evidence: Ints, is_target: Mask, seeds: I
     drop_barren(factors, kept, is_target | (states >= 0))
     is_seed = np.zeros(len(states), np.bool_)
     is_seed[seeds] = True
-    is_aside = cut_off(factors, kept, states, is_seed)
-    return np.union1d(seeds, scopes_of(factors, np.flatnonzero(kept & ~is_aside))[0])
+    is_seed[scopes_of(factors, np.flatnonzero(kept & ~cut_off(factors, kept, states, is_seed)))[0]] = True
+    return np.flatnonzero(is_seed)
 
 
 @helper
@@ -165,16 +151,13 @@ def _peel(factors: Factors, kept: Mask, is_needed: Mask, uses: Ints, owner: Ints
 
 
 @Kernel
-def _follow(factors: Factors, functions: Ints, states: Ints, is_maximised: Mask, rank: Ints) -> None:
-    for position in range(len(functions)):
-        factor = functions[len(functions) - 1 - position]
+def _follow(factors: Factors, functions: Ints, states: Ints, is_maximised: Mask) -> None:
+    for position in range(len(functions) - 1, -1, -1):
+        factor, follows = functions[position], True
         end = axes_end(factors, factor)
-        child = factors.scope[end]
-        rank[child] = position + 1
-        follows = True
         for place in range(factors.scope_start[factor], end):
             follows &= is_maximised[factors.scope[place]] or states[factors.scope[place]] >= 0
-        is_maximised[child] |= follows
+        is_maximised[factors.scope[end]] |= follows
 
 
 @helper
@@ -187,24 +170,21 @@ def find_leader(leader: Ints, variable: int) -> int:
 
 
 @Kernel
-def _connect(
-    factors: Factors, kept: Mask, states: Ints, leader: Ints, has_target: Mask, component: Ints, is_aside: Mask
-) -> None:
+def _connect(factors: Factors, kept: Mask, states: Ints, leader: Ints, of_factor: Ints) -> None:
     for factor in range(len(kept)):
         root = -1
-        if kept[factor]:
-            for place in range(factors.scope_start[factor], factors.scope_start[factor + 1]):
-                if states[factors.scope[place]] < 0:
-                    other = find_leader(leader, leader[factors.scope[place]])
-                    if root < 0:
-                        root = other
-                    root, other = min(root, other), max(root, other)
-                    leader[other] = root
-                    has_target[root] |= has_target[other]
-        component[factor] = root
+        for place in range(factors.scope_start[factor], factors.scope_start[factor + 1] if kept[factor] else 0):
+            if states[factors.scope[place]] < 0:
+                other = find_leader(leader, leader[factors.scope[place]])
+                root = other if root < 0 else root
+                root, other = min(root, other), max(root, other)
+                leader[other] = root
+        of_factor[factor] = root
+    for variable in range(len(leader)):
+        leader[variable] = leader[leader[variable]]
     for factor in range(len(kept)):
-        root = component[factor]
-        is_aside[factor] = kept[factor] and (root < 0 or not has_target[find_leader(leader, root)])
+        if of_factor[factor] >= 0:
+            of_factor[factor] = leader[of_factor[factor]]
 
 
 @helper

@@ -27,7 +27,7 @@ from pgmdsl.infer.blocks import (
 from pgmdsl.infer.ordering import MAX_CLIQUE, is_derived
 from pgmdsl.infer.problem import Graph, Views
 from pgmdsl.infer.tables import Tables
-from pgmdsl.infer.tree import Cliques, sort_by
+from pgmdsl.infer.tree import Cliques
 from pgmdsl.kernels import helper, unsigned
 
 _INDEX_CELLS = 1 << 15  # Blocks shrink for a clique with more tables than this holds full rows for.
@@ -97,7 +97,19 @@ def make_space(variable_count: int, most_tables: int, width: int, sum_cells: int
 
 
 @helper
-def list_axes(graph: Graph, rank: Ints, cliques: Cliques, clique: int, space: Space) -> tuple[int, int]:
+def _put_parents_first(graph: Graph, derived: Ints, count: int) -> None:
+    position = 0
+    while position < count - 1:
+        view, parent = graph.definition[derived[position]], position
+        for place in range(graph.bounds[view], graph.bounds[view + 1] - 1):
+            for later in range(position + 1, count):
+                parent = later if derived[later] == graph.scope[place] else parent
+        derived[position], derived[parent] = derived[parent], derived[position]
+        position += parent == position
+
+
+@helper
+def list_axes(graph: Graph, cliques: Cliques, clique: int, space: Space) -> tuple[int, int]:
     """Part the clique's variables into `axes` and `derived`, and count each."""
     start, end = cliques.start[clique], cliques.end[clique]
     axis_count = function_count = 0
@@ -109,7 +121,7 @@ def list_axes(graph: Graph, rank: Ints, cliques: Cliques, clique: int, space: Sp
         else:
             space.axes[axis_count] = variable
             axis_count += 1
-    sort_by(rank, space.derived, 0, function_count)
+    _put_parents_first(graph, space.derived, function_count)
     return axis_count, function_count
 
 

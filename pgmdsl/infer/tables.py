@@ -19,6 +19,7 @@ from pgmdsl.kernels import Kernel, helper, unsigned
 from pgmdsl.network.factors import Factors
 
 SAFE_FLOOR = 1e-270  # leaves room to divide by a sum over any clique
+FLAT = 2.0  # in place of the floor of a message that is all ones, as a barren variable's is; it is never multiplied in
 _SAFE_RANGE = -math.log(SAFE_FLOOR)
 
 
@@ -44,6 +45,20 @@ class Layout(NamedTuple):
     most_tables: int  # in one clique's list
 
 
+class _Copies(NamedTuple):
+    """All (view,)."""
+
+    source: Ints  # its factor
+    original: Ints  # the first view that shares its copy of a table
+    shifts: Floats
+
+
+class _Asked(NamedTuple):
+    states: Ints
+    is_target: Mask
+    targets: Ints
+
+
 def lay_out(problem: Problem, tree: Tree, targets: Ints) -> Layout:
     """Copy the factors' tables, and make room for the messages and for these targets' posteriors."""
     factors, graph, cliques = problem.factors, problem.graph, tree.cliques
@@ -53,20 +68,17 @@ def lay_out(problem: Problem, tree: Tree, targets: Ints) -> Layout:
     views = Views(_ints(count + 1), _ints(places), _ints(places), _ints(count))
     steps = job_steps(factors) + len(factors.cells)
 
-    original, length = _ints(view_count), _ints(count)
-    first_user = np.zeros(len(factors.cells), np.int64)
-    copied = _place_factors.sized(steps)(factors, problem.states, problem.source, first_user, original, length)
+    copies = _Copies(problem.source, _ints(view_count), np.zeros(view_count))
+    length, first_user = _ints(count), np.zeros(len(factors.cells), np.int32)
+    copied = _place_factors.sized(steps)(factors, problem.states, copies, first_user, length)
     posterior_start = copied + tree.message_cells
     values = np.zeros(posterior_start + int(np.add.reduce(graph.sizes[targets])))
     first, is_wanted = _ints(clique_count), np.zeros(clique_count, np.bool_)
     posterior, via = _ints(len(graph.sizes)), np.zeros(len(graph.sizes), np.int64)
     tables = Tables(values, np.empty(count), length, _ints(count), first, is_wanted, posterior, via, _ints(0))
-    shifts = np.zeros(view_count)
-    _load_factors.sized(steps)(factors, problem.states, problem.source, original, tables, views.start, shifts)
-    tally = np.zeros(clique_count, np.int64)
-    link = _link.sized(steps)
-    most = link(graph, problem.views, cliques, problem.states, problem.is_target, targets, copied, tables, views, tally)
-    return Layout(tables, views, shifts, values[posterior_start:], most)
+    asked, tally = _Asked(problem.states, problem.is_target, targets), np.zeros(clique_count, np.int64)
+    most = _fill.sized(steps)(factors, graph, problem.views, cliques, asked, copies, tables, views, tally)
+    return Layout(tables, views, copies.shifts, values[posterior_start:], most)
 
 
 def _ints(count: int) -> Ints:
@@ -101,9 +113,9 @@ def store_logs(logs: Floats, source: int, values: Floats, start: int, length: in
 
 
 @Kernel
-def _place_factors(factors: Factors, states: Ints, source: Ints, first_user: Ints, original: Ints, length: Ints) -> int:
+def _place_factors(factors: Factors, states: Ints, copies: _Copies, first_user: Ints, length: Ints) -> int:
     """Find for each view the first that can share its copy of a table. Returns the cells to copy."""
-    cells = 0
+    source, original, cells = copies.source, copies.original, 0
     for view in range(len(source)):
         factor = source[view]
         start, required = factors.table_start[factor], required_state(factors, factor, states)
@@ -124,12 +136,10 @@ def _place_factors(factors: Factors, states: Ints, source: Ints, first_user: Int
     return cells
 
 
-@Kernel
-def _load_factors(
-    factors: Factors, states: Ints, source: Ints, original: Ints, tables: Tables, starts: Ints, shifts: Floats
-) -> None:
+@helper
+def _load_factors(factors: Factors, states: Ints, copies: _Copies, tables: Tables, starts: Ints) -> int:
     """A FUNCTION is copied as it is, unless its child is fixed: then it becomes a table of zeros and ones."""
-    values, floor, start = tables.values, tables.floor, 0
+    (source, original, shifts), values, floor, start = copies, tables.values, tables.floor, 0
     for view in range(len(source)):
         factor, other, length = source[view], original[view], tables.length[view]
         if other != view:
@@ -147,6 +157,7 @@ def _load_factors(
             shifts[view] = peak if floor[view] else 0.0
         starts[view] = start
         start += length
+    return start
 
 
 @helper
@@ -194,19 +205,20 @@ def _offer_separator(tables: Tables, views: Views, table: int, is_target: Mask) 
 
 
 @Kernel
-def _link(
+def _fill(
+    factors: Factors,
     graph: Graph,
     given: Views,
     cliques: Cliques,
-    states: Ints,
-    is_target: Mask,
-    targets: Ints,
-    start: int,
+    asked: _Asked,
+    copies: _Copies,
     tables: Tables,
     views: Views,
     tally: Ints,
 ) -> int:
-    """Complete the views and the cliques' lists, with messages from `start` on. Returns the longest list's length."""
+    """Load the tables, and complete the views and the cliques' lists. Returns the longest list's length."""
+    states, is_target, targets = asked
+    start = _load_factors(factors, states, copies, tables, views.start)
     for clique in range(len(tally)):
         tables.first[clique] = -1
     views.bounds[0] = 0

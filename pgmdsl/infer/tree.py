@@ -72,7 +72,7 @@ def cost_of(width: int, largest: float, cells: float, stored: float, complete: b
 
 
 @helper
-def sort_by(key: Ints, items: Ints, start: int, end: int) -> None:
+def _sort_by(key: Ints, items: Ints, start: int, end: int) -> None:
     """Sort a few items in place."""
     for position in range(start + 1, end):
         item, hole = items[position], position
@@ -87,7 +87,7 @@ def _count_tables(graph: Graph, elimination: Elimination, tables: Ints) -> None:
     """Sort each step's neighbours, so that the first is its parent, and count the tables that each step receives."""
     members, bounds, step_of = elimination.members, elimination.bounds, elimination.step_of
     for step in range(len(tables)):
-        sort_by(step_of, members, bounds[step] + 1, bounds[step + 1])
+        _sort_by(step_of, members, bounds[step] + 1, bounds[step + 1])
         if bounds[step] + 1 < bounds[step + 1]:
             tables[step_of[members[bounds[step] + 1]]] += 1
     for view in range(len(graph.bounds) - 1):

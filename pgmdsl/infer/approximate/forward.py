@@ -33,8 +33,8 @@ def all_marginals(residue: Residue, of_core: Floats) -> Floats:
     factors, count = residue.factors, len(residue.variables)
     marginals = np.zeros(residue.starts[-1])
     marginals[np.repeat(residue.is_core, factors.sizes)] = of_core
-    leader, first, uses = np.arange(count), np.zeros(count, np.int64), np.zeros(count, np.int64)
-    families = _Families(leader, first, np.empty(len(factors.role), np.int64), uses, np.empty(_MOST_WAYS, np.int64))
+    leader, first, uses = np.arange(count, dtype=np.int32), np.zeros(count, np.int32), np.zeros(count, np.int32)
+    families = _Families(leader, first, np.empty(len(factors.role), np.int32), uses, np.empty(_MOST_WAYS, np.int64))
     forward, cursor = _forward.sized(100 * len(factors.scope)), np.empty(64, np.int64)
     forward(factors, residue.barren, residue.is_core, residue.starts, families, marginals, marginals.copy(), cursor)
     return marginals

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, runs
-from pgmdsl.infer import counts, exact, relevance
+from pgmdsl.infer import counts, exact
 from pgmdsl.infer.approximate import passing
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.question import Estimate, Question
@@ -39,22 +39,24 @@ class Parts:
         self._memory = memory_limit(chooser.memory)
 
     def marginals(self) -> Floats:
-        problem = self._problem
-        sizes, states = problem.factors.sizes[problem.targets], problem.states[problem.targets]
+        problem, order = self._problem, np.flatnonzero(self._problem.is_target)
+        sizes, states = problem.factors.sizes[order], problem.states[order]
         starts = offsets(sizes)
-        marginals, is_fixed = np.zeros(starts[-1]), states >= 0
-        marginals[starts[:-1][is_fixed] + states[is_fixed]] = 1
-        place = np.full(len(problem.states), -1, np.int32)
-        place[problem.targets] = np.arange(len(sizes), dtype=np.int32)
+        marginals = np.zeros(starts[-1])
+        marginals[(starts[:-1] + states)[states >= 0]] = 1
         for residue, budget in self._parts():
-            targets = np.flatnonzero(place[residue.variables] >= 0)
-            places = place[residue.variables[targets]]
+            targets = np.flatnonzero(problem.is_target[residue.variables])
             with self._naming(residue):
                 if len(targets):
-                    marginals[runs(starts[places], sizes[places])] = self._estimate(residue, targets, budget).values
+                    values, is_own = self._estimate(residue, targets, budget).values, np.zeros_like(problem.is_target)
+                    is_own[residue.variables] = True
+                    marginals[np.repeat(is_own[problem.is_target], sizes)] = values
                 elif not Strategy(self._question(residue, targets), budget, USUAL_SECONDS).is_known_possible():
                     self._chooser.record(Provenance("junction tree", False, {"evidence_checked": False}))
-        return marginals
+        if np.array_equal(order, problem.targets):
+            return marginals
+        places = (np.cumsum(problem.is_target) - 1)[problem.targets]
+        return marginals[runs(starts[places], sizes[places])]
 
     def log_mass(self) -> float:
         terms = [self._problem.constants.sum()]
@@ -102,12 +104,10 @@ class Parts:
 
     def _divided(self) -> list[Ints]:
         problem, graph = self._problem, self._problem.graph
-        kept = np.zeros(len(problem.factors.role), np.bool_)
-        kept[problem.source] = True
-        labels = relevance.component_labels(problem.factors, kept, problem.states)
-        sizes = np.bincount(labels[graph.variables], minlength=len(labels))
-        if np.count_nonzero(sizes) < 2:
+        labels = problem.component_labels()
+        if np.count_nonzero(labels[graph.variables] == graph.variables) < 2:
             return [graph.variables] * bool(len(graph.variables))
+        sizes = np.bincount(labels[graph.variables], minlength=len(labels))
         # A component that is most of the problem is likely what did not fit, and planning it again is slow.
         is_giant = sizes[labels] > len(graph.variables) / 2
         is_narrow = eliminate_narrow(graph.without(np.flatnonzero(is_giant)), min(_NARROW_CELLS, self._memory / 64))[1]

@@ -11,7 +11,7 @@ from pgmdsl.infer.approximate.residue import Residue
 
 class Question(NamedTuple):
     residue: Residue
-    targets: Ints  # whose marginals are wanted; with none, the log mass is
+    targets: Ints  # in rising order, whose marginals are wanted; with none, the log mass is
     memory: int
     seed: int
     order: Ints | None = None  # the best order of elimination that is known, though its tree is too large
@@ -26,9 +26,9 @@ class Question(NamedTuple):
 
     def pick(self, of_all: Floats) -> Floats:
         """The targets' states, from an array whose last axis has every variable's."""
-        if len(self.targets) == len(self.residue.variables) and (np.diff(self.targets) > 0).all():
-            return of_all
-        return of_all[..., self.residue.states_of(self.targets)]
+        is_target = np.zeros(len(self.residue.variables), np.bool_)
+        is_target[self.targets] = True
+        return of_all if is_target.all() else of_all[..., np.repeat(is_target, self.residue.factors.sizes)]
 
     def answer_from(self, marginals: Floats, log_mass: float) -> Floats:
         return np.array([log_mass]) if self.wants_mass else self.pick(marginals)

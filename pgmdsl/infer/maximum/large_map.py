@@ -99,8 +99,6 @@ def _meets(score: float, bound: float | None) -> bool:
 def _reduced(factors: Factors, evidence: Ints, targets: Ints) -> Problem:
     problem = reduce(factors, evidence, np.array(targets, np.int64), Goal.MAXIMUM)
     problem.check_constants()
-    if len(targets) < len(evidence):  # Factors with no open variable were left out, and belong in the score.
-        return problem._replace(constants=reduce(factors, evidence, problem.targets, Goal.MASS).constants)
     return problem
 
 
