@@ -11,6 +11,7 @@ from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
+from pgmdsl.temporal import simd
 
 _SECONDS_PER_CUBE = 2e-10  # of the width of the joint, for one node
 
@@ -78,7 +79,7 @@ def whole_pass(system: System, bounds: Ints, means: Floats, roots: Floats, is_sm
 def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Floats, is_smoothed: bool) -> Trail:
     """Moves `means` and `roots` on to the end of each sequence."""
     (nodes, lanes), slots, wanted = system.readings.shape, len(system.keep), len(system.wanted)
-    kept, width = nodes * is_smoothed, slots + lanes
+    kept = nodes * is_smoothed
     trail = Trail(
         scores=np.empty(nodes),
         surprises=np.empty(nodes, np.int64),
@@ -86,20 +87,34 @@ def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Flo
         covariances=np.empty((nodes, wanted, wanted)),
         shifts=np.empty((kept, slots)),
         block_of=np.empty(kept, np.int64),
-        gains=np.empty((kept, slots + wanted, slots)),
+        gains=np.empty(kept * slots * (slots + wanted) + simd.WIDTH),
         rests=np.empty((kept, slots, slots)),
     )
-    padded = -(-(width + slots) // 4) * 4  # whole vectors of the processor
-    loads, centre, sums = np.zeros((width, padded)), np.zeros(padded), np.zeros(padded)
-    scratch = Scratch(loads, centre, sums, np.empty(width), np.empty(width, np.int64), np.empty(lanes))
     with np.errstate(all="ignore"):
-        filter_nodes.sized(nodes * (20 + 2 * width**3))(system, begins, ends, means, roots, trail, scratch, is_smoothed)
+        run = simd.sized(filter_nodes, nodes * 25 * (slots + lanes) ** 2 * (1 + slots // 8))
+        run(system, begins, ends, means, roots, trail, _scratch(system))
     return trail
+
+
+def _scratch(system: System) -> Scratch:
+    lanes, slots = system.readings.shape[1], len(system.keep)
+    joint, shown = slots + lanes, [*system.wanted.tolist(), *range(slots, slots + lanes), *system.keep.tolist()]
+    places, columns = np.full(joint, -1), list(dict.fromkeys(shown))
+    places[columns], stride = slots + np.arange(len(columns)), simd.padded(slots + len(columns))
+    unit, rows = np.eye(1, 2 * stride + 1, stride)[0], (_aligned(n * stride) for n in (joint, lanes, joint, 1, 1))
+    starts, pivots = np.empty((2, joint), np.int64)
+    return Scratch(stride, places, unit, *rows, np.empty(joint), starts, pivots, np.empty(lanes))
+
+
+def _aligned(count: int) -> Floats:
+    """It starts on a cache line, or each load of a pack would straddle two."""
+    room = np.zeros(count + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:count]
 
 
 def smoothed(trail: Trail, begins: Ints, ends: Ints, means: Floats, covariances: Floats) -> None:
     """Moves the posterior of each sequence's z back to its start, and completes the trail's moments."""
-    _, rows, slots = trail.gains.shape
-    work = len(trail.scores) * (10 + rows**2 * slots)
+    slots, width = means.shape[1], means.shape[1] + trail.means.shape[1]
     with np.errstate(all="ignore"):
-        smooth_nodes.sized(work)(trail, begins, ends, means, covariances, np.empty((rows, slots)))
+        run = simd.sized(smooth_nodes, len(trail.scores) * (10 + 10 * width**2))
+        run(trail, begins, ends, means, covariances, _aligned((slots + 1) * simd.padded(width)))

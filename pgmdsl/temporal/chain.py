@@ -1,6 +1,6 @@
 """The sweeps of `sweeps.py` for the commonest slice: one fixed square matrix, then weights on single states.
 
-They are compiled only. Vectors and matrices are padded to a multiple of the lanes' width with weights of zero.
+Vectors and matrices are padded with weights of zero, to a multiple of `simd.WIDTH`.
 """
 
 import math
@@ -10,8 +10,9 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.kernels import Kernel, helper, unsigned
+from pgmdsl.temporal import simd
 from pgmdsl.temporal.edges import Kinds
-from pgmdsl.temporal.lanes import WIDTH, gather, greater, load, plus, spread, store, times, total, where_greater
+from pgmdsl.temporal.simd import WIDTH, gather, load, plus, plus_scaled, spread, store, times, total, where_greater
 from pgmdsl.temporal.sweeps import DONE, IMPRECISE, LEAST_TOTAL, Stages, Weights, rescale
 
 
@@ -31,7 +32,7 @@ class Chain:
 
     def __init__(self, kinds: Kinds, stages: Stages, weights: Weights) -> None:
         edges, size = kinds.forward, int(kinds.forward.size[stages.kind[0]])
-        width, firsts = -(-size // WIDTH) * WIDTH, edges.bounds[edges.first[stages.kind]]
+        width, firsts = simd.padded(size), edges.bounds[edges.first[stages.kind]]
         self._cells = edges.cell[firsts[0] :][: size * size].reshape(size, size).T.astype(np.int64)
         matrix = np.full((width, width), -np.inf if weights.in_logs else 0.0)
         matrix[:size, :size] = weights.cells[stages.start[0, 0] + self._cells]
@@ -51,12 +52,12 @@ class Chain:
         rows = store if len(store) and not in_logs else np.empty(2 * width)
         rows[:size], rows[size:width] = vector[:size], -np.inf if in_logs else 0
         if in_logs:
-            last = _best_edges.sized(math.inf)(
+            last = simd.sized(_best_edges, math.inf)(
                 self._slice, self._stages.start, cells, rows, store.view(self._state_type)
             )
             status, log_scale = rescale(rows[last:], size, True)
         else:
-            status, log_scale, last = _forward.sized(math.inf)(self._slice, self._stages.start, cells, rows)
+            status, log_scale, last = simd.sized(_forward, math.inf)(self._slice, self._stages.start, cells, rows)
         vector[:size] = rows[last : last + size]
         return status, log_scale
 
@@ -64,7 +65,7 @@ class Chain:
         (size, width), sink = self._slice[:2], self._stages.sink[0, 0]
         (own, weighed, shares), pairs = np.zeros((3, width)), np.zeros(width * width if sink >= 0 else 0)
         own[:size] = vector[:size]
-        sweep = _backward.sized(math.inf)
+        sweep = simd.sized(_backward, math.inf)
         status = sweep(self._slice, self._stages, self._weights.cells, store, own, weighed, shares, pairs, output)
         vector[:size] = own[:size]
         if sink >= 0:
@@ -72,19 +73,19 @@ class Chain:
         return status
 
     def trace(self, state: int, store: Floats, output: Ints) -> int:
-        return _trace.sized(math.inf)(self._slice, self._stages.sink, state, store.view(self._state_type), output)
+        return simd.sized(_trace, math.inf)(self._slice, self._stages.sink, state, store.view(self._state_type), output)
 
 
 @helper
-def _summed(own: _Slice, matrix: Floats, vector: Floats, at: int, column: int) -> float:
-    """Some lanes of the vector times the matrix. Four running sums hide the latency of each."""
+def _summed(own: _Slice, matrix: Floats, vector: Floats, at: int, column: int) -> Floats:
+    """Some columns of the vector times the matrix. Four running sums hide the latency of each."""
     first = second = third = fourth = spread(0.0)
     for state in range(0, own.size, 4):
         row, step = state * own.width + column, own.width
-        first = plus(first, times(spread(vector[unsigned(at + state)]), load(matrix, row)))
-        second = plus(second, times(spread(vector[unsigned(at + state + 1)]), load(matrix, row + step)))
-        third = plus(third, times(spread(vector[unsigned(at + state + 2)]), load(matrix, row + 2 * step)))
-        fourth = plus(fourth, times(spread(vector[unsigned(at + state + 3)]), load(matrix, row + 3 * step)))
+        first = plus_scaled(first, vector[unsigned(at + state)], load(matrix, row))
+        second = plus_scaled(second, vector[unsigned(at + state + 1)], load(matrix, row + step))
+        third = plus_scaled(third, vector[unsigned(at + state + 2)], load(matrix, row + 2 * step))
+        fourth = plus_scaled(fourth, vector[unsigned(at + state + 3)], load(matrix, row + 3 * step))
     return plus(plus(first, second), plus(third, fourth))
 
 
@@ -95,12 +96,10 @@ def _forward(own: _Slice, starts: Ints, cells: Floats, rows: Floats) -> tuple[in
     for step in range(starts.shape[1]):
         new = old + own.width if old + own.width < len(rows) else 0
         for column in range(0, own.width, WIDTH):
-            lanes = _summed(own, own.matrix, rows, old, column)
+            pack = _summed(own, own.matrix, rows, old, column)
             for stage in own.weighted:
-                lanes = times(
-                    lanes, gather(cells, starts[unsigned(stage), step], own.places, stage * own.width + column)
-                )
-            store(rows, new + column, lanes)
+                pack = times(pack, gather(cells, starts[unsigned(stage), step], own.places, stage * own.width + column))
+            store(rows, new + column, pack)
         old, wait = new, wait - 1
         if wait == 0 or step + 1 == starts.shape[1]:
             status, scale = rescale(rows[new:], own.size, False)
@@ -122,29 +121,27 @@ def _best_edges(own: _Slice, starts: Ints, cells: Floats, rows: Floats, sources:
                 row = state * own.width + column
                 first = plus(spread(rows[unsigned(old + state)]), load(own.matrix, row))
                 second = plus(spread(rows[unsigned(old + state + 1)]), load(own.matrix, row + own.width))
-                best_even, even = where_greater(first, even, number, best_even), greater(first, even)
-                best_odd, odd = where_greater(second, odd, number, best_odd), greater(second, odd)
+                best_even, even = where_greater(first, even, number, best_even), where_greater(first, even, first, even)
+                best_odd, odd = where_greater(second, odd, number, best_odd), where_greater(second, odd, second, odd)
                 number = plus(number, spread(2.0))
             if len(sources):
                 store(
                     sources, step * own.width + column, where_greater(odd, even, plus(best_odd, spread(1.0)), best_even)
                 )
-            lanes = greater(odd, even)
+            pack = where_greater(odd, even, odd, even)
             for stage in own.weighted:
-                lanes = plus(
-                    lanes, gather(cells, starts[unsigned(stage), step], own.places, stage * own.width + column)
-                )
-            store(rows, own.width - old + column, lanes)
+                pack = plus(pack, gather(cells, starts[unsigned(stage), step], own.places, stage * own.width + column))
+            store(rows, own.width - old + column, pack)
         old = own.width - old
     return old
 
 
 @helper
 def _dot(own: _Slice, rows: Floats, at: int, vector: Floats) -> float:
-    lanes = spread(0.0)
+    pack = spread(0.0)
     for column in range(0, own.width, WIDTH):
-        lanes = plus(lanes, times(load(rows, at + column), load(vector, column)))
-    return total(lanes)
+        pack = plus(pack, times(load(rows, at + column), load(vector, column)))
+    return total(pack)
 
 
 @Kernel
@@ -169,12 +166,12 @@ def _backward(
         if mass < LEAST_TOTAL:
             return IMPRECISE
         for column in range(0, own.width, WIDTH):
-            lanes = load(vector, column)
-            store(shares, column, times(times(load(rows, after + column), lanes), spread(1 / mass)))
+            pack = load(vector, column)
+            store(shares, column, times(times(load(rows, after + column), pack), spread(1 / mass)))
             for stage in own.weighted:
                 start = stages.start[unsigned(stage), unsigned(step)]
-                lanes = times(lanes, gather(cells, start, own.places, stage * own.width + column))
-            store(weighed, column, lanes)
+                pack = times(pack, gather(cells, start, own.places, stage * own.width + column))
+            store(weighed, column, pack)
         for column in range(0, own.width, WIDTH):
             store(vector, column, _summed(own, own.transposed, weighed, 0, column))
         for stage in own.sinking:
@@ -186,10 +183,10 @@ def _backward(
             if mass < LEAST_TOTAL:
                 return IMPRECISE
             for column in range(0, own.width, WIDTH):
-                lanes = times(load(weighed, column), spread(1 / mass))
+                pack = times(load(weighed, column), spread(1 / mass))
                 for state in range(own.size):
                     at = state * own.width + column
-                    store(pairs, at, plus(load(pairs, at), times(spread(rows[unsigned(before + state)]), lanes)))
+                    store(pairs, at, plus_scaled(load(pairs, at), rows[unsigned(before + state)], pack))
         wait -= 1
         if (wait <= 0 and not is_filtering) or step == 0:
             if rescale(vector, own.size, False)[0] != DONE:
