@@ -13,7 +13,7 @@ from pgmdsl.api import Answer, Model, Network
 from pgmdsl.api.loading import load_sources
 from pgmdsl.api.options import settings_of
 from pgmdsl.api.outputs import checked_output
-from pgmdsl.arrays import Ints, Mask
+from pgmdsl.arrays import Ints
 from pgmdsl.check.sources import Parsed
 from pgmdsl.diagnostics import PgmError, Source, error
 from pgmdsl.files import is_data
@@ -147,18 +147,14 @@ class Session:
         base, network = _ground(self.state)
         ledger = self.state.ledger
         new = ledger.applied(statement, network)
-        had_evidence = np.isin(new.variables, ledger.with_evidence(network))
-        if isinstance(statement, tree.Retract) and not had_evidence.any():
-            raise error(
-                statement.span, "there is no evidence on this", "`:evidence` lists it; a condition goes by its number"
-            )
+        freed = new.variables[np.isin(new.variables, ledger.with_evidence(network))]
+        if isinstance(statement, tree.Retract) and not len(freed):
+            hint = "`:evidence` lists it; a condition goes by its number"
+            raise error(statement.span, "there is no evidence on this", hint)
         amendments = self.state.amendments
-        if isinstance(statement, tree.Retract) or 0 < had_evidence.sum() <= _MOST_REPLACED:
-            freed = new.variables[had_evidence]
-            amendments = tuple(each for each in amendments if not _is_undone(each, freed))
+        if isinstance(statement, tree.Retract) or 0 < len(freed) <= _MOST_REPLACED:
             retraction = statement if isinstance(statement, tree.Retract) else _retraction(ledger.names(freed, network))
-            if _is_stated(freed, ledger.with_evidence(base), amendments).any():
-                amendments += (Amendment(retraction, freed),)
+            amendments = _freeing(amendments, Amendment(retraction, freed), ledger.with_evidence(base))
             network = network.amended(retraction)
         if isinstance(statement, tree.Evidence):
             amendments, network = (*amendments, new), network.amended(statement)
@@ -225,18 +221,20 @@ def _amend(state: State, base: Network) -> tuple[Network, Network]:
     return state.networks
 
 
-def _is_stated(variables: Ints, in_files: Ints, amendments: Sequence[Amendment]) -> Mask:
-    is_stated = np.isin(variables, in_files)
+def _freeing(amendments: Sequence[Amendment], retraction: Amendment, in_files: Ints) -> tuple[Amendment, ...]:
+    """Without the evidence that a retraction wholly undoes, and with the retraction only if it still has work to do."""
+    freed = set(retraction.variables.tolist())
+    stated, kept = set(in_files[np.isin(in_files, retraction.variables)].tolist()), []
     for each in amendments:
-        is_stated[np.isin(variables, each.variables)] = isinstance(each.statement, tree.Evidence)
-    return is_stated
-
-
-def _is_undone(amendment: Amendment, freed: Ints) -> bool:
-    is_plain = isinstance(amendment.statement, tree.Evidence) and not amendment.has_condition
-    return (
-        is_plain and len(amendment.variables) <= len(freed) and set(amendment.variables.tolist()) <= set(freed.tolist())
-    )
+        own = set(each.variables.tolist())
+        if isinstance(each.statement, tree.Retract):
+            stated -= own
+        elif own <= freed and not each.has_condition:
+            continue
+        else:
+            stated |= own & freed
+        kept.append(each)
+    return (*kept, retraction) if stated else tuple(kept)
 
 
 def _retraction(names: Sequence[str]) -> tree.Retract:
