@@ -9,7 +9,7 @@ _PREFIXES = "KMGTPE"
 
 def parse_bytes(text: str) -> int:
     """`4GB` is 4,000,000,000 bytes and `4GiB` is 4 * 2**30."""
-    found = re.fullmatch(rf"\s*(\d+\.?\d*)\s*(?:([{_PREFIXES}])(i)?)?B?\s*", text, re.IGNORECASE)
+    found = re.fullmatch(rf"\s*(\d{{1,30}}\.?\d*|\.\d+)\s*(?:([{_PREFIXES}])(i)?)?B?\s*", text, re.IGNORECASE)
     if found is None:
         raise error(None, f"`{text}` is not an amount of memory", "write it like 500MB or 4GB")
     power = _PREFIXES.index(found[2].upper()) + 1 if found[2] else 0

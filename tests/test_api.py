@@ -49,6 +49,12 @@ def test_bad_options(university):
             university.marginals(**options)
 
 
+def test_arguments_of_the_wrong_kind(university):
+    for slip in (lambda: university.query(["Smart"]), lambda: pgmdsl.load([STUDENT]), lambda: pgmdsl.load(UNIVERSITY)):
+        with pytest.raises(pgmdsl.PgmError, match=r"not a query|takes the paths|not a path"):
+            slip()
+
+
 def test_interventions_cut_the_parents_off():
     network = pgmdsl.load(STUDENT).ground().do({"Grade": "A"})
     assert network.marginals()["Intelligence"] == pytest.approx({"low": 0.7, "high": 0.3})

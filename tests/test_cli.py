@@ -1,5 +1,6 @@
 """The `pgm` command."""
 
+import io
 import json
 import subprocess
 import sys
@@ -38,6 +39,8 @@ def test_compile_as_json(capsys):
         (["query", *EXAMPLE, "--steps", "3"], "the model has no Time"),
         (["query", *EXAMPLE, "-o", "answers.xlsx"], "cannot tell the format"),
         (["query", EXAMPLE[1]], "no model"),
+        (["query", *EXAMPLE, "P(Smart)"], "needs `-q` before it"),
+        (["query", *EXAMPLE, "-q", "Smart"], "write `P(Smart)`"),
     ],
 )
 def test_errors_exit_with_1_and_print_nothing_else(words, message, capsys):
@@ -56,6 +59,37 @@ def test_output_tables_keep_users_text_as_text(name, tmp_path):
     frame = pl.read_csv(tmp_path / name) if name == "out.csv" else pl.read_parquet(tmp_path / name)
     assert frame["s"].to_list() == ["'=1+1" if name == "out.csv" else "=1+1", "-7", 'a,"b"']
     assert frame["true"].to_list() == pytest.approx([0.3] * 3)
+
+
+@pytest.mark.parametrize("words", [["query", "-q", "logZ()"], ["sample"], ["compile"]])
+def test_a_file_that_the_model_reads_is_not_overwritten(words, tmp_path, capsys):
+    (tmp_path / "model.pgm").write_text('import "base.pgm"\nload "ids.csv" { Student: id }')
+    (tmp_path / "base.pgm").write_text(UNIVERSITY)
+    write(tmp_path, ids="id\nann\n")
+    output = tmp_path / ("base.pgm" if words == ["compile"] else "ids.csv")
+    before = output.read_bytes()
+    assert main([*words, str(tmp_path / "model.pgm"), "-o", str(output)]) == 1
+    assert "among the inputs" in capsys.readouterr().err
+    assert output.read_bytes() == before
+
+
+def test_samples_keep_users_text_as_text_and_a_table_has_a_limit(tmp_path, capsys, monkeypatch):
+    (tmp_path / "model.pgm").write_text("plate i: 1..2 { attribute `=X`(i): {`+a`, `-1`} ~ [i - 1, 2 - i] }")
+    assert main(["sample", str(tmp_path / "model.pgm")]) == 0
+    assert capsys.readouterr().out == "'=X(1),'=X(2)\n-1,'+a\n"
+    monkeypatch.setattr("pgmdsl.api.writing.MOST_COLUMNS", 1)
+    assert main(["sample", str(tmp_path / "model.pgm")]) == 1
+    assert "name a folder" in capsys.readouterr().err
+
+
+def test_a_terminal_that_is_not_utf_8_gets_bars_in_ascii(monkeypatch):
+    class Terminal(io.BytesIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(terminal := Terminal(), "latin-1"))
+    assert main(["query", *EXAMPLE]) == 0
+    assert b"0.9304 #########" in terminal.getvalue()
 
 
 def test_several_answers_are_stacked_in_one_table(tmp_path):

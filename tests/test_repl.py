@@ -84,6 +84,8 @@ def test_changing_evidence_does_not_ground_again():
         ":set w = 1",
         ":steps 3",
         ":shw",
+        ":re",
+        ":undo 3",
         "P(",
     ],
 )
@@ -225,3 +227,39 @@ def test_a_query_that_the_final_evidence_contradicts_is_saved_as_a_comment(tmp_p
 
 def test_declaring_a_const_again_drops_its_setting():
     assert Conversation("const w = 3", ":set w = 9", "const w = 5").say("E(w)") == "E(w) = 5"
+
+
+def test_reals_are_shown_by_value_and_have_no_table(tmp_path):
+    (tmp_path / "m.pgm").write_text(
+        "attribute X: Real ~ Normal(0, sd: 1)\nattribute Y: Bool ~ Bernoulli(sigmoid(X))\nobserve X = 1.5"
+    )
+    repl = Conversation(f":load {tmp_path}/m.pgm")
+    assert repl.say(":evidence").endswith("observe X = 1.5")
+    assert repl.say(":show X").endswith("X, observed as 1.5, has 0 parents")
+    assert repl.say(":show Y").endswith("Y has 1 parent: X")
+
+
+def test_stationary_needs_no_slices():
+    repl = Conversation("plate t: Time { attribute X(t): Bool ~ Bernoulli(if first(t) or X(t - 1) then 0.5 else 1) }")
+    assert "true   0.6667" in repl.say("stationary(X)")
+    assert "how many time slices" in repl.say("P(X)")
+
+
+def test_settings_reach_explain_and_are_listed():
+    repl = Conversation(STUDENT, ":set method gibbs", ":set memory .5GB")
+    assert "gibbs, as set" in repl.say(":explain Grade")
+    assert repl.say(":set").split()[:4] == ["method", "gibbs", "memory", ".5GB"]
+
+
+def test_a_bare_command_works_unless_it_names_an_attribute():
+    assert ":reload" in Conversation().say("help")
+    assert Conversation().say("attribute exit: Bool\nexit").startswith("P(exit)")
+    with pytest.raises(EOFError):
+        Conversation("exit")
+
+
+def test_a_narrow_terminal_gets_no_bars():
+    repl = Conversation(UNIVERSITY)
+    assert "█" in repl.say("Grade")
+    repl.shell.commands.width = lambda: 60
+    assert max(map(len, repl.say("Grade").splitlines())) <= 60

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl.arrays import Array
-from pgmdsl.diagnostics import error
+from pgmdsl.diagnostics import display_width, error
 from pgmdsl.query.reports import Report
 from pgmdsl.query.results import Assignment, Posteriors, Result, to_frame, to_pandas
 from pgmdsl.query.settings import Provenance
@@ -63,3 +63,11 @@ class Answer:
     def lines(self, most_rows: int | None = None, before: Result | None = None) -> list[str]:
         """As the command line shows it. `before` is an earlier answer, to show the change from."""
         return [*render_answer(self.query, self.content, most_rows, before), *render_provenance(self.provenance)]
+
+    def text(self, most_rows: int | None, width: int | None, before: Result | None = None) -> str:
+        """For a terminal of this width, without the bars if its lines would be broken with them."""
+        lines = self.lines(most_rows, before)
+        if width and any("█" in line and display_width(line) > width for line in lines):
+            rows = render_answer(self.query, self.content, most_rows, before, has_bars=False)
+            lines = [*rows, *render_provenance(self.provenance)]
+        return "\n".join(lines)

@@ -27,6 +27,10 @@ def load(*paths: str | PathLike[str], set: Overrides = ()) -> Model:
 
     `set` overrides consts and params: `{"w": 1.37}` or `["w = 1.37"]`.
     """
+    if not paths or not all(isinstance(path, str | PathLike) for path in paths):
+        raise error(None, "`load` takes the paths of one or more files", 'write `load("a.pgm", "b.pgm")`')
+    if any("\n" in str(path) for path in paths):
+        raise error(None, "this is text, not a path", "`loads` takes the text of a model")
     files = [Path(path) for path in paths]
     if data := next(filter(is_data, files), None):
         raise error(None, f"{data} is data, not a model", "give tables to `ground`, after the model is loaded")

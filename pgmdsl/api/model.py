@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pgmdsl.api.network import Network
+from pgmdsl.api.network import Network, parsed_query
 from pgmdsl.api.routes import readied
 from pgmdsl.check.program import Program
 from pgmdsl.check.queries import check_query, checking_more
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import Diagnostic, Source, error, listing
+from pgmdsl.diagnostics import Diagnostic, error, listing
 from pgmdsl.model.dependencies import dependencies
 from pgmdsl.model.template import Load, Observation
 from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import parse_query
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -59,7 +58,7 @@ class Model:
 
     def check_query(self, text: str) -> tree.Query:
         """Find a query's errors before any data is read."""
-        query = parse_query(Source("<query>", text))
+        query = parsed_query(text)
         with checking_more(self.program.names, None) as names:
             check_query(query, names)
         return query

@@ -21,11 +21,11 @@ from pgmdsl.check.facts import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
 from pgmdsl.check.scope import Scope
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import Diagnostic, Source, error
+from pgmdsl.diagnostics import Diagnostic, PgmError, Source, error
 from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer import exact
-from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.numbered import NumberedNetwork
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import is_unbounded
 from pgmdsl.query.answering import answer, require_values
@@ -122,8 +122,7 @@ class Network:
 
     def checked(self, query: str | tree.Query) -> Query:
         with checking_more(self.model.program.names, self.dataset.skeleton) as names:
-            checked = check_query(parse_query(Source("<query>", query)) if isinstance(query, str) else query, names)
-        return checked
+            return check_query(parsed_query(query), names)
 
     def situation(self) -> Situation:
         require_values(self.grounding.world)
@@ -248,7 +247,7 @@ class Network:
 
         return peers.to_pyagrum(self._tables())
 
-    def _tables(self) -> TableNetwork:
+    def _tables(self) -> NumberedNetwork:
         from pgmdsl.query.export import as_tables
 
         for cpd in self.grounding.outlined:
@@ -264,6 +263,20 @@ class Network:
     def __repr__(self) -> str:
         size = f"of {self.grounding.network.named_count:,} variables" if self.instance.is_ground else "not yet ground"
         return f"<Network, {self.instance.template.kind}, {size}>"
+
+
+def parsed_query(query: str | tree.Query) -> tree.Query:
+    if isinstance(query, tree.Query):
+        return query
+    if not isinstance(query, str):
+        hint = 'write it as text, as in "P(X | Y = y)"; `query_all` takes several'
+        raise error(None, f"a {type(query).__name__} is not a query", hint)
+    try:
+        return parse_query(Source("<query>", query))
+    except PgmError as failure:
+        if not query.isidentifier():
+            raise
+        raise error(failure.diagnostics[0].span, "a name alone is not a query", f"write `P({query})`") from None
 
 
 def _spread(settings: Settings, scheduler: Any) -> AbstractContextManager[Settings]:

@@ -14,6 +14,7 @@ from pgmdsl.cli.options import (
     output_path,
     print_warnings,
     query_settings,
+    terminal_width,
 )
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import counted, error, printable
@@ -73,7 +74,7 @@ def query(options: Namespace) -> None:
         print("[", ",\n".join(json.dumps(answer.to_dict()) for answer in answers), "]", sep="\n")
     elif not output:
         most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
-        print(*("\n".join(each.lines(most_rows)) for each in answers), sep="\n\n")
+        print(*(each.text(most_rows, terminal_width()) for each in answers), sep="\n\n")
 
 
 def _write_answers(answers: list[api.Answer], output: Path) -> None:

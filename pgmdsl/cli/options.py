@@ -1,5 +1,7 @@
 """From the options that commands share to models, networks, settings and paths."""
 
+import re
+import shutil
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
@@ -25,6 +27,8 @@ def output_path(options: Namespace, model: api.Model | None = None) -> Path:
 
 def load_model(options: Namespace) -> tuple[api.Model, list[Path]]:
     paths = [Path(each) for each in options.files]
+    for path in (path for path in paths if re.fullmatch(r"\w+\(.*\)", str(path)) and not path.exists()):
+        raise error(None, f"there is no file {path}", "a query needs `-q` before it")
     data = [path for path in paths if is_data(path)]
     if len(data) == len(paths):
         raise error(None, "only data was given, and no model", "name a `.pgm` file or a network file too")
@@ -66,9 +70,16 @@ def query_settings(options: Namespace) -> dict[str, Any]:
     """The keywords for a query, checked now so that a slip is reported before any data is read."""
     keywords = {name: value for name, value in vars(options).items() if name in Options.__annotations__}
     settings_of(**keywords)
+    if (memory := keywords.get("memory")) and memory.isdecimal() and 0 < int(memory) < 1000:
+        hint = f"give it a unit, as in {memory}GB"
+        print_warnings([Diagnostic(None, f"`--memory {memory}` is only {memory} bytes", hint, "warning")])
     return keywords | ({"scheduler": options.scheduler} if "scheduler" in options else {})
 
 
 def print_warnings(warnings: Iterable[Diagnostic]) -> None:
     for warning in warnings:
         print(warning, file=sys.stderr)
+
+
+def terminal_width() -> int | None:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from pgmdsl.cli.options import query_settings
+from pgmdsl.cli.options import query_settings, terminal_width
 from pgmdsl.cli.status import Status
 from pgmdsl.files import cache_folder
 from pgmdsl.repl.commands import Output
@@ -34,7 +34,7 @@ def repl(options: Namespace) -> int:
         show(output)
         status.start()
 
-    shell = Shell(emit, _MOST_ROWS if is_interactive else None)
+    shell = Shell(emit, _MOST_ROWS if is_interactive else None, terminal_width)
     shell.session.options = query_settings(options)
 
     def open_files() -> Iterator[Output]:
@@ -49,7 +49,7 @@ def repl(options: Namespace) -> int:
         with status:
             for line in sys.stdin:
                 status.start()
-                shell.feed(line.rstrip("\r\n"))
+                shell.feed(line.rstrip("\r\n").removeprefix("\ufeff"))
                 status.stop()
             shell.flush()
     return int(shell.has_failed and not is_interactive)

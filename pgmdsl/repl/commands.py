@@ -9,15 +9,14 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import NamedTuple
 
-from pgmdsl.api.options import settings_of
+from pgmdsl.api.options import Options, settings_of
 from pgmdsl.api.outputs import checked_output
 from pgmdsl.check.queries import QUERY_KINDS
-from pgmdsl.diagnostics import PgmError, Source, counted, error, listing, suggest
+from pgmdsl.diagnostics import PgmError, Source, counted, error, listing, squeezed, suggest
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS, VIEWS
 from pgmdsl.repl import describing
 from pgmdsl.repl.saving import save
 from pgmdsl.repl.session import INPUT, Session
-from pgmdsl.sizes import parse_bytes
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_query, parse_statement
 from pgmdsl.text.layout import table
@@ -31,8 +30,8 @@ class Output(NamedTuple):
     text: str
 
 
-def _lines(lines: Iterable[str], kind: str = "text") -> Output:
-    return Output(kind, "\n".join(lines))
+def _lines(lines: Iterable[str]) -> Output:
+    return Output("text", "\n".join(lines))
 
 
 def _paths(argument: str, usage: str, most: int | None = 1) -> list[Path]:
@@ -53,7 +52,7 @@ def _count(argument: str, usage: str) -> int:
 
 def _setting(name: str, text: str) -> str | float:
     try:
-        return text if name == "method" else int(text) if name == "seed" else float(text)
+        return text if name in ("method", "memory") else int(text) if name == "seed" else float(text)
     except ValueError:
         raise error(None, f"`{text}` is not a {name}", f"write `:set {name} 10`") from None
 
@@ -62,18 +61,24 @@ def _setting(name: str, text: str) -> str | float:
 class Commands:
     session: Session
     most_rows: int | None
+    width: Callable[[], int | None]  # of the terminal, as it is now
 
     def run(self, line: str) -> Iterator[Output]:
         name, _, argument = line.strip()[1:].replace("\t", " ").partition(" ")
         fitting = [name] if name in COMMANDS else [known for known in COMMANDS if name and known.startswith(name)]
-        if len(fitting) != 1:
-            hint = suggest(f":{name}", [f":{known}" for known in fitting or COMMANDS], "`:help` lists the commands")
+        if not fitting:
+            hint = suggest(f":{name}", [f":{known}" for known in COMMANDS], "`:help` lists the commands")
             raise error(None, f"there is no command `:{name}`", hint)
-        return COMMANDS[fitting[0]].run(self, argument.strip())
+        if len(fitting) > 1:
+            raise error(None, f"`:{name}` could be {' or '.join(f'`:{each}`' for each in fitting)}", "type more of it")
+        command, argument = COMMANDS[fitting[0]], argument.strip()
+        if not command.arguments and argument.partition("#")[0] and fitting != ["help"]:
+            raise error(None, f"`:{fitting[0]}` takes nothing after it", "write it alone")
+        return command.run(self, argument)
 
     def ask(self, query: str | tree.Query) -> Iterator[Output]:
         answer, before = self.session.ask(parse_query(Source(INPUT, query)) if isinstance(query, str) else query)
-        yield _lines(answer.lines(self.most_rows, before), "answer")
+        yield Output("answer", answer.text(self.most_rows, self.width(), before))
 
     def load(self, argument: str) -> Iterator[Output]:
         self.session.load(_paths(argument, ":load FILE ...", None))
@@ -145,27 +150,24 @@ class Commands:
         yield Output("note", f"took back {counted(len(set(numbers)), 'statement')}")
 
     def undo(self, _: str) -> Iterator[Output]:
-        yield Output("note", f"took back: {' '.join(self.session.undo().split())}")
+        yield Output("note", f"took back: {squeezed(self.session.undo())}")
 
     def set(self, argument: str) -> Iterator[Output]:
         name, _, value = argument.partition(" ")
         if "=" in argument:
             self.session.declare([f"set {argument}"])
-        elif name == "memory":
-            self.session.options["memory"] = parse_bytes(value)
-        elif name in ("method", "time", "seed"):
+        elif name in Options.__annotations__:
             options = {**self.session.options, name: _setting(name, value.strip())}
             settings_of(**options)
             self.session.options = options
         elif name == "rows":
             self.most_rows = _count(value.strip(), ":set rows 100")
+        elif argument:
+            hint = "write `:set w = 1.5`, `:set method gibbs`, `:set time 30`, `:set memory 4GB` or `:set rows 100`"
+            raise error(None, "there is nothing here to set", hint)
         else:
-            raise error(
-                None,
-                "there is nothing here to set",
-                "write `:set w = 1.5`, `:set method gibbs`, `:set time 30`, `:set memory 4GB` or `:set rows 100`",
-            )
-        yield from ()
+            now = {**dict.fromkeys(Options.__annotations__), **self.session.options, "rows": self.most_rows}
+            yield _lines(table([list(now), ["default" if each is None else str(each) for each in now.values()]], "<<"))
 
     def steps(self, argument: str) -> Iterator[Output]:
         self.session.set_steps(_count(argument, ":steps 10"))

@@ -1,7 +1,7 @@
 """What `:show`, `:evidence` and `:explain` say."""
 
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import groupby, islice, product
 from math import prod
 from textwrap import dedent
 
@@ -17,6 +17,7 @@ from pgmdsl.model.dependencies import dependencies
 from pgmdsl.network.factors import cpds_of
 from pgmdsl.network.graph import real_parents
 from pgmdsl.query.ground_table import ground_table
+from pgmdsl.query.situation import situate
 from pgmdsl.repl.ledgers import GroundLedger, describe_stated
 from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.sizes import format_bytes
@@ -25,7 +26,7 @@ from pgmdsl.temporal import route as temporal
 from pgmdsl.text.layout import left_out, probability, table
 
 _MOST_TABLE_CELLS = 20_000
-_MOST_FINDINGS = 12
+_MOST_PARENTS = _MOST_FINDINGS = 12
 
 
 def sources_of(name: str, model: Model) -> Iterator[str]:
@@ -60,19 +61,21 @@ def template_parents(name: str, model: Model) -> Iterator[str]:
 
 
 def describe_variable(variable: int, network: Network, most_rows: int) -> Iterator[str]:
-    ground = network.grounding.network
-    name, states, parents = ground.name_of(variable), ground.block_of(variable).states, real_parents(ground, variable)
-    state = network.evidence.states[variable]
-    observed = f", observed as {states[state]}" if state >= 0 else ""
+    ground, situation = network.grounding.network, situate(network.grounding, network.evidence)
+    name, block, parents = ground.name_of(variable), ground.block_of(variable), real_parents(ground, variable)
+    how, states = "set to" if variable in network.evidence.forced else "observed as", block.states
+    known = f", {how} {situation.value_text(variable)}" if situation.states[variable] >= 0 else ""
     if not len(cpds_of(ground.factors, np.array([variable]))):
-        yield f"{name} has no CPD; its values are {listing(states)}{observed}"
+        yield f"{name} has no CPD{'' if block.is_real else f'; its values are {listing(states)}'}{known}"
         return
-    first_parents = [ground.name_of(parent) for parent in parents[:12].tolist()]
-    more = f" and {len(parents) - 12:,} more" if len(parents) > 12 else ""
+    first_parents = [ground.name_of(parent) for parent in parents[:_MOST_PARENTS].tolist()]
+    more = f" and {len(parents) - _MOST_PARENTS:,} more" if len(parents) > _MOST_PARENTS else ""
     listed = f": {', '.join(first_parents)}{more}" if first_parents else ""
-    yield f"{name}{observed}{',' * bool(observed)} has {counted(len(parents), 'parent')}{listed}"
-    is_outlined = any(cpd.attribute.name == ground.block_of(variable).name for cpd in network.grounding.outlined)
-    if is_outlined or len(parents) > 12 or prod(ground.sizes[parents].tolist()) * len(states) > _MOST_TABLE_CELLS:
+    yield f"{name}{known}{',' * bool(known)} has {counted(len(parents), 'parent')}{listed}"
+    if block.is_real or any(ground.block_of(parent).is_real for parent in parents[:_MOST_PARENTS].tolist()):
+        return
+    is_outlined = any(cpd.attribute.name == block.name for cpd in network.grounding.outlined)
+    if is_outlined or more or prod(ground.sizes[parents].tolist()) * len(states) > _MOST_TABLE_CELLS:
         yield "  its table is too large to show"
         return
     network.situation()  # a param with no value is an error
@@ -106,10 +109,11 @@ def _from_the_model(session: Session) -> Iterator[str]:
     ground, evidence = session.network.grounding.network, session.network.evidence
     typed = [each for each in session.state.amendments if isinstance(each.statement, tree.Evidence)]
     typed_variables = np.concatenate([np.empty(0, np.int64), *(each.variables for each in typed)])
+    situation = situate(session.network.grounding, evidence)
     for finding in (*evidence.interventions, *evidence.findings):
-        own = finding.where(~np.isin(finding.variables, typed_variables))
-        for variable, state in zip(own.variables, own.states):
-            yield f"{own.keyword} {ground.name_of(variable)} = {ground.block_of(variable).states[state]}"
+        own = finding.variables[~np.isin(finding.variables, typed_variables)]
+        for variable, _ in groupby(own):  # a vector has a row for each element
+            yield f"{finding.keyword} {ground.name_of(variable)} = {situation.value_text(variable)}"
     typed_spans = {each.statement.span for each in typed}
     spans = (each.span for each in evidence.weightings if len(evidence.groups[each.group].scopes))
     yield from (squeezed(span.text) for span in dict.fromkeys(spans) if span not in typed_spans)
@@ -132,11 +136,11 @@ def describe_route(query: tree.Query, network: Network, session: Session) -> Ite
     if not rows:
         plan = network.explain(query, memory=session.memory)
         if plan.fits or not (rows := counting()):
-            return describe_plan(plan, network)
+            return _describe_plan(plan, network, settings.method)
     return table(list(zip(*rows)), "<<")
 
 
-def describe_plan(plan: exact.Explanation, network: Network) -> Iterator[str]:
+def _describe_plan(plan: exact.Explanation, network: Network, method: str) -> Iterator[str]:
     cost, bound = plan.cost, "" if plan.cost.complete else "at least "
     named, verdict = network.grounding.network.named_count, "within" if plan.fits else "past"
     rows = [
@@ -147,6 +151,9 @@ def describe_plan(plan: exact.Explanation, network: Network) -> Iterator[str]:
         ("cells", f"{bound}{cost.largest:,} in the largest clique, {cost.cells:,} in all"),
         ("memory", f"{bound}{format_bytes(cost.bytes)}, {verdict} the limit of {format_bytes(plan.memory)}"),
     ]
-    if not plan.fits:
-        rows[0] = ("method", "the junction tree does not fit, so `auto` picks one for each component as it runs")
+    if method not in ("auto", "exact"):
+        rows[0] = ("method", f"{method}, as set; the rest is what the junction tree would take")
+    elif not plan.fits:
+        then = "`auto` picks one for each component as it runs" if method == "auto" else "`exact` refuses it"
+        rows[0] = ("method", f"the junction tree does not fit, so {then}")
     return table(list(zip(*rows)), "<<")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pgmdsl.api.outputs import checked_output
-from pgmdsl.diagnostics import PgmError, Source, error
+from pgmdsl.diagnostics import PgmError, Source, error, squeezed
 from pgmdsl.files import read_start, replacing
 from pgmdsl.model.template import Fact, Listed
 from pgmdsl.model.types import TIME
@@ -73,6 +73,6 @@ def _queries(session: Session) -> Iterator[str]:
             if query.conditions:
                 session.network.query(query, memory=session.memory)
         except PgmError:
-            yield f"# This no longer has an answer: query {' '.join(text.split())}"
+            yield f"# This no longer has an answer: query {squeezed(text)}"
         else:
             yield f"query {text}"

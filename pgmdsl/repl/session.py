@@ -62,7 +62,7 @@ class Session:
         self._before: _Asked | None = None  # as it was before the evidence last moved
 
     @property
-    def memory(self) -> int | None:
+    def memory(self) -> int | str | None:
         return self.options.get("memory")
 
     @property

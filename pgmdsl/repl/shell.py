@@ -14,6 +14,7 @@ from pgmdsl.syntax.parser import is_unfinished, parse_program
 
 _FIRST_WORD = re.compile(r"\s*(\w*)")
 _CONTINUATION = re.compile(r"\s*(-\s|[+*/%@<>=~]|!=|(then|else|and|or|xor|iff|implies)\b)")
+_BARE_COMMANDS = {"help": ":help", "exit": ":quit", "quit": ":quit"}
 _MOST_RETRIES = 50
 _IMMEDIATE = (tree.Evidence, tree.Retract, tree.Query)
 
@@ -51,8 +52,10 @@ def _is_blank(line: str) -> bool:
 class Shell:
     """Declarations wait for `flush` or the next other line, so that those given together may come in any order."""
 
-    def __init__(self, emit: Callable[[Output], None], most_rows: int | None) -> None:
-        self.commands = Commands(Session(), most_rows)
+    def __init__(
+        self, emit: Callable[[Output], None], most_rows: int | None, width: Callable[[], int | None] = lambda: None
+    ) -> None:
+        self.commands = Commands(Session(), most_rows, width)
         self.has_failed = False
         self._emit = emit
         self._unfinished = ""
@@ -66,6 +69,10 @@ class Shell:
 
     def feed(self, line: str) -> None:
         """Raises EOFError on `:quit`."""
+        if not self._unfinished and line.strip() in _BARE_COMMANDS:
+            self._declare()
+            if line.strip() not in self.session.state.model.program.names.declared:
+                line = _BARE_COMMANDS[line.strip()]
         if line.lstrip().startswith(":"):
             self.flush()
             self._last_typed = None

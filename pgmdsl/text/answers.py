@@ -17,7 +17,7 @@ _MOST_STATES_WITH_BARS = 4
 
 
 def render_answer(
-    query: str, content: results.Result, most_rows: int | None = None, before: results.Result | None = None
+    query: str, content: results.Result, most_rows: int | None, before: results.Result | None, has_bars: bool = True
 ) -> Iterable[str]:
     """`before` is an earlier answer to the same query, to show the change from."""
     title, shown = printable(squeezed(query)), slice(most_rows)
@@ -27,9 +27,9 @@ def render_answer(
     if isinstance(content, Report):
         return _report(title, content, most_rows)
     if isinstance(content, results.Distribution):
-        count, rows = len(content.probabilities), _distribution(content, shown, _changes(content, before))
+        count, rows = len(content.probabilities), _distribution(content, shown, _changes(content, before), has_bars)
     elif isinstance(content, results.Posteriors):
-        count, rows = content.instances.size, _posteriors(content, shown, _changes(content, before))
+        count, rows = content.instances.size, _posteriors(content, shown, _changes(content, before), has_bars)
     elif isinstance(content, results.Assignment):
         count, rows = sum(instances.size for instances, _, _ in content.parts), _assignment(content, shown)
     elif isinstance(content, results.Moments):
@@ -59,10 +59,10 @@ def _changes(content: results.Distribution | results.Posteriors, before: results
     return None
 
 
-def _distribution(content: results.Distribution, shown: slice, changes: Floats | None) -> Iterator[str]:
-    chances = content.probabilities[shown]
+def _distribution(content: results.Distribution, shown: slice, changes: Floats | None, has_bars: bool) -> Iterator[str]:
+    chances = content.probabilities[shown].tolist()
     columns = [value.take(shown).texts() for value in content.values]
-    columns += [list(map(probability, chances.tolist())), [bar(chance, _BAR) for chance in chances.tolist()]]
+    columns += [list(map(probability, chances)), [bar(chance, _BAR * has_bars) for chance in chances]]
     columns.append([""] * len(chances) if changes is None else list(map(_change, changes[shown].tolist())))
     if len(content.values) > 1:
         headers = [*(value.name for value in content.values), "", "", ""]
@@ -70,8 +70,8 @@ def _distribution(content: results.Distribution, shown: slice, changes: Floats |
     return table(columns, "<" * len(content.values) + "><<")
 
 
-def _posteriors(content: results.Posteriors, shown: slice, changes: Floats | None) -> Iterator[str]:
-    has_bars = len(content.states) <= _MOST_STATES_WITH_BARS
+def _posteriors(content: results.Posteriors, shown: slice, changes: Floats | None, has_bars: bool) -> Iterator[str]:
+    has_bars &= len(content.states) <= _MOST_STATES_WITH_BARS
     cells = _cells(content.probabilities[shown].T, has_bars)
     columns, alignment = [["", *content.instances.take(shown).names()]], "<"
     for place, state in enumerate(content.states):
