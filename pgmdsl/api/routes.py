@@ -36,6 +36,10 @@ def _is_grounding_deferred(instance: Instance) -> bool:
             return True
     if instance.most_objects < _FEW_OBJECTS:
         return False
+    from pgmdsl.lifted.outline import is_large_and_countable
+
+    if not is_large_and_countable(instance):
+        return False
     from pgmdsl.lifted import route
 
     return route.is_worth_deferring(instance)
