@@ -5,8 +5,11 @@ import pytest
 
 import pgmdsl
 from pgmdsl.api.learning.set_lines import set_lines
+from pgmdsl.infer.counts import expected_counts
 from pgmdsl.learn.choosing import source_of
+from pgmdsl.learn.copies import distinct_components
 from pgmdsl.learn.differences import Differenced
+from pgmdsl.learn.masses import counter_of
 from pgmdsl.learn.params import params_of
 from pgmdsl.query.settings import Settings
 
@@ -144,3 +147,23 @@ def test_the_traced_likelihood_is_loglik(name):
     slopes = score.slopes.copy()
     slopes[params.chances] -= values[params.chances] * params.row_totals(slopes[params.chances])
     assert slopes @ direction == pytest.approx((loglik(moved(1e-5)) - loglik(moved(-1e-5))) / 2e-5, abs=1e-6)
+
+
+@pytest.mark.parametrize("extreme", ["", "plate h: Home { feature 700 * Damp(h); feature -700 * Damp(h) }"])
+def test_components_that_are_alike_are_counted_once(extreme):
+    model = pgmdsl.loads(f"""class Home; class Person {{ home: Home }}
+        plate h: Home {{ attribute Damp(h): Bool ~ Bernoulli(0.2) }}
+        plate p: Person {{
+          attribute Ill(p): Bool ~ Bernoulli(if Damp(p.home) then 0.5 else 0.1)
+          attribute Cough(p): Bool ~ Bernoulli(if Ill(p) then 0.9 else 0)
+        }}
+        plate h: Home {{ attribute Visited(h): Bool = any(Ill(p) for p: Person where p.home == h) }}
+        attribute Idle: 1..3; {extreme}""")
+    random = np.random.default_rng(0)
+    homes = {"id": range(300), "Visited": random.choice([True, None], 300).tolist()}
+    people = {"id": range(600), "home": np.arange(600) // 2, "Cough": random.choice([True, False, None], 600).tolist()}
+    situation = model.ground(Home=homes, Person=people).situation()
+    factors, states = situation.factors, situation.states
+    assert len(distinct_components(factors, states).factors.role) < len(factors.role) / 10
+    found, (log_mass, counts) = counter_of(factors, states, Settings())(factors.cells), expected_counts(factors, states)
+    assert found.value == pytest.approx(log_mass, abs=1e-7) and found.counts == pytest.approx(counts)

@@ -20,12 +20,14 @@ class Share(NamedTuple):
     cells: Ints  # (cell,): likewise
     places: Ints  # (target,): where it stands among all the targets
 
-    @contextmanager
-    def as_a_part(self) -> Iterator[None]:
-        try:
-            yield
-        except ImpossibleEvidence as failure:
-            raise ImpossibleEvidence(self.variables[failure.variables]) from None
+
+@contextmanager
+def renumbered(variables: Ints) -> Iterator[None]:
+    """Around work on a part of a network, so that impossible evidence is named as in the whole."""
+    try:
+        yield
+    except ImpossibleEvidence as failure:
+        raise ImpossibleEvidence(variables[failure.variables]) from None
 
 
 def shares_of(factors: Factors, states: Ints, targets: Ints, most: int) -> list[Share]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, runs
-from pgmdsl.cases.components import Share, shares_of
+from pgmdsl.cases.components import Share, renumbered, shares_of
 from pgmdsl.cases.spreading import Cluster, connected, mapped
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.infer.choose import Chooser
@@ -83,5 +83,5 @@ def _on_share(ask: Callable[..., _T], options: Any, may_approximate: bool, share
     chooser = Chooser(*options)
     if not may_approximate:
         chooser.on_refusal = _refuse
-    with share.as_a_part():
+    with renumbered(share.variables):
         return ask(chooser, share.factors, share.states, share.targets), chooser.provenance

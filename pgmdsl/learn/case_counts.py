@@ -7,7 +7,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.cases.batch import Batch, ImpossibleCase, unshared
 from pgmdsl.cases.columns import distinct_cases
-from pgmdsl.cases.components import Share, shares_of
+from pgmdsl.cases.components import Share, renumbered, shares_of
 from pgmdsl.cases.spread_chooser import SpreadChooser
 from pgmdsl.cases.spreading import Spread
 from pgmdsl.cases.views import Findings, NotBatched
@@ -103,5 +103,5 @@ def component_counter(factors: Factors, states: Ints, settings: Settings) -> Cou
 
 def _count_share(state: tuple[Share, Counter], cells: Floats) -> Counted:
     share, count = state
-    with share.as_a_part():
+    with renumbered(share.variables):
         return count(cells[share.cells])

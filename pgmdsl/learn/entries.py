@@ -1,13 +1,11 @@
 """Where each variable stands in the factors that read it, for the objectives that are sums of local terms."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from pgmdsl.arrays import Ints, owners
 from pgmdsl.network.factors import Factors, Role
-from pgmdsl.relational.keys import group_rows
 
 
 class Entries(NamedTuple):
@@ -32,10 +30,3 @@ def entries_of(factors: Factors, given: Ints, states: Ints) -> Entries:
     factor, variable, is_hidden = factor[own], scope[own], states[scope[own]] < 0
     hidden = np.bincount(factor[is_hidden], minlength=len(arities))[factor]
     return Entries(factor, variable, strides[own], bases[factor] - shifts[own], hidden - is_hidden)
-
-
-def marked(columns: Sequence[Ints], owner: Ints, count: int) -> Ints:
-    """A number for each owner, equal for two if they own the same rows: the sum of a random mark for each row."""
-    kinds, marks = group_rows(columns, len(owner)), np.zeros(count, np.int64)
-    np.add.at(marks, owner, np.random.default_rng(0).integers(2**62, size=len(kinds.first))[kinds.of_row])
-    return marks

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners
+from pgmdsl.cases.components import renumbered
 from pgmdsl.infer import counts as exact_counts
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
@@ -15,6 +16,7 @@ from pgmdsl.infer.ordering import eliminate_narrow
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import component_labels
+from pgmdsl.learn.copies import distinct_components
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.query.normalisers import normalised
 from pgmdsl.query.pieces import Pieces
@@ -63,8 +65,15 @@ def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Si
 
 
 def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
-    count = exact_counts.prepare(factors, states, memory)
-    return lambda cells: Counted(*count(cells), TREE)
+    part, variables, copies = distinct_components(factors, states)
+    with renumbered(variables):
+        planned = exact_counts.prepare(part, states[variables], memory)
+
+    def count(cells: Floats) -> Counted:
+        with renumbered(variables):
+            return Counted(*planned(cells, copies), TREE)
+
+    return count
 
 
 def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: int) -> Counter:

@@ -4,15 +4,14 @@ It is a lower bound on the likelihood of complete data. No piece can lean on ano
 predicts well where the model is only roughly true, but it does not recover the weights of a model that is true.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.sparse import coo_array
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.entries import Entries, entries_of, marked
+from pgmdsl.learn.copies import alike_owners
+from pgmdsl.learn.entries import Entries, entries_of
 from pgmdsl.learn.masses import COUNTING, Counted
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.keys import Groups, group_rows
@@ -81,17 +80,15 @@ def _distinct_pieces(entries: Entries, states: Ints, sizes: Ints) -> tuple[Entri
     """One of each kind of piece in which something is observed, the piece of each of its factors, and its copies."""
     factor = np.cumsum(np.diff(entries.factor, prepend=-1) > 0) - 1
     count = int(factor.max(initial=-1)) + 1
-    pieces = _grouped([entries.variable], factor, count)
+    pieces = alike_owners([entries.variable], factor, count)
     piece, ranks = pieces.of_row[factor], np.arange(len(factor)) - offsets(np.bincount(factor))[factor]
     observed = states[entries.variable]
-    kinds = _grouped([ranks, entries.base, entries.stride, observed, sizes[entries.variable]], piece, len(pieces.first))
+    kinds = alike_owners(
+        [ranks, entries.base, entries.stride, observed, sizes[entries.variable]], piece, len(pieces.first)
+    )
     is_kept = np.zeros(len(pieces.first), bool)
     is_kept[piece[observed >= 0]] = True
     is_kept &= kinds.first[kinds.of_row] == np.arange(len(is_kept))
     of_factor = pieces.of_row[is_kept[pieces.of_row]]
     copies = np.bincount(kinds.of_row)[kinds.of_row[is_kept]].astype(np.float64)
     return Entries(*(column[is_kept[piece]] for column in entries)), group_rows([of_factor], len(of_factor)), copies
-
-
-def _grouped(columns: Sequence[Ints], owner: Ints, count: int) -> Groups:
-    return group_rows([marked(columns, owner, count)], count)

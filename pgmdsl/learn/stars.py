@@ -11,7 +11,8 @@ from scipy.sparse import csr_array
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn import graph
-from pgmdsl.learn.entries import Entries, marked
+from pgmdsl.learn.copies import alike_owners
+from pgmdsl.learn.entries import Entries
 from pgmdsl.learn.graph import Linear, Node, Value
 from pgmdsl.learn.masses import COUNTING, Counted
 from pgmdsl.network.factors import Factors, Role
@@ -99,7 +100,7 @@ class Stars:
         senders, receivers = entries.variable[sending], entries.variable[receiving]
         shape = (entries.base[receiving], entries.stride[sending], entries.stride[receiving])
         edges = group_rows([senders, receivers], len(senders))
-        examples, table_of = group_rows([marked(shape, edges.of_row, len(edges.first))], len(edges.first))
+        examples, table_of = alike_owners(shape, edges.of_row, len(edges.first))
         own, state = np.flatnonzero(np.isin(edges.of_row, examples)), np.arange(self._width)
         cells = shape[0][own] + shape[1][own] * state[:, None, None] + shape[2][own] * state[:, None]
         places = np.arange(self._width**2)[:, None] * len(examples) + table_of[edges.of_row[own]]

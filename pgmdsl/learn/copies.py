@@ -1,0 +1,68 @@
+"""Parts of a network that are copies of each other, so that one of each does the work of all."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
+from pgmdsl.infer import relevance
+from pgmdsl.network.factors import Factors, Role
+from pgmdsl.relational.keys import Groups, group_rows
+
+_ODD_NUMBERS = np.random.default_rng(0).integers(2**64, size=8, dtype=np.uint64) | 1
+
+
+def fingerprints(columns: Sequence[Ints], owner: Ints, count: int) -> Ints:
+    """For each owner, the sum of a 64-bit hash of each of its rows. So it is equal for two that own the same rows."""
+    hashes, sums = np.full(len(owner), _ODD_NUMBERS[0]), np.zeros(count, np.int64)
+    for column, odd in zip(columns, _ODD_NUMBERS[3 : 3 + len(columns)], strict=True):
+        hashes += np.multiply(column, odd, dtype=np.uint64, casting="unsafe")
+    for odd in _ODD_NUMBERS[1:3]:
+        hashes ^= hashes >> 32
+        hashes *= odd
+    np.add.at(sums, owner, (hashes ^ hashes >> 32).view(np.int64))
+    return sums
+
+
+def alike_owners(columns: Sequence[Ints], owner: Ints, count: int) -> Groups:
+    return group_rows([fingerprints(columns, owner, count)], count)
+
+
+class Distinct(NamedTuple):
+    factors: Factors
+    variables: Ints  # (variable,): its number in the whole network
+    copies: Floats | None  # (factor,): how many components its own stands for; None if no two are alike
+
+
+def distinct_components(factors: Factors, states: Ints) -> Distinct:
+    """Components are alike if they have the same tables and evidence, on open variables in the same order."""
+    factors, states = factors._replace(sizes=np.array(factors.sizes, np.int32)), states.astype(np.int64)
+    kept, is_used = factors.role != Role.DELETED, states < 0
+    is_used[relevance.children_of(factors, relevance.drop_barren(factors, kept, states >= 0))] = False
+    chosen, labels = np.flatnonzero(kept), relevance.component_labels(factors, kept, states)
+    scope, lengths = relevance.scopes_of(factors, chosen)
+    factor, is_open = owners(lengths), states[scope] < 0
+    component = len(states) + np.arange(len(chosen))  # A factor with no open variable is one by itself.
+    component[factor[is_open]] = labels[scope[is_open]]
+    firsts, component = group_rows([component], len(chosen))
+
+    codes = np.where(states < 0, -1 - _ranks(labels), states)
+    axes = fingerprints(
+        [runs(np.zeros_like(lengths), lengths), codes[scope], factors.sizes[scope]], factor, len(chosen)
+    )
+    kinds = alike_owners([axes, factors.role[chosen], factors.table_start[chosen]], component, len(firsts))
+    copies = np.zeros(len(firsts))
+    copies[kinds.first] = np.bincount(kinds.of_row)
+    is_first = copies[component] > 0
+    is_used[scope] = False
+    is_used[scope[is_first[factor]]] = True
+    part = relevance.narrowed(factors, chosen[is_first], is_used)[0]
+    return Distinct(part, np.flatnonzero(is_used), None if is_first.all() else copies[component[is_first]])
+
+
+def _ranks(labels: Ints) -> Ints:
+    """For each place, how many before it have the same label."""
+    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
+    ranks[order] = np.arange(len(labels)) - offsets(np.bincount(labels))[labels[order]]
+    return ranks
