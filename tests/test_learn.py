@@ -230,6 +230,8 @@ ONE = "plate r: Row {{ attribute Y(r): Bool ~ {} }}"
         ("param p: Prob;" + ONE.format("Bernoulli(p)"), {"objective": "psuedo"}, "did you mean `pseudo`"),
         ("param p: Prob;" + ONE.format("Bernoulli(if p > 0.5 then 0.9 else 0.1)"), {}, "`p` cannot be learned"),
         ("param p: Prob;" + ONE.format("Bernoulli(0 * p)"), {}, "impossible: Y(0) = true"),
+        ("param p: Prob;" + ONE.format("Bernoulli(p)"), {"restart": 2}, "did you mean `restarts`"),
+        ("param top: Positive; attribute L: Real ~ Uniform(0, top); observe L = 3", {}, "`top` has no initial value"),
         ("param w: Real;" + ONE.format("Bernoulli(w)"), {}, "outside [0, 1]"),
     ],
 )
@@ -337,3 +339,12 @@ def test_held_out_labels_choose_the_piecewise_likelihood_where_links_explain_the
     scores = fitted.held_out_by_objective
     assert fitted.criterion == "piecewise likelihood" and scores["piecewise"] > scores["pseudo"] + 5
     assert fitted.to_dict()["scale"] == fitted.scale and "by objective" in fitted.text
+
+
+def test_equal_initial_values_may_say_which_hidden_state_is_which(random):
+    truth, accuracies = random.random(400) < 0.6, np.array([0.9, 0.8, 0.7])
+    said = {f"Says({at})": truth ^ (random.random(400) > each) for at, each in enumerate(accuracies)}
+    model = pgmdsl.loads("""param p: Prob; param right[0..2]: Prob = 0.7; attribute T: Bool ~ Bernoulli(p)
+        plate r: 0..2 { attribute Says(r): Bool ~ Bernoulli(if T then right[r] else 1 - right[r]) }""")
+    for seed in range(3):
+        assert model.fit(cases=said, seed=seed).values["right"] == approx(accuracies, abs=0.1)

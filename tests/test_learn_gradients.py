@@ -6,11 +6,11 @@ import pytest
 import pgmdsl
 from pgmdsl.api.learning.set_lines import set_lines
 from pgmdsl.infer.counts import expected_counts
-from pgmdsl.learn.choosing import source_of
 from pgmdsl.learn.copies import distinct_components
 from pgmdsl.learn.differences import Differenced
 from pgmdsl.learn.masses import counter_of
 from pgmdsl.learn.params import params_of
+from pgmdsl.learn.world import worlds_of
 from pgmdsl.query.settings import Settings
 
 ITEMS = """
@@ -127,7 +127,7 @@ def test_the_traced_likelihood_is_loglik(name):
     text = ITEMS + MODELS[name]
     instance = pgmdsl.loads(text).populated((), {}, None).instance
     params = params_of(instance.template, [instance.skeleton])
-    source = source_of(instance, params, Settings())
+    source = worlds_of([instance], params, Settings())[0].source()
     assert not isinstance(source, Differenced)
 
     def loglik(values):

@@ -6,18 +6,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
 import numpy as np
 import polars as pl
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.network import Network, settings_of
+from pgmdsl.api.network import Network
+from pgmdsl.api.options import Options, settings_of
 from pgmdsl.api.routes import answered, readied
 from pgmdsl.api.scores import Scores, asked, tallied
 from pgmdsl.arrays import Ints
 from pgmdsl.cases.answers import CaseResults
-from pgmdsl.cases.querying import Answers, Job, answer_cases, in_world, joined, of_one
+from pgmdsl.cases.blame import in_world
+from pgmdsl.cases.querying import Answers, Job, answer_cases, joined, of_one
 from pgmdsl.cases.scoring import Tally, scored_attribute, tally_cases
 from pgmdsl.cases.spreading import Cluster, connected, mapped
 from pgmdsl.cases.table import Cases
@@ -62,33 +64,14 @@ class CaseSet(ABC):
     names: pl.Series
     warnings: Sequence[Diagnostic]
 
-    def query(
-        self,
-        query: str | tree.Query,
-        *,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
-        scheduler: Any = None,
-    ) -> CaseAnswers:
-        settings = settings_of(method, memory, time, seed)
+    def query(self, query: str | tree.Query, *, scheduler: Any = None, **options: Unpack[Options]) -> CaseAnswers:
+        settings = settings_of(**options)
         with connected(scheduler) as cluster:
             return self._query(query, settings, cluster)
 
-    def score(
-        self,
-        target: str,
-        labels: Any = None,
-        *,
-        method: str = "auto",
-        memory: int | str | None = None,
-        time: float | None = None,
-        seed: int = 0,
-        scheduler: Any = None,
-    ) -> Scores:
+    def score(self, target: str, labels: Any = None, *, scheduler: Any = None, **options: Unpack[Options]) -> Scores:
         """Hide the target in every case, and predict it. `labels` is a second table, if the cases lack its values."""
-        settings = settings_of(method, memory, time, seed)
+        settings = settings_of(**options)
         with connected(scheduler) as cluster:
             return self._score(target, labels, settings, cluster)
 

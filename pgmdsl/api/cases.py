@@ -15,9 +15,9 @@ from pgmdsl import progress
 from pgmdsl.api.case_sets import CaseSet, Rows, Worlds
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network
+from pgmdsl.cases.blame import in_world
 from pgmdsl.cases.columns import CaseTable, open_cases
 from pgmdsl.cases.headers import Header, mentions, read_headers
-from pgmdsl.cases.querying import in_world
 from pgmdsl.cases.table import case_names, read_cases, unused_columns
 from pgmdsl.check.worlds import with_files
 from pgmdsl.data import tables as table_files

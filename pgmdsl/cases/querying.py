@@ -1,7 +1,7 @@
 """One query in every case of a table: in one batch if it can be, else stacked, else a case at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -12,12 +12,13 @@ from pgmdsl import progress
 from pgmdsl.arrays import Ints
 from pgmdsl.cases.answers import Alike, Piece
 from pgmdsl.cases.batch import ImpossibleCase
+from pgmdsl.cases.blame import noting
 from pgmdsl.cases.questions import NeedsEvidence, in_one_batch
-from pgmdsl.cases.spreading import Cluster, even_slices, mapped
+from pgmdsl.cases.spreading import Cluster, even_slices, mapped, shares
 from pgmdsl.cases.stacking import Stacking
 from pgmdsl.cases.table import Cases
 from pgmdsl.cases.views import Findings, NotBatched
-from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error
+from pgmdsl.diagnostics import Diagnostic, PgmError, error
 from pgmdsl.ground.evidence import Evidence, Finding, with_findings
 from pgmdsl.limits import MOST_CELLS
 from pgmdsl.model.template import Query
@@ -46,24 +47,6 @@ def joined(parts: Sequence[Answers]) -> Answers:
 
 def of_one(answered: Answered, count: int = 1) -> Answers:
     return Answers([Alike(answered.content, {}, count)], [answered.provenance])
-
-
-@contextmanager
-def noting(span: Callable[[], Span | None], where: str) -> Iterator[None]:
-    """Say which case or world an error is about, unless it points there already."""
-    try:
-        yield
-    except PgmError as failure:
-        place = span()
-        if place and any(each.span and each.span.where == place.where for each in failure.diagnostics):
-            raise
-        raise PgmError(*failure.diagnostics, Diagnostic(place, where, "", "note")) from None
-
-
-@contextmanager
-def in_world(name: str) -> Iterator[None]:
-    with noting(lambda: None, f"in the world `{name}`"):
-        yield
 
 
 class _CaseFailed(PgmError):
@@ -108,8 +91,7 @@ def answer_cases(job: Job, cases: Cases, cluster: Cluster | None) -> tuple[Answe
     _require_room(first, cases.count, job.query)
     if distinct.count == 1:
         return of_one(first), of_case
-    shares = even_slices(distinct.count, cluster.tasks) if cluster else [slice(0, distinct.count)]
-    parts = [(job, own.start, distinct.take(own).portable()) for own in shares]
+    parts = [(job, own.start, distinct.take(own).portable()) for own in shares(distinct.count, cluster)]
     try:
         return joined(mapped(partial(_answer_part, first, distinct.count), parts, cluster)), of_case
     except _CaseFailed as failure:
@@ -163,8 +145,8 @@ def _together(job: Job, first: Answered, cases: Cases, total: int) -> Answers:
         with suppress(NeedsEvidence):
             piece = in_one_batch(instance, job.query, cases, first.content, job.settings.memory)
             return Answers([piece], [Provenance("junction tree")])
-    shares = even_slices(cases.count, 1 + cases.count * variables // _STACKED_VARIABLES)
-    return joined([_stacked(job, first.content, cases.take(own)) for own in shares])
+    runs = even_slices(cases.count, 1 + cases.count * variables // _STACKED_VARIABLES)
+    return joined([_stacked(job, first.content, cases.take(own)) for own in runs])
 
 
 def _stacked(job: Job, first: results.Result, cases: Cases) -> Answers:

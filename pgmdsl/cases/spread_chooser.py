@@ -64,7 +64,11 @@ class SpreadChooser(Chooser):
 @contextmanager
 def spread_over(scheduler: Any, settings: Settings) -> Iterator[Settings]:
     with connected(scheduler) as cluster:
-        yield settings._replace(chooser=partial(SpreadChooser, cluster)) if cluster else settings
+        yield spreading(settings, cluster)
+
+
+def spreading(settings: Settings, cluster: Cluster | None) -> Settings:
+    return settings._replace(chooser=partial(SpreadChooser, cluster)) if cluster else settings
 
 
 class _Refused(PgmError):

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from importlib.metadata import version
 from itertools import cycle, pairwise
 from typing import Any, Generic, TypeVar
 
@@ -32,6 +31,16 @@ _VERDICTS = (PgmError, ImpossibleEvidence, NotConverged, PlanTooLarge, MemoryErr
 def even_slices(count: int, parts: int) -> list[slice]:
     bounds = np.linspace(0, count, min(count, parts) + 1).astype(int).tolist()
     return [slice(start, end) for start, end in pairwise(bounds)]
+
+
+def shares(count: int, cluster: "Cluster | None") -> list[slice]:
+    return even_slices(count, cluster.tasks if cluster else 1)
+
+
+def _version() -> str:
+    from importlib.metadata import version  # slow to import
+
+    return version("pgmdsl")
 
 
 class Cluster:
@@ -61,7 +70,7 @@ class Cluster:
         workers = cycle(self._threads())
         with self._reporting(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # what is scattered dies with its worker
-            parcels = ((cloudpickle.dumps(group), version("pgmdsl")) for group in groups)
+            parcels = ((cloudpickle.dumps(group), _version()) for group in groups)
             placing = {"pure": False, "allow_other_workers": True}
             return [self._client.submit(_Parcel, *each, workers=[next(workers)], **placing) for each in parcels]
 
@@ -139,8 +148,8 @@ class _Parcel:
     """A group on a worker. If it is moved, it goes as it came, and is prepared again."""
 
     def __init__(self, pickled: bytes, sender_version: str) -> None:
-        if sender_version != version("pgmdsl"):
-            raise RuntimeError(f"a worker has pgmdsl {version('pgmdsl')}, not {sender_version}")
+        if sender_version != _version():
+            raise RuntimeError(f"a worker has pgmdsl {_version()}, not {sender_version}")
         self._arguments = pickled, sender_version
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -174,7 +183,7 @@ class Spread(Generic[_Part, _State]):
     def __init__(self, parts: Sequence[_Part], prepare: Callable[[_Part], _State], cluster: Cluster | None) -> None:
         self._here, self._cluster = _Group(parts, prepare), cluster
         if cluster:
-            self._held = cluster.hold([_Group(parts[own], prepare) for own in even_slices(len(parts), cluster.tasks)])
+            self._held = cluster.hold([_Group(parts[own], prepare) for own in shares(len(parts), cluster)])
 
     def map(self, step: Callable[..., _Result], *arguments: Any) -> list[_Result]:
         """`step(state, *arguments)` for each part, in order. Of several errors, the first part's is raised."""

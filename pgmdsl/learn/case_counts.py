@@ -15,28 +15,16 @@ from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.problem import Goal
 from pgmdsl.infer.provenance import merged
-from pgmdsl.learn.masses import COUNTING, TREE, Counted, Counter, counter_of
+from pgmdsl.learn.masses import TREE, Counted, Counter, late_counter
+from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.settings import Settings
 
 _MOST_PLANNED_PLACES = 2_000_000  # in the scopes of all the plans that are kept
 
 
-class Alone:
-    """One set of evidence. It plans at its first call, since the cells that it was made with may rule it out."""
-
-    def __init__(self, factors: Factors, states: Ints, settings: Settings, keeps_plan: bool = True) -> None:
-        self._factors, self._states, self._settings, self._keeps_plan = factors, states, settings, keeps_plan
-        self._planned: Counter | None = None
-
-    def __call__(self, cells: Floats) -> Counted:
-        count = self._planned or counter_of(self._factors._replace(cells=cells), self._states, self._settings)
-        self._planned = count if self._keeps_plan else None
-        return count(cells)
-
-
-def case_counter(findings: Findings, settings: Settings, factors: Factors, shared: Ints) -> Counter:
-    """It raises `ImpossibleCase`, with the case's place among these."""
+def case_counter(findings: Findings, first: int, settings: Settings, factors: Factors, shared: Ints) -> Counter:
+    """It raises `ImpossibleCase`, with the case's place counted from `first`."""
     findings = unshared(findings, shared)
     cases, weights = np.arange(findings.codes.shape[1]), np.ones(findings.codes.shape[1])
     is_complete = findings.codes.min(initial=0) >= 0 and len(findings.variables) == np.count_nonzero(shared < 0)
@@ -60,20 +48,24 @@ def case_counter(findings: Findings, settings: Settings, factors: Factors, share
         try:
             return count(cells)
         except ImpossibleCase as impossible:
-            raise ImpossibleCase(int(cases[impossible.case])) from None
+            raise ImpossibleCase(first + int(cases[impossible.case])) from None
 
     return placed
 
 
 def _one_by_one(findings: Findings, weights: Floats, settings: Settings, factors: Factors, shared: Ints) -> Counter:
     kept = _MOST_PLANNED_PLACES // max(len(factors.scope), 500)
-    counters = [Alone(factors, findings.states_of(at, shared), settings, at < kept) for at in range(len(weights))]
+
+    def counter(case: int) -> Counter:
+        return late_counter(factors, findings.states_of(case, shared), settings)
+
+    planned = list(map(counter, range(min(kept, len(weights)))))
 
     def count(cells: Floats) -> Counted:
         log_mass, total, provenances = 0.0, np.zeros(len(cells)), []
-        for case, (counter, weight) in enumerate(zip(counters, weights)):
+        for case, weight in enumerate(weights):
             try:
-                own_mass, own, provenance, _ = counter(cells)
+                own_mass, own, provenance, _ = (planned[case] if case < kept else counter(case))(cells)
             except ImpossibleEvidence:
                 raise ImpossibleCase(case) from None
             log_mass += weight * own_mass
@@ -89,7 +81,7 @@ def component_counter(factors: Factors, states: Ints, settings: Settings) -> Cou
     chooser, here = settings.new_chooser(), settings._replace(chooser=Chooser)
     assert isinstance(chooser, SpreadChooser)
     shares = shares_of(factors, states, np.empty(0, np.int64), chooser.cluster.tasks)
-    work = Spread(shares, lambda share: (share, Alone(share.factors, share.states, here)), chooser.cluster)
+    work = Spread(shares, lambda share: (share, late_counter(share.factors, share.states, here)), chooser.cluster)
 
     def count(cells: Floats) -> Counted:
         parts, total = work.map(_count_share, cells), np.zeros(len(cells))

@@ -31,6 +31,7 @@ def alike_owners(columns: Sequence[Ints], owner: Ints, count: int) -> Groups:
 
 class Distinct(NamedTuple):
     factors: Factors
+    states: Ints
     variables: Ints  # (variable,): its number in the whole network
     copies: Floats | None  # (factor,): how many components its own stands for; None if no two are alike
 
@@ -58,7 +59,27 @@ def distinct_components(factors: Factors, states: Ints) -> Distinct:
     is_used[scope] = False
     is_used[scope[is_first[factor]]] = True
     part = relevance.narrowed(factors, chosen[is_first], is_used)[0]
-    return Distinct(part, np.flatnonzero(is_used), None if is_first.all() else copies[component[is_first]])
+    return Distinct(
+        part, states[is_used], np.flatnonzero(is_used), None if is_first.all() else copies[component[is_first]]
+    )
+
+
+def side_by_side(parts: Sequence[tuple[Distinct, int]], cells: Floats) -> Distinct:
+    """As one network over these cells. Each part comes with the place where its own begin."""
+    factors = [part.factors for part, _ in parts]
+    firsts = offsets(np.array([len(each.sizes) for each in factors]))
+    joined = Factors(
+        np.concatenate([each.sizes for each in factors]),
+        np.concatenate([each.role for each in factors]),
+        offsets(np.concatenate([np.diff(each.scope_start) for each in factors])),
+        np.concatenate([each.scope + first for each, first in zip(factors, firsts)], dtype=np.int32),
+        np.concatenate([part.factors.table_start + start for part, start in parts]),
+        cells,
+    )
+    copies = [np.ones(len(part.factors.role)) if part.copies is None else part.copies for part, _ in parts]
+    return Distinct(
+        joined, np.concatenate([part.states for part, _ in parts]), np.arange(firsts[-1]), np.concatenate(copies)
+    )
 
 
 def _ranks(labels: Ints) -> Ints:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import digamma, gammaln
 
 from pgmdsl.arrays import Floats
 from pgmdsl.ground.grounding import log_indicator
@@ -29,16 +28,22 @@ _PARTIALS: dict[str, tuple[Callable[..., Floats], ...]] = {
     "Normal": (lambda x, m, s: (x - m) / s**2, lambda x, m, s: (((x - m) / s) ** 2 - 1) / s),
     "Poisson": (lambda x, rate: np.where(x > 0, x / rate, 0) - 1,),
     "Exponential": (lambda x, rate: 1 / rate - x,),
-    "Gamma": (lambda x, shape, rate: np.log(rate * x) - digamma(shape), lambda x, shape, rate: shape / rate - x),
+    "Gamma": (lambda x, shape, rate: np.log(rate * x) - _digamma(shape), lambda x, shape, rate: shape / rate - x),
     "Beta": (
-        lambda x, a, b: np.log(x) + digamma(a + b) - digamma(a),
-        lambda x, a, b: np.log1p(-x) + digamma(a + b) - digamma(b),
+        lambda x, a, b: np.log(x) + _digamma(a + b) - _digamma(a),
+        lambda x, a, b: np.log1p(-x) + _digamma(a + b) - _digamma(b),
     ),
     "Uniform": (lambda x, low, high: 1 / (high - low), lambda x, low, high: 1 / (low - high)),
 }
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+def _digamma(x: Floats) -> Floats:
+    from scipy.special import digamma  # slow to import
+
+    return np.asarray(digamma(x))
+
+
+@ex.node
 class LogDensity(ex.Expr):
     """The operands are the point, and then the parameters of the family."""
 
@@ -103,7 +108,7 @@ def traced(expr: LogDensity, frame: Frame, formulas: Formulas) -> Value:
         return binomial(x, trials, *formulas.chances(operands[1], frame))
     if family == "Geometric":
         no, yes = formulas.chances(operands[0], frame)
-        return graph.added(graph.product(graph.logarithm(no), x), graph.logarithm(yes))
+        return graph.logarithm(no) * x + graph.logarithm(yes)
     spread = standard_deviation(operands[1]) if family == "Normal" else None
     if spread is not None:
         operands[1] = spread
@@ -112,10 +117,10 @@ def traced(expr: LogDensity, frame: Frame, formulas: Formulas) -> Value:
 
 
 def binomial(hits: Floats, trials: Floats, no: Value, yes: Value) -> Value:
+    from scipy.special import gammaln  # slow to import
+
     ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
-    return graph.added(
-        ways, graph.product(graph.logarithm(yes), hits), graph.product(graph.logarithm(no), trials - hits)
-    )
+    return graph.added(ways, graph.logarithm(yes) * hits, graph.logarithm(no) * (trials - hits))
 
 
 class Density(Pointwise):
@@ -151,7 +156,7 @@ class Density(Pointwise):
         """What the closed forms need besides the slopes: see `Score`. `weights` are the rows' expected counts."""
         operands = self.arguments([results[each] for each in self.inputs])
         matrices = [each.terms.get(source) if isinstance(each, Linear) else None for each in self.operands]
-        exposure, normal_matrix, family = np.zeros(len(source.now)), None, self._expr.family
+        exposure, normal_matrix, family = np.zeros(len(source)), None, self._expr.family
         if family in ("Normal", "Poisson", "Exponential") and matrices[-1] is not None:
             loss = self._x if family == "Exponential" else 1 if family == "Poisson" else 1 / operands[1]
             exposure += results[source] * (matrices[-1].T @ (weights * loss)) / (2 if self._is_variance else 1)

@@ -10,7 +10,7 @@ from pgmdsl.learn.params import Params
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Template
-from pgmdsl.query.instance import Instance
+from pgmdsl.query.instance import Instance, Stated
 from pgmdsl.relational.keys import group_rows
 
 FOLDS = 5
@@ -18,23 +18,17 @@ FOLDS = 5
 
 class Folds:
     def __init__(self, instances: Sequence[Instance], params: Params, seed: int) -> None:
-        self._instances, subjects = instances, _subjects(instances[0].template, params)
-        self._folds = [_folds(list(each.stated or ()), subjects, seed + at) for at, each in enumerate(instances)]
+        self._stated, subjects = [each.stated or () for each in instances], _subjects(instances[0].template, params)
+        self._folds = [_folds(items, subjects, seed + at) for at, items in enumerate(self._stated)]
         self.is_empty = all(own is None for each in self._folds for own in each)
 
-    def training(self, fold: int) -> list[Instance]:
-        """The fold's values are blank."""
-        return self._split(fold, "observe")
+    def training(self, fold: int) -> list[Stated]:
+        """For each instance, its evidence with the fold's values blank."""
+        return [list(_split(items, own, fold, "observe")) for items, own in zip(self._stated, self._folds)]
 
-    def testing(self, fold: int) -> list[Instance]:
+    def testing(self, fold: int) -> list[Stated]:
         """Only the fold's values are scored, and the others are given."""
-        return self._split(fold, "given")
-
-    def _split(self, fold: int, kept_as: str) -> list[Instance]:
-        return [
-            Instance.of(each.template, each.skeleton, list(_split(list(each.stated or ()), own, fold, kept_as)))
-            for each, own in zip(self._instances, self._folds)
-        ]
+        return [list(_split(items, own, fold, "given")) for items, own in zip(self._stated, self._folds)]
 
 
 def _subjects(template: Template, params: Params) -> set[Attribute]:
@@ -55,12 +49,12 @@ def _subjects(template: Template, params: Params) -> set[Attribute]:
     has_tables = any(name in nodes or name.startswith("factor(") for name in names)
     subjects |= {each for each in template.attributes if has_tables and each.name in nodes}
     for factor in (each for each in template.factors if has_prior(each.value)):
-        reads = (part.attribute for part in factor.value.walk() if isinstance(part, ex.Read))
+        reads = ex.attributes_read(factor.value)
         subjects |= {each for each in reads if not factor.component or each.component is factor.component}
     return subjects
 
 
-def _folds(items: Sequence[Values | Statement], subjects: set[Attribute], seed: int) -> list[Ints | None]:
+def _folds(items: Stated, subjects: set[Attribute], seed: int) -> list[Ints | None]:
     """The fold of each row. Rows that are about the same variable are in the same fold."""
     random = np.random.default_rng(seed)
     found: list[Ints | None] = [None] * len(items)
@@ -79,9 +73,7 @@ def _folds(items: Sequence[Values | Statement], subjects: set[Attribute], seed: 
     return found
 
 
-def _split(
-    items: Sequence[Values | Statement], folds: Sequence[Ints | None], fold: int, kept_as: str
-) -> Iterator[Values | Statement]:
+def _split(items: Stated, folds: Sequence[Ints | None], fold: int, kept_as: str) -> Iterator[Values | Statement]:
     for item, own in zip(items, folds):
         if isinstance(item, Statement):
             keyword = kept_as if item.observation.keyword == "observe" else item.observation.keyword

@@ -1,10 +1,10 @@
 """Expressions over a frame, as functions of the params: the evaluator's twin for whatever reads one."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import reduce
 from itertools import count
+from operator import mul
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from pgmdsl.model.declarations import Table
 from pgmdsl.model.derivatives import derivative
 from pgmdsl.model.types import BOOL, REAL
 from pgmdsl.relational.evaluate import evaluate, truth
-from pgmdsl.relational.frame import Frame, require
+from pgmdsl.relational.frame import Frame, World, require
 from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
 
@@ -57,9 +57,9 @@ class Formulas:
             return evaluate(expr, frame).astype(np.float64)
         if isinstance(expr, ex.Variable):
             node, index = self._learned[expr.slot]
-            return graph.taken(node, frame[index])
+            return node[frame[index]]
         if isinstance(expr, ex.Lookup) and expr.table in self._places:
-            return graph.taken(self._source, self._cells(expr, frame))
+            return self._source[self._cells(expr, frame)]
         if isinstance(expr, ex.Cases):
             return graph.added(*(self._among(body, rows, frame) for body, rows in self._arms(expr, frame)))
         if isinstance(expr, ex.Aggregate) and expr.operator != "mode" and not self.depends(expr.operands[1]):
@@ -74,15 +74,15 @@ class Formulas:
         cells = [each for each in exprs if isinstance(each, ex.Lookup) and each.table in self._places]
         if len(cells) < len(exprs):
             return graph.joined([self.value(each, frame) for each in exprs])
-        return graph.taken(self._source, np.concatenate([self._cells(each, frame) for each in cells]))
+        return self._source[np.concatenate([self._cells(each, frame) for each in cells])]
 
     def chances(self, expr: ex.Expr, frame: Frame) -> tuple[Value, Value]:
         """One less the probability, and the probability. A Prob holds both, so that each has its own count."""
         if isinstance(expr, ex.Lookup) and expr.table in self._places and expr.table.kind == "Prob":
             cells = self._cells(expr, frame)
-            return graph.taken(self._source, cells - 1), graph.taken(self._source, cells)
+            return self._source[cells - 1], self._source[cells]
         chance = self.probability(expr, frame)
-        return graph.added(np.ones(frame.size), graph.negated(chance)), chance
+        return np.ones(frame.size) - chance, chance
 
     def probability(self, expr: ex.Expr, frame: Frame) -> Value:
         def checked(values: Floats) -> Floats:
@@ -120,13 +120,13 @@ class Formulas:
         if operator in _PASSING:
             return operands[0]
         if operator == "*":
-            return reduce(graph.product, operands)
+            return reduce(mul, operands)
         if operator == "+":
             return graph.added(*operands)
         if operator in ("-", "negate"):
-            return graph.added(*operands[:-1], graph.negated(operands[-1]))
+            return graph.added(*operands[:-1], -operands[-1])
         if operator == "/" and not isinstance(operands[1], Node):
-            return graph.product(operands[0], 1 / operands[1])
+            return operands[0] * (1 / operands[1])
         return operation(operator, expr.span, frame, *operands)
 
     def _aggregate(self, expr: ex.Aggregate, frame: Frame) -> Value:
@@ -139,27 +139,24 @@ class Formulas:
         owner, values = elements.rows_in(rows), self.value(body, elements)
         counts = np.bincount(owner, minlength=rows.size)
         if expr.operator == "mean":
-            values = graph.product(values, 1 / counts[owner])
+            values = values * (1 / counts[owner])
         elif expr.operator != "sum":
             step = {"prod": "*", "select": "max"}.get(expr.operator, expr.operator)
-            values = _folded(values, counts[counts > 0], lambda *pair: self._step(step, expr.span, frame, *pair))
+            values = _folded(values, counts[counts > 0], step, expr.span, frame.world)
             owner = np.flatnonzero(counts)
         empty = self._among(fallback, np.flatnonzero(counts == 0), rows)
-        return graph.taken(graph.added(graph.summed(values, owner, rows.size), empty), alike.of_row)
-
-    def _step(self, operator: str, span: Span, frame: Frame, first: Value, second: Value) -> Value:
-        return operation(operator, span, Frame(frame.world, len(graph.now(first))), first, second)
+        return (graph.summed(values, owner, rows.size) + empty)[alike.of_row]
 
 
-def _folded(values: Value, counts: Ints, step: Callable[[Value, Value], Value]) -> Value:
+def _folded(values: Value, counts: Ints, operator: str, span: Span, world: World) -> Value:
     """Each run of values, combined in pairs until one is left."""
     while counts.max(initial=0) > 1:
         starts, pairs, halved = offsets(counts)[:-1], counts // 2, (counts + 1) // 2
         within, odd = runs(np.zeros_like(pairs), pairs), np.flatnonzero(counts % 2)
         firsts, bounds = starts[owners(pairs)] + 2 * within, offsets(halved)
-        combined = step(graph.taken(values, firsts), graph.taken(values, firsts + 1))
-        left_over = graph.summed(graph.taken(values, (starts + counts - 1)[odd]), bounds[odd + 1] - 1, bounds[-1])
-        values = graph.added(graph.summed(combined, bounds[owners(pairs)] + within, bounds[-1]), left_over)
+        combined = operation(operator, span, Frame(world, len(firsts)), values[firsts], values[firsts + 1])
+        left_over = graph.summed(values[(starts + counts - 1)[odd]], bounds[odd + 1] - 1, bounds[-1])
+        values = graph.summed(combined, bounds[owners(pairs)] + within, bounds[-1]) + left_over
         counts = halved
     return values
 
@@ -176,8 +173,3 @@ def operation(operator: str, span: Span, frame: Frame, *operands: Value) -> Valu
     return graph.pointwise(
         lambda *columns: computed(expr, *columns), lambda at, _, *columns: computed(slopes[at], *columns), *operands
     )
-
-
-def with_operands(expr: ex.Expr, operands: list[ex.Expr]) -> ex.Expr:
-    is_same = all(new is old for new, old in zip(operands, expr.operands))
-    return expr if is_same else replace(expr, operands=tuple(operands))

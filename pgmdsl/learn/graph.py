@@ -1,18 +1,19 @@
 """Arrays as functions of the params, recorded once and then run forward and backward many times.
 
-Whatever is linear (picking rows, summing groups, scaling by known values) collapses into one sparse matrix.
+A node can be indexed by rows, added, subtracted and multiplied, as an array can. Whatever is linear (picking rows,
+summing groups, scaling by known values) collapses into one sparse matrix.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from pgmdsl.arrays import Floats, Ints, sums_by
+from pgmdsl.arrays import Floats, Ints, offsets, sums_by
 
 _serials = count()
 
@@ -24,6 +25,8 @@ class Untraceable(Exception):
 class Node:
     """On its own, the vector of params. `now` is its value where it was recorded."""
 
+    __array_ufunc__ = None  # so that an array on the left leaves the operation to the node
+
     def __init__(self, inputs: Sequence[Node], now: Floats) -> None:
         self.inputs, self.now, self.serial = tuple(inputs), now, next(_serials)
 
@@ -33,6 +36,39 @@ class Node:
     def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
         """The seed times the derivatives by each input, or times their squares."""
         raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self.now)
+
+    def __getitem__(self, rows: Ints) -> Node:
+        if _is_identity(rows, len(self)):
+            return self
+        return self.mapped(by_rows(np.ones(len(rows)), rows, np.arange(len(rows) + 1), len(self)))
+
+    def __add__(self, other: Value) -> Value:
+        return added(self, other)
+
+    def __mul__(self, other: Value) -> Node:
+        if isinstance(other, Node):
+            return Pointwise(np.multiply, lambda place, _, *operands: operands[1 - place], self, other)
+        return self if (other == 1).all() else self.mapped(_diagonal(other))
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __neg__(self) -> Node:
+        return self * np.full(len(self), -1.0)
+
+    def __sub__(self, other: Value) -> Value:
+        return added(self, -other)
+
+    def __rsub__(self, other: Value) -> Value:
+        return added(other, -self)
+
+    def mapped(self, matrix: Any) -> Linear:
+        return Linear({self: matrix}, np.zeros(matrix.shape[0]))
+
+    def as_linear(self) -> Linear:
+        return self.mapped(_diagonal(np.ones(len(self))))
 
 
 Value: TypeAlias = Node | Floats
@@ -46,13 +82,26 @@ class Linear(Node):
     def __init__(self, terms: dict[Node, Any], offset: Floats) -> None:
         self.terms, self.offset = terms, offset
         super().__init__(list(terms), self.forward(*(node.now for node in terms)))
-        self._transposes = [matrix.T for matrix in terms.values()]
 
     def forward(self, *inputs: Floats) -> Floats:
         return sum((matrix @ each for matrix, each in zip(self.terms.values(), inputs)), self.offset)
 
     def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
-        return ((matrix.power(2) if squared else matrix) @ seed for matrix in self._transposes)
+        return (matrix @ seed for matrix in (self._squares if squared else self._transposes))
+
+    @cached_property
+    def _transposes(self) -> list[Any]:
+        return [matrix.T for matrix in self.terms.values()]
+
+    @cached_property
+    def _squares(self) -> list[Any]:
+        return [matrix.power(2) for matrix in self._transposes]
+
+    def mapped(self, matrix: Any) -> Linear:
+        return Linear({source: matrix @ own for source, own in self.terms.items()}, matrix @ self.offset)
+
+    def as_linear(self) -> Linear:
+        return self
 
 
 class Pointwise(Node):
@@ -100,6 +149,22 @@ class Softmax(Node):
             yield (pulled - chances * pulled.sum(axis=0)).ravel()
 
 
+def by_rows(numbers: Floats, columns: Ints, bounds: Ints, width: int) -> Any:
+    """A sparse matrix. Each row has the numbers between its bounds, in their columns."""
+    from scipy.sparse import csr_array  # slow to import
+
+    return csr_array((numbers, columns.astype(np.int32), bounds.astype(np.int32)), (len(bounds) - 1, width))
+
+
+def _diagonal(numbers: Floats) -> Any:
+    rows = np.flatnonzero(numbers)
+    return by_rows(numbers[rows], rows, offsets(numbers != 0), len(numbers))
+
+
+def _is_identity(rows: Ints, size: int) -> bool:
+    return len(rows) == size and bool((rows == np.arange(size)).all())
+
+
 def pointwise(function: Callable[..., Floats], partial: Callable[..., Floats], *operands: Value) -> Value:
     is_fixed = not any(isinstance(each, Node) for each in operands)
     return function(*operands) if is_fixed else Pointwise(function, partial, *operands)
@@ -110,35 +175,29 @@ def passed(check: Callable[[Floats], Floats], value: Value) -> Value:
     return pointwise(check, lambda *_: np.ones(1), value)
 
 
-def _mapped(matrix: Any, node: Node) -> Linear:
-    if not isinstance(node, Linear):
-        return Linear({node: matrix}, np.zeros(matrix.shape[0]))
-    return Linear({source: matrix @ own for source, own in node.terms.items()}, matrix @ node.offset)
+def logarithm(value: Value) -> Value:
+    return pointwise(np.log, lambda _, __, x: np.where(x > 0, 1 / x, 0), value)
 
 
-def taken(value: Value, rows: Ints) -> Value:
-    if not isinstance(value, Node):
-        return value[rows]
-    if len(rows) == len(value.now) and (rows == np.arange(len(rows))).all():
-        return value
-    return _mapped(csr_array((np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(rows), len(value.now))), value)
+def exponential(value: Value) -> Value:
+    return pointwise(np.exp, lambda _, result, __: result, value)
 
 
 def summed(value: Value, groups: Ints, size: int) -> Value:
     """Each row added into the row of its group."""
     if not isinstance(value, Node):
         return sums_by(groups, value, size)
-    if len(groups) == size and (groups == np.arange(size)).all():
+    if _is_identity(groups, size):
         return value
-    return _mapped(csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))), (size, len(groups))), value)
+    return value.mapped(by_rows(np.ones(len(groups)), groups, np.arange(len(groups) + 1), size).T.tocsr())
 
 
 def added(*values: Value) -> Value:
     terms: dict[Node, Any] = {}
-    offset = np.zeros(len(now(values[0])))
+    offset = np.zeros(len(values[0]))
     for value in values:
         if isinstance(value, Node):
-            linear = value if isinstance(value, Linear) else _scaled(value, np.ones(len(offset)))
+            linear = value.as_linear()
             terms |= {node: terms[node] + own if node in terms else own for node, own in linear.terms.items()}
             value = linear.offset
         offset = offset + value
@@ -147,32 +206,16 @@ def added(*values: Value) -> Value:
 
 def joined(values: Sequence[Value]) -> Value:
     """End to end."""
-    ends = np.cumsum([len(now(value)) for value in values])
-    return added(*(summed(each, np.arange(end - len(now(each)), end), ends[-1]) for each, end in zip(values, ends)))
-
-
-def _scaled(node: Node, factors: Floats) -> Linear:
-    rows = np.flatnonzero(factors)
-    return _mapped(csr_array((factors[rows], rows, np.append(0, np.cumsum(factors != 0))), (len(factors),) * 2), node)
-
-
-def product(first: Value, second: Value) -> Value:
-    for node, other in ((first, second), (second, first)):
-        if isinstance(node, Node) and not isinstance(other, Node):
-            return node if (other == 1).all() else _scaled(node, other)
-    return pointwise(np.multiply, lambda place, _, *operands: operands[1 - place], first, second)
-
-
-def negated(value: Value) -> Value:
-    return product(value, np.full(len(now(value)), -1.0))
-
-
-def logarithm(value: Value) -> Value:
-    return pointwise(np.log, lambda _, __, x: np.where(x > 0, 1 / x, 0), value)
-
-
-def exponential(value: Value) -> Value:
-    return pointwise(np.exp, lambda _, result, __: result, value)
+    if len(values) == 1:
+        return values[0]
+    linears = [each.as_linear() if isinstance(each, Node) else Linear({}, each) for each in values]
+    offset, terms = np.concatenate([each.offset for each in linears]), {}
+    for source in dict.fromkeys(source for each in linears for source in each.terms):
+        blocks = [each.terms[source] for each in linears if source in each.terms]
+        lengths = [np.diff(e.terms[source].indptr) if source in e.terms else np.zeros(len(e), int) for e in linears]
+        numbers, columns = np.concatenate([e.data for e in blocks]), np.concatenate([e.indices for e in blocks])
+        terms[source] = by_rows(numbers, columns, offsets(np.concatenate(lengths)), len(source))
+    return Linear(terms, offset) if terms else offset
 
 
 class Graph:
@@ -193,7 +236,7 @@ class Graph:
 
     def backward(self, results: dict[Node, Floats], seeds: list[Floats], squared: bool = False) -> dict[Node, Floats]:
         """For each node, the derivative of the sum of the outputs, each times its seed."""
-        found = {self._source: np.zeros(len(self._source.now))}
+        found = {self._source: np.zeros(len(self._source))}
 
         def gather(nodes: Sequence[Node], parts: Iterable[Floats]) -> None:
             for node, part in zip(nodes, parts):

@@ -7,17 +7,23 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing, suggest
-from pgmdsl.learn.case_counts import Alone
-from pgmdsl.learn.masses import Counter
+from pgmdsl.learn.masses import Counter, late_counter
 from pgmdsl.learn.objective import Batched
 from pgmdsl.learn.params import Param, Params
+from pgmdsl.learn.roles import roles_of
 from pgmdsl.learn.sources import Score, Traits, together
 from pgmdsl.model.imported import TableNetwork
+from pgmdsl.model.template import Template
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.normalisers import fully_normalised
 from pgmdsl.query.results import claim
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import situate
+
+
+def learns_tables(template: Template) -> bool:
+    """An imported network's tables are fitted unless the program has params of its own."""
+    return bool(template.imported.nodes) and not roles_of(template, ())
 
 
 class Tables(NamedTuple):
@@ -85,14 +91,14 @@ class TableSource:
         observed = situation.states[: situation.network.named_count] >= 0
         self._counter: Counter
         if cases is None:
-            self._counter, self._count = Alone(factors, situation.states, settings), 1
+            self._counter, self._count = late_counter(factors, situation.states, settings), 1
         else:
             self._counter, self._count = cases.counter(factors, situation.states), cases.count
             observed |= cases.observed
         keywords = {each.keyword for each in situation.evidence.findings}
         keywords |= {each.keyword for each in situation.evidence.weightings}
         is_normalised = instance.template.kind == "bayesian" and "given" not in keywords
-        self._normaliser = None if is_normalised else Alone(given.factors, given.states, settings)
+        self._normaliser = None if is_normalised else late_counter(given.factors, given.states, settings)
         is_complete = bool(observed.all()) and (cases is None or cases.is_complete)
         self.traits = Traits(is_normalised, is_complete, not observed.all())
 
@@ -102,6 +108,6 @@ class TableSource:
         weights = counts
         if self._normaliser:
             log_z, expected, how, _ = self._normaliser(cells)
-            log_mass, provenance = log_mass - self._count * log_z, together(provenance, how)
+            log_mass, provenance = log_mass - self._count * log_z, together([provenance, how])
             counts, weights = counts - self._count * expected, counts + self._count * expected
         return Score(log_mass, counts[self._places], provenance, weights[self._places] if detail else None)

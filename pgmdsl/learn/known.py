@@ -5,6 +5,7 @@ So a sum over observed parents needs no chain of totals, and a regression no inf
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import count
 from typing import NamedTuple
 
@@ -12,7 +13,6 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Mask
 from pgmdsl.learn.densities import is_there, log_density
-from pgmdsl.learn.formulas import with_operands
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Field, Plate, Relation, Setting, Table
@@ -35,14 +35,10 @@ class Rewritten(NamedTuple):
 
 
 def with_tables(template: Template, tables: Mapping[Table, Table]) -> Template:
-    found: dict[ex.Expr, ex.Expr] = {}
-
+    @cache  # What several statements share stays shared.
     def swapped(expr: ex.Expr) -> ex.Expr:
-        if expr not in found:
-            new = with_operands(expr, [swapped(each) for each in expr.operands])
-            is_swapped = isinstance(new, ex.Lookup) and new.table in tables
-            found[expr] = replace(new, table=tables[new.table]) if isinstance(new, ex.Lookup) and is_swapped else new
-        return found[expr]
+        expr = expr.with_operands(map(swapped, expr.operands))
+        return replace(expr, table=tables[expr.table]) if isinstance(expr, ex.Lookup) and expr.table in tables else expr
 
     return replace(
         template,
@@ -60,7 +56,7 @@ def rewritten(template: Template, situation: Situation, varying: Mask | None = N
     data = _Data(template, situation)
     is_given, is_observed = situation.only({"given"}).states >= 0, situation.states >= 0
     sources = {each for each in template.attributes if data.any(each, is_given & ~data.is_forced)}
-    sources |= {read for each in template.factors if not each.component for read in _reads(each.value)}
+    sources |= {read for each in template.factors if not each.component for read in ex.attributes_read(each.value)}
     if any(each.keyword == "given" for each in situation.evidence.weightings):
         sources = set(template.attributes)
     above_given = _ancestors(template, sources)
@@ -89,15 +85,11 @@ def rewritten(template: Template, situation: Situation, varying: Mask | None = N
     return Rewritten(template, data.skeleton(), are_components_given, is_latent)
 
 
-def _reads(expr: ex.Expr) -> set[Attribute]:
-    return {part.attribute for part in expr.walk() if isinstance(part, ex.Read)}
-
-
 def _ancestors(template: Template, attributes: set[Attribute]) -> set[Attribute]:
-    parents = {each.attribute: _reads(each.value) for each in template.cpds}
+    parents = {each.attribute: ex.attributes_read(each.value) for each in template.cpds}
     for attribute in (each for each in template.attributes if each.component):
         own = (each for each in template.factors if each.component is attribute.component)
-        parents[attribute] = {read for each in own for read in _reads(each.value)}
+        parents[attribute] = ex.attributes_read(*(each.value for each in own))
     found = set(attributes)
     while new := {parent for each in found for parent in parents.get(each, ())} - found:
         found |= new
@@ -106,7 +98,9 @@ def _ancestors(template: Template, attributes: set[Attribute]) -> set[Attribute]
 
 def _has_latent(template: Template, is_seen: Callable[[Attribute], bool]) -> bool:
     seen = set(filter(is_seen, template.attributes))
-    relevant = _ancestors(template, seen | {read for each in template.factors for read in _reads(each.value)})
+    relevant = _ancestors(
+        template, seen | {read for each in template.factors for read in ex.attributes_read(each.value)}
+    )
     determined = {each.attribute for each in template.cpds if not each.value.has_draws}
     return any(not is_unbounded(each.type) for each in relevant - seen - determined)
 
@@ -196,8 +190,8 @@ class _Rewriter:
         if isinstance(expr, ex.Read):
             return self._read(expr, is_wide)
         if isinstance(expr, ex.Shared):
-            return with_operands(expr, [self._for_shared.visit(expr.operands[0])])
-        expr = with_operands(expr, [self.visit(each, is_wide) for each in expr.operands])
+            return expr.with_operands([self._for_shared.visit(expr.operands[0])])
+        expr = expr.with_operands([self.visit(each, is_wide) for each in expr.operands])
         if isinstance(expr, ex.Let) and expr.operands[0].is_known:
             return self.visit(self._substituted(expr.operands[1], {expr.slot: expr.operands[0]}), is_wide)
         if isinstance(expr, ex.Aggregate) and expr.operator == "select" and expr.is_known:
@@ -220,7 +214,7 @@ class _Rewriter:
         if blank_share < 1 or attribute not in self._data.definitions:
             return ex.Apply(read.type, span, (known,), "present")
         definition = self._data.definitions[attribute]
-        if attribute in _reads(definition) or ex.has_shared(definition) or definition.type != read.type:
+        if attribute in ex.attributes_read(definition) or ex.has_shared(definition) or definition.type != read.type:
             raise Untraceable
         bindings = {binder.slot: key for binder, key in zip(attribute.plate.binders, keys)}
         return self.visit(self._substituted(definition, bindings), is_wide)
@@ -240,7 +234,7 @@ class _Rewriter:
             new = tuple(binder._replace(slot=next(self._data.slots)) for binder in old)
             bindings = {**bindings, **{a.slot: ex.variable(b, expr.span) for a, b in zip(old, new)}}
             expr = replace(expr, binders=new) if isinstance(expr, ex.Aggregate) else replace(expr, binder=new[0])
-        return with_operands(expr, [self._substituted(each, bindings) for each in expr.operands])
+        return expr.with_operands([self._substituted(each, bindings) for each in expr.operands])
 
 
 def _drawn_in_each_arm(draw: ex.Draw) -> ex.Expr:
@@ -248,7 +242,6 @@ def _drawn_in_each_arm(draw: ex.Draw) -> ex.Expr:
     chance = draw.operands[-1]
     if draw.family not in ("Bernoulli", "Binomial", "Geometric") or not isinstance(chance, ex.Cases | ex.Let):
         return draw
-    parts = list(chance.operands)
-    for at in {*range(1, len(parts), 2), len(parts) - 1}:
-        parts[at] = _drawn_in_each_arm(replace(draw, operands=(*draw.operands[:-1], parts[at])))
-    return replace(chance, type=draw.type, operands=tuple(parts))
+    return ex.with_results(
+        chance, lambda arm: _drawn_in_each_arm(draw.with_operands([*draw.operands[:-1], arm])), draw.type
+    )

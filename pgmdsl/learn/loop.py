@@ -81,7 +81,7 @@ def _noting(failures: list[Exception]) -> Iterator[None]:
     try:
         yield
     except OutOfRange as failure:
-        failures.append(failure.args[0])
+        failures.append(failure.error)
     except ImpossibleEvidence as failure:
         failures.append(failure)
 
@@ -95,7 +95,7 @@ def _is_better(later: Ascent, earlier: Ascent) -> bool:
 
 def _require_optimum(ascent: Ascent) -> None:
     if ascent.obstacle:
-        raise ascent.obstacle.args[0]
+        raise ascent.obstacle.error
     if not ascent.has_converged:
         message = f"the fit has not converged after {counted(ascent.iterations, 'iteration')}"
         hint = "raise `--prior`, `--fix` a param that the data cannot tell from another, or set `--iterations`"

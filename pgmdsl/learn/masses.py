@@ -1,6 +1,6 @@
 """Log masses as functions of a network's cells, with their derivatives: the cells' expected counts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -16,14 +16,14 @@ from pgmdsl.infer.ordering import eliminate_narrow
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import component_labels
-from pgmdsl.learn.copies import distinct_components
+from pgmdsl.learn.copies import Distinct, distinct_components, side_by_side
+from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.query.normalisers import normalised
 from pgmdsl.query.pieces import Pieces
 from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
 
-COUNTING = Provenance("counting")
 TREE = Provenance("junction tree")
 _AFFORDABLE_CELLS = 3e9  # swept in a whole fit,
 _CELLS_PER_VARIABLE = 2_000  # and in each sweep so many more, since a large network takes long whatever is done
@@ -64,24 +64,48 @@ def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Si
         return _in_two_parts(factors, states, settings, limit)
 
 
-def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
-    part, variables, copies = distinct_components(factors, states)
-    with renumbered(variables):
-        planned = exact_counts.prepare(part, states[variables], memory)
+def planned_late(plan: Callable[[Floats], Counter]) -> Counter:
+    """It plans at its first call, with the cells of that call."""
+    planned: list[Counter] = []
 
     def count(cells: Floats) -> Counted:
-        with renumbered(variables):
-            return Counted(*planned(cells, copies), TREE)
+        if not planned:
+            planned.append(plan(cells))
+        return planned[0](cells)
 
     return count
 
 
+def late_counter(factors: Factors, states: Ints, settings: Settings) -> Counter:
+    """For evidence that the factors' present cells may rule out."""
+    return planned_late(lambda cells: counter_of(factors._replace(cells=cells), states, settings))
+
+
+class TreeMass:
+    def __init__(self, part: Distinct, memory: int | None) -> None:
+        self._part, self._memory = part, memory
+        with renumbered(part.variables):
+            self._counting = exact_counts.prepare(part.factors, part.states, memory)
+        self.cell_count = self._counting.cost.cells
+
+    @staticmethod
+    def joined(masses: Sequence[tuple["TreeMass", int]], cells: Floats) -> "TreeMass":
+        """Their sum. Each comes with the place among these cells where its own begin."""
+        return TreeMass(side_by_side([(each._part, start) for each, start in masses], cells), masses[0][0]._memory)
+
+    def __call__(self, cells: Floats) -> Counted:
+        with renumbered(self._part.variables):
+            return Counted(*self._counting(cells, self._part.copies), TREE)
+
+
+def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
+    return TreeMass(distinct_components(factors, states), memory)
+
+
 def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: int) -> Counter:
     """The narrow components exactly, and the wide ones by belief propagation."""
-    graph, labels = (
-        reduce(factors, states, _NONE, Goal.MASS).graph,
-        component_labels(factors, factors.role != Role.DELETED, states),
-    )
+    graph = reduce(factors, states, _NONE, Goal.MASS).graph
+    labels = component_labels(factors, factors.role != Role.DELETED, states)
     is_narrow = eliminate_narrow(graph, min(_NARROW_CELLS, memory / 64))[1]
     is_wide = np.isin(labels, labels[graph.variables[~is_narrow[graph.variables]]]) & (states < 0)
     is_in_wide = np.zeros(len(factors.role), bool)

@@ -1,7 +1,7 @@
 """`loglik()` as a signed sum of log masses: that of all the evidence, less the normalisers."""
 
 from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from pgmdsl.infer.counts import fixed_cells
 from pgmdsl.infer.relevance import component_labels
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.known import UNSCORED_WHEN_GIVEN
-from pgmdsl.learn.masses import COUNTING, Counted, Counter, counter_of, fixed_counter, is_affordable, normalised_counter
+from pgmdsl.learn.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
 from pgmdsl.learn.piecewise import Piecewise
 from pgmdsl.learn.pseudo import pseudo_terms
 from pgmdsl.learn.sources import Traits
+from pgmdsl.learn.traced import Term
 from pgmdsl.learn.tracing import Trace
 from pgmdsl.network.factors import Factors, Role, cpd_of_each, cpds_of, without
 from pgmdsl.query.pieces import Pieces, find_pieces
@@ -21,7 +22,6 @@ from pgmdsl.query.relevance import needed_variables
 from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
-Terms: TypeAlias = list[tuple[float, Counter]]
 AUTO_FOR_TRIALS = "auto for trials"  # in cross-validation, which fits many times
 _FITS = {"auto": 1, AUTO_FOR_TRIALS: 30}
 _NONE = np.empty(0, np.int64)
@@ -37,11 +37,12 @@ class Batched(NamedTuple):
 
 
 class Objective:
-    def __init__(self, trace: Trace, settings: Settings, wanted: str, cases: Batched | None) -> None:
+    def __init__(self, trace: Trace, size: int, settings: Settings, wanted: str, cases: Batched | None) -> None:
         self._trace, self._settings, self._wanted, self._cases = trace, settings, wanted, cases
         self._copies = cases.count if cases else 1
-        self._sweeps = 10 + 2 * len(trace.values) ** 0.5  # about how many L-BFGS takes
-        self.terms: Terms = []
+        self._sweeps = 10 + 2 * size**0.5  # about how many L-BFGS takes for so many values
+        self.terms: list[Term] = []
+        self.constant = 0.0
         self._has_em = True
         self._replaced: list[tuple[Factors, Ints, Ints]] = []  # networks whose mass a pseudo-likelihood stands for
         is_complete = self._add_terms(*self._situations()) and not trace.has_hidden_draws
@@ -70,11 +71,11 @@ class Objective:
         if pieces:
             clamped = np.where(pieces.is_inside, whole.states[pieces.originals], pieces.states).astype(np.int32)
             self._subtract(pieces.factors, pieces.states, clamped, pieces.original_factors, None)
-            self._add_constant(-float(np.log(whole.factors.sizes[pieces.untouched]).sum()))
+            self.constant -= float(np.log(whole.factors.sizes[pieces.untouched]).sum())
         return self._add_evidence(whole)
 
     def _subtract_replaced(self) -> None:
-        self.terms += [(-1, counter_of(each, states, self._settings)) for each, states, _ in self._replaced]
+        self.terms += [Term(-1, counter_of(each, states, self._settings)) for each, states, _ in self._replaced]
 
     def _situations(self) -> tuple[Situation, Situation]:
         """With all the evidence, and with the `given` evidence; without the factors that would cancel."""
@@ -86,19 +87,16 @@ class Objective:
             unscored = runs(bounds[parts], np.diff(bounds)[parts])
             given = given._replace(factors=without(given.factors, unscored[factors.role[unscored] == Role.POTENTIAL]))
             held = np.concatenate([_NONE, *(each.factors for each in network.components)])
-            idle = np.setdiff1d(fixed_cells(given.factors, given.states)[0], held)
+            idle = fixed_cells(given.factors, given.states)[0]
+            idle = idle[~np.isin(idle, held, kind="table")]
             if not self._cases and _has_potentials(given.factors):
                 idle = np.append(idle, _unobserved_parts(whole, given))
             factors, given = without(factors, idle), given._replace(factors=without(given.factors, idle))
         return whole._replace(factors=factors), given
 
-    def _add_constant(self, value: float) -> None:
-        if value:
-            self.terms.append((1, lambda cells: Counted(value, np.zeros(len(cells)), COUNTING)))
-
     def _add_normalised(self, situation: Situation, pieces: Pieces, sign: int) -> None:
         self._has_em = False
-        self.terms.append((sign, normalised_counter(situation, pieces, self._settings)))
+        self.terms.append(Term(sign, normalised_counter(situation, pieces, self._settings)))
 
     def _subtract(
         self, factors: Factors, given: Ints, states: Ints, originals: Ints, situation: Situation | None
@@ -106,13 +104,15 @@ class Objective:
         """The normaliser of these factors, or else their pseudo-likelihood in place of their likelihood."""
         is_child = cpd_of_each(factors) >= 0
         if not _has_potentials(factors) and not (is_child & (given >= 0)).any():
-            return self._add_constant(-self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum()))
+            self.constant -= self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum())
+            return
         if self._keeps_likelihood(factors, given, states):
             counter = counter_of(factors, given, self._settings, situation)
             first = counter(factors.cells)
-            if not first.counts[self._trace.is_learned].any():
-                return self._add_constant(-self._copies * first.value)
-            self.terms.append((-self._copies, counter))
+            if not any(first.counts[part.places].any() for part in self._trace.cells.parts):
+                self.constant -= self._copies * first.value
+                return
+            self.terms.append(Term(-self._copies, counter))
         elif self._cases:
             raise Untraceable
         else:
@@ -123,7 +123,7 @@ class Objective:
                 states = np.where(is_barren, given.clip(min=0), states).astype(np.int32)
                 given = np.where(is_barren, states, given).astype(np.int32)
             if self._wanted == "piecewise":
-                self.terms.append((1, Piecewise(factors, given, states)))
+                self.terms.append(Term(1, Piecewise(factors, given, states)))
             else:
                 self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
             self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
@@ -142,18 +142,18 @@ class Objective:
         """The mass of all the evidence. Returns whether nothing had to be summed out."""
         factors, states = whole.factors, whole.states
         if self._cases:
-            self.terms.append((1, self._cases.counter(factors, states)))
+            self.terms.append(Term(1, self._cases.counter(factors, states)))
             seen = np.flatnonzero(self._cases.observed)
             states = states.copy()
             states[seen] = 0
             return self._cases.is_complete and _is_settled(whole._replace(states=states))
         rest = without(factors, np.concatenate([_NONE, *(covered for _, _, covered in self._replaced)]))
         if is_settled := _is_settled(whole._replace(factors=rest)):
-            self.terms.append((1, fixed_counter(rest, states)))
+            self.terms.append(Term(1, fixed_counter(rest, states)))
             is_free = (states < 0) & (cpd_of_each(factors) < 0)
-            self._add_constant(0 if self._replaced else float(np.log(factors.sizes[is_free]).sum()))
+            self.constant += 0 if self._replaced else float(np.log(factors.sizes[is_free]).sum())
         else:
-            self.terms.append((1, counter_of(factors, states, self._settings, whole)))
+            self.terms.append(Term(1, counter_of(factors, states, self._settings, whole)))
             self._subtract_replaced()
         return is_settled and not self._replaced
 

@@ -23,7 +23,7 @@ class Outcomes(NamedTuple):
     weights: Value
 
     def take(self, which: Ints) -> "Outcomes":
-        return Outcomes(self.rows[which], graph.taken(self.values, which), graph.taken(self.weights, which))
+        return Outcomes(self.rows[which], self.values[which], self.weights[which])
 
 
 def outcomes(expr: ex.Expr, frame: Frame, formulas: Formulas) -> Outcomes:
@@ -39,7 +39,7 @@ def outcomes(expr: ex.Expr, frame: Frame, formulas: Formulas) -> Outcomes:
     if not isinstance(expr, ex.Draw):
         return Outcomes(joint.rows_in(frame), formulas.value(expr, joint), weights)
     rows, values, chances = _draw(expr, joint, formulas)
-    return Outcomes(joint.rows_in(frame, rows), values, graph.product(graph.taken(weights, rows), chances))
+    return Outcomes(joint.rows_in(frame, rows), values, weights[rows] * chances)
 
 
 def _joint(expr: ex.Expr, frame: Frame, formulas: Formulas) -> tuple[Frame, Value, tuple[ex.Expr, ...]]:
@@ -51,7 +51,7 @@ def _joint(expr: ex.Expr, frame: Frame, formulas: Formulas) -> tuple[Frame, Valu
             tally, rows = np.bincount(own.rows, minlength=frame.size), joint.rows_in(frame)
             picks, repeated = runs(offsets(tally)[rows], tally[rows]), owners(tally[rows])
             joint = joint.take(repeated, formulas.bind(slot, own.values, picks))
-            weights = graph.product(graph.taken(weights, repeated), graph.taken(own.weights, picks))
+            weights = weights[repeated] * own.weights[picks]
             operand = ex.Variable(operand.type, operand.span, (), slot)
         operands.append(operand)
     return joint, weights, tuple(operands)
@@ -70,13 +70,13 @@ def _mixture(expr: ex.Cases, frame: Frame, formulas: Formulas) -> Outcomes:
 
     def add(body: ex.Expr, rows: Ints, shares: Value) -> None:
         found = outcomes(body, frame.take(rows), formulas)
-        weights = graph.product(found.weights, graph.taken(shares, found.rows))
+        weights = found.weights * shares[found.rows]
         parts.append(Outcomes(rows[found.rows], found.values, weights))
 
     def where(found: Outcomes, holds: bool) -> tuple[Ints, Value]:
         own = found.take(np.flatnonzero((graph.now(found.values) != 0) == holds))
         rows, places = np.unique(own.rows, return_inverse=True)
-        return rest[rows], graph.product(graph.taken(reach, rows), graph.summed(own.weights, places, len(rows)))
+        return rest[rows], reach[rows] * graph.summed(own.weights, places, len(rows))
 
     reach: Value = np.ones(frame.size)
     rest = np.arange(frame.size)
@@ -96,7 +96,7 @@ def _draw(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Outcomes:
         trials = graph.now(formulas.value(expr.operands[0], frame))
         lengths = trials.astype(np.int64) + 1
         rows, hits = owners(lengths), runs(np.zeros_like(lengths), lengths).astype(np.float64)
-        chances = (graph.taken(each, rows) for each in formulas.chances(expr.operands[1], frame))
+        chances = (each[rows] for each in formulas.chances(expr.operands[1], frame))
         return Outcomes(rows, hits, graph.exponential(densities.binomial(hits, trials[rows], *chances)))
     rows = np.tile(np.arange(frame.size), len(expr.outcomes))
     found = Outcomes(rows, np.repeat(np.array(expr.outcomes, np.float64), frame.size), _chances(expr, frame, formulas))
@@ -125,7 +125,7 @@ def _chances(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Value:
 
     rows, first = np.tile(np.arange(frame.size), len(expr.operands)), graph.now(weights).reshape(-1, frame.size).sum(0)
     weights = graph.passed(checked, weights)
-    totals = graph.taken(graph.summed(weights, rows, frame.size), rows)
+    totals = graph.summed(weights, rows, frame.size)[rows]
     return operation("/", expr.span, frame.take(rows), weights, totals)
 
 

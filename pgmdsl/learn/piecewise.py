@@ -5,14 +5,14 @@ predicts well where the model is only roughly true, but it does not recover the 
 """
 
 import numpy as np
-from scipy.sparse import coo_array
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.copies import alike_owners
 from pgmdsl.learn.entries import Entries, entries_of
-from pgmdsl.learn.masses import COUNTING, Counted
+from pgmdsl.learn.masses import Counted
+from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.keys import Groups, group_rows
 
@@ -45,12 +45,14 @@ class Piecewise:
             observed = np.where(place < arities, states[entries.variable[entry]], -1)[example]
             agrees &= (observed < 0) | (observed == state)
             cells += state[rows] * np.repeat(entries.stride[entry], lengths)
-        self._matrix = coo_array((np.ones(len(rows)), (rows, cells)), (bounds[-1], len(factors.cells)))
+        from scipy.sparse import csr_array  # slow to import
+
+        self._matrix = csr_array((np.ones(len(rows)), (rows, cells)), (bounds[-1], len(factors.cells)))
         self._transpose, self._kept = self._matrix.T, np.flatnonzero(agrees)
         self._kept_lengths = np.bincount(owners(self._lengths)[self._kept], minlength=len(self._lengths))
 
     def __call__(self, cells: Floats) -> Counted:
-        scores = np.atleast_1d(self._matrix @ cells)
+        scores = self._matrix @ cells
         log_totals, chances = _normalised(scores, self._lengths, self._copies)
         log_masses, posteriors = _normalised(scores[self._kept], self._kept_lengths, self._copies)
         if (is_impossible := ~(log_masses > -np.inf)).any():

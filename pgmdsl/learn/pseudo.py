@@ -7,20 +7,19 @@ import numpy as np
 
 from pgmdsl.arrays import Ints
 from pgmdsl.learn.entries import entries_of
-from pgmdsl.learn.masses import Counter, counter_of, is_affordable
+from pgmdsl.learn.masses import counter_of, is_affordable, planned_late
 from pgmdsl.learn.stars import Stars, has_stars
+from pgmdsl.learn.traced import Term
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.settings import Settings
 
 _BLOCK_COUNTS = (4, 8, 16, 32)
 
 
-def pseudo_terms(
-    factors: Factors, given: Ints, states: Ints, settings: Settings, sweeps: float
-) -> list[tuple[float, Counter]]:
+def pseudo_terms(factors: Factors, given: Ints, states: Ints, settings: Settings, sweeps: float) -> list[Term]:
     """`given` has the states of the variables that are conditioned on, and `states` of the observed ones too."""
     if has_stars(entries := entries_of(factors, given, states), factors, states):
-        return [(1, Stars(factors, states, entries))]
+        return [Term(1, planned_late(lambda _: Stars(factors, states, entries)))]  # A rival may make it needless.
     scored = np.flatnonzero((states >= 0) & (given < 0))
     order = np.random.default_rng(settings.seed).permutation(scored)
     for count in _BLOCK_COUNTS:
@@ -30,4 +29,7 @@ def pseudo_terms(
         ):
             break
     whole = counter_of(factors, states, settings)
-    return [(len(freed), whole), *((-1, counter_of(factors, each.astype(np.int32), settings)) for each in freed)]
+    return [
+        Term(len(freed), whole),
+        *(Term(-1, counter_of(factors, each.astype(np.int32), settings)) for each in freed),
+    ]

@@ -2,25 +2,40 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Protocol
 
+import numpy as np
+
 from pgmdsl.arrays import Floats
+from pgmdsl.diagnostics import Diagnostic, PgmError
+from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.provenance import Provenance, merged
 
+COUNTING = Provenance("counting")
 IMPOSSIBLE_HINT = "correct the data, allow for errors with some noise, or give the params other initial values"
 
 
 class OutOfRange(Exception):
-    """At these values the model is not defined, as when a probability leaves [0, 1]. It holds a `PgmError`."""
+    """At these values the model is not defined, as when a probability leaves [0, 1]."""
+
+    def __init__(self, error: PgmError) -> None:
+        super().__init__(error)
+        self.error = error
 
 
-def together(first: Provenance, second: Provenance) -> Provenance:
+class ImpossibleData(PgmError, ImpossibleEvidence):
+    """The fit may try other values of the params. If it has none left, this is the error."""
+
+    def __init__(self, *diagnostics: Diagnostic) -> None:
+        self.args = self.diagnostics = diagnostics
+        self.variables = np.empty(0, np.int64)
+
+
+def together(provenances: Sequence[Provenance]) -> Provenance:
     """Counting is worth a mention only if nothing else was needed."""
-    return merged([each for each in (first, second) if each.method != "counting"] or [first])
+    return merged([each for each in provenances if each != COUNTING] or [COUNTING])
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,7 @@ class Score:
 
     def __add__(self, other: Score) -> Score:
         details = (a if b is None else b if a is None else a + b for a, b in zip(self._details, other._details))
-        provenance = together(self.provenance, other.provenance)
+        provenance = together([self.provenance, other.provenance])
         return Score(self.log_likelihood + other.log_likelihood, self.slopes + other.slopes, provenance, *details)
 
     @property
@@ -71,14 +86,3 @@ class Source(Protocol):
 
     def score(self, values: Floats, detail: bool = False) -> Score:
         """Raises `ImpossibleEvidence` or `OutOfRange` for values that are of no use."""
-
-
-class Summed:
-    """Independent parts of the data."""
-
-    def __init__(self, sources: Sequence[Source]) -> None:
-        self._sources = sources
-        self.traits: Traits = reduce(operator.add, (source.traits for source in sources))
-
-    def score(self, values: Floats, detail: bool = False) -> Score:
-        return reduce(operator.add, (source.score(values, detail) for source in self._sources))

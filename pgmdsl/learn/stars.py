@@ -6,7 +6,6 @@ Hidden variables are summed out by a few rounds of belief propagation, and the g
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer.errors import ImpossibleEvidence
@@ -14,7 +13,8 @@ from pgmdsl.learn import graph
 from pgmdsl.learn.copies import alike_owners
 from pgmdsl.learn.entries import Entries
 from pgmdsl.learn.graph import Linear, Node, Value
-from pgmdsl.learn.masses import COUNTING, Counted
+from pgmdsl.learn.masses import Counted
+from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.keys import group_rows
@@ -26,9 +26,7 @@ def has_stars(entries: Entries, factors: Factors, states: Ints) -> bool:
         return False
     is_wide = (np.bincount(entries.factor)[entries.factor] > 2) & (entries.hidden_others > 0)
     is_regular = not (
-        is_wide.any()
-        or np.isneginf(factors.cells).any()
-        or len(set(factors.sizes[np.unique(entries.variable)].tolist())) > 1
+        is_wide.any() or np.isneginf(factors.cells).any() or np.diff(factors.sizes[entries.variable]).any()
     )
     return is_regular or not entries.hidden_others.any()
 
@@ -50,7 +48,7 @@ class Stars:
             # Kept apart from what follows, so that its large matrix is not multiplied into theirs.
             scores = self._with_messages(graph.passed(np.asarray, scores), entries)
         self._scored = np.flatnonzero(self._states >= 0)
-        self._output = graph.taken(scores, self._rows(self._scored, self._count))
+        self._output = scores[self._rows(self._scored, self._count)]
         assert isinstance(self._output, Node)
         self._graph = graph.Graph(self._cells, [self._output])
 
@@ -64,8 +62,7 @@ class Stars:
         state, variable = np.arange(self._width)[:, None], entries.variable[own]
         columns = entries.base[own] + entries.stride[own] * np.minimum(state, sizes[variable] - 1)
         bounds = offsets(np.tile(np.bincount(variable, minlength=self._count), self._width))
-        shape = (self._width * self._count, len(self._cells.now))
-        matrix = csr_array((np.ones(columns.size), columns.ravel().astype(np.int32), bounds.astype(np.int32)), shape)
+        matrix = graph.by_rows(np.ones(columns.size), columns.ravel(), bounds, len(self._cells))
         return Linear({self._cells: matrix}, np.where(state < sizes, 0, -np.inf).ravel())
 
     def _with_messages(self, fields: Value, entries: Entries) -> Value:
@@ -77,20 +74,19 @@ class Stars:
         reverse = self._rows(np.lexsort((senders[inner], receivers[inner])), len(inner))
         back: Value = np.zeros(len(reverse))
         for _ in range(rounds):
-            cavities = graph.added(graph.taken(totals, self._rows(senders[inner], count)), graph.negated(back))
+            cavities = totals[self._rows(senders[inner], count)] - back
             messages = _Message(cavities, tables, table_of[inner], width)
-            totals = graph.added(fields, graph.summed(messages, self._rows(receivers[inner], count), width * count))
-            back = graph.taken(messages, reverse)
+            totals = fields + graph.summed(messages, self._rows(receivers[inner], count), width * count)
+            back = messages[reverse]
         self._provenance = Provenance("belief propagation", False, {"iterations": rounds}) if rounds else COUNTING
         if not len(outer):
             return fields
         # What the receiver's own value told the sender is taken out again.
-        table_count = len(graph.now(tables)) // width**2
+        table_count = len(tables) // width**2
         told = (np.arange(width)[:, None] * width + self._states[receivers[outer]]) * table_count + table_of[outer]
-        cavities = graph.taken(totals, self._rows(senders[outer], count))
-        cavities = graph.added(cavities, graph.negated(graph.taken(tables, told.ravel())))
+        cavities = totals[self._rows(senders[outer], count)] - tables[told.ravel()]
         messages = _Message(cavities, tables, table_of[outer], width)
-        return graph.added(fields, graph.summed(messages, self._rows(receivers[outer], count), width * count))
+        return fields + graph.summed(messages, self._rows(receivers[outer], count), width * count)
 
     def _edges(self, entries: Entries) -> tuple[Ints, Ints, Value, Ints]:
         """From each hidden variable to each neighbour, in order, with the sum of the factors that the two share."""
@@ -101,10 +97,10 @@ class Stars:
         shape = (entries.base[receiving], entries.stride[sending], entries.stride[receiving])
         edges = group_rows([senders, receivers], len(senders))
         examples, table_of = alike_owners(shape, edges.of_row, len(edges.first))
-        own, state = np.flatnonzero(np.isin(edges.of_row, examples)), np.arange(self._width)
+        own, state = np.flatnonzero(np.isin(edges.of_row, examples, kind="table")), np.arange(self._width)
         cells = shape[0][own] + shape[1][own] * state[:, None, None] + shape[2][own] * state[:, None]
         places = np.arange(self._width**2)[:, None] * len(examples) + table_of[edges.of_row[own]]
-        tables = graph.summed(graph.taken(self._cells, cells.ravel()), places.ravel(), self._width**2 * len(examples))
+        tables = graph.summed(self._cells[cells.ravel()], places.ravel(), self._width**2 * len(examples))
         return senders[edges.first], receivers[edges.first], tables, table_of
 
     def __call__(self, cells: Floats) -> Counted:
@@ -136,10 +132,10 @@ class _Message(Node):
 
     def __init__(self, cavities: Value, tables: Value, table_of: Ints, width: int) -> None:
         assert isinstance(cavities, Node) and isinstance(tables, Node)
-        self._width, count, edges = width, len(tables.now) // width**2, len(table_of)
+        self._width, count, edges = width, len(tables) // width**2, len(table_of)
         # A row for each edge, with a number for each state, in the columns of the edge's table.
         columns, bounds = (table_of[:, None] * width + np.arange(width)).ravel(), np.arange(edges + 1) * width
-        self._spread = csr_array((np.zeros(edges * width), columns, bounds), (edges, count * width))
+        self._spread = graph.by_rows(np.zeros(edges * width), columns, bounds, count * width)
         self._gathered = self._spread.T
         super().__init__([cavities, tables], self.forward(cavities.now, tables.now))
 

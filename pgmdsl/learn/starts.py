@@ -41,15 +41,18 @@ def tells_apart(param: Param, params: Params) -> bool:
 def first_starts(
     source: Source, params: Params, prior: float, seed: int, count: int, is_symmetric: bool
 ) -> Iterator[Floats]:
-    """Random values around the fit that keeps the states alike. The first start keeps what tells them apart."""
-    if not is_symmetric:
+    """Random values around the fit that keeps the states alike. The first start keeps what tells them apart.
+
+    Equal values may do that too, as `p` does in `if T then p else 1 - p`. So one of several starts has them all.
+    """
+    is_told = np.concatenate([np.full(each.start.size, tells_apart(each, params)) for each in params.params])
+    if is_first_given := not is_symmetric or (count > 1 and not np.isnan(params.start[~is_told]).all()):
         yield params.filled
         if count == 1:
             return
     random, chances = np.random.default_rng(seed), params.chances
     centre, units = _pooled(source, params, prior)
-    is_told = np.concatenate([np.full(each.start.size, tells_apart(each, params)) for each in params.params])
-    for number in range(not is_symmetric, count):
+    for number in range(is_first_given, count):
         noise = random.standard_normal(params.size)
         start = np.where(params.is_real, centre + units * noise, centre * np.exp(noise / 2))
         start = np.where(params.in_role("var", "sd"), centre, start)
@@ -80,7 +83,7 @@ def _pooled(source: Source, params: Params, prior: float) -> tuple[Floats, Float
         ascent = begun(source, params, prior, params.filled)
         ascent.climb(4 if source.traits.has_em else 15)
     except OutOfRange as failure:
-        raise failure.args[0] from None
+        raise failure.error from None
     values, score, _ = ascent.point
     units = np.where(params.in_role("weight"), 1.0, np.abs(values) / 2 + 0.1)
     if score.exposure is not None and score.normal_matrix is not None:

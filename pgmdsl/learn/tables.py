@@ -71,9 +71,9 @@ class TracedTables:
         parts: list[Value] = []
         rest, (low, high) = known[indices], (indices.min(initial=len(known)), indices.max(initial=0))
         for start, node in self._helper_values:
-            if start <= high and low < start + len(node.now):
-                rows = np.flatnonzero((indices >= start) & (indices < start + len(node.now)))
-                parts.append(graph.summed(graph.taken(node, indices[rows] - start), rows, len(indices)))
+            if start <= high and low < start + len(node):
+                rows = np.flatnonzero((indices >= start) & (indices < start + len(node)))
+                parts.append(graph.summed(node[indices[rows] - start], rows, len(indices)))
                 rest[rows] = 0
         return graph.added(rest, *parts)
 
@@ -90,7 +90,7 @@ class TracedTables:
             states, examples = np.unique(found, return_index=True)
             rest = known.copy()
             rest[states] = 0
-            node = graph.added(graph.summed(graph.taken(own.values, examples), states, len(known)), rest)
+            node = graph.added(graph.summed(own.values[examples], states, len(known)), rest)
             assert isinstance(node, Node)
             self._helper_values.append((int(builder.value_starts_of(helpers[:1])[0]), node))
         return found - bounds[tables]

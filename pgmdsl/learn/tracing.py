@@ -1,10 +1,7 @@
 """One grounding whose cells are a function of the params, so that no iteration grounds again."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
-from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,22 +10,20 @@ from pgmdsl.diagnostics import PgmError
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
 from pgmdsl.ground.tape import Tape
-from pgmdsl.learn import graph
-from pgmdsl.learn.densities import Density
+from pgmdsl.learn.cells import Cells, Part, faults_out_of_range
 from pgmdsl.learn.formulas import Formulas
 from pgmdsl.learn.graph import Node, Untraceable
-from pgmdsl.learn.known import holding, rewritten, with_tables
+from pgmdsl.learn.known import Rewritten, holding, rewritten, with_tables
 from pgmdsl.learn.params import Params, places_of
 from pgmdsl.learn.roles import tables_of
-from pgmdsl.learn.sources import OutOfRange, Score
 from pgmdsl.learn.tables import TracedTables
 from pgmdsl.model import expressions as ex
+from pgmdsl.model.template import Template
 from pgmdsl.network.factors import Role
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.instance import Instance
-from pgmdsl.query.settings import Provenance
 from pgmdsl.query.situation import Situation, situate
-from pgmdsl.relational.frame import Fault
+from pgmdsl.relational.skeleton import Skeleton
 
 
 def bare_situation(instance: Instance) -> Situation:
@@ -39,85 +34,69 @@ def bare_situation(instance: Instance) -> Situation:
     return situate(bare, with_evidence(bare, no_evidence(bare.network), instance.stated))
 
 
-class Trace:
-    def __init__(self, instance: Instance, bare: Situation, params: Params, varying: Mask | None = None) -> None:
-        self._params, self._source = params, Node((), _generic(params))
-        self.values = self._source.now
-        names = [param.name for param in params.params]
-        places = {table: places_of(table, instance.skeleton, params) for table in tables_of(instance.template, names)}
-        self.tables = tables = {table: holding(table, self._source.now[own]) for table, own in places.items()}
-        self.rewritten = rewritten(with_tables(instance.template, tables), bare, varying)
-        tape = Tape(frozenset(tables.values()))
+class Trace(NamedTuple):
+    situation: Situation
+    rewritten: Rewritten
+    cells: Cells
+    has_hidden_draws: bool
+
+
+class _Recording(NamedTuple):
+    grounding: Grounding
+    parts: list[Part]
+    has_hidden_draws: bool
+
+
+class Tracer:
+    """For one skeleton. It grounds again only if other evidence changes how the template is rewritten."""
+
+    def __init__(self, template: Template, skeleton: Skeleton, params: Params, source: Node) -> None:
+        self._params, self._source = params, source
+        names = {param.name for param in params.params}
+        places = {table: places_of(table, skeleton, params) for table in tables_of(template, names)}
+        self.tables = {table: holding(table, source.now[own]) for table, own in places.items()}
+        self._places = {self.tables[table]: own for table, own in places.items()}
+        self._template = with_tables(template, self.tables)
+        self._last: _Recording | None = None
+
+    def trace(self, bare: Situation, varying: Mask | None) -> Trace:
+        """`varying` marks what a table of cases observes."""
+        known = rewritten(self._template, bare, varying)
+        if self._last is None or _values(self._last.grounding.template) != _values(known.template):
+            self._last = self._recorded(known)
+        grounding, parts, has_hidden_draws = self._last
+        situation = situate(grounding, _moved(bare.evidence, grounding))
+        if situation.stand_ins:
+            raise Untraceable
+        cells = Cells(self._source, self._params.is_real, situation.factors.cells, parts)
+        return Trace(situation, known, cells, has_hidden_draws)
+
+    def _recorded(self, known: Rewritten) -> _Recording:
+        tape = Tape(frozenset(self._places))
         try:
-            grounding = ground(self.rewritten.template, self.rewritten.skeleton, tape)
+            grounding = ground(known.template, known.skeleton, tape)
         except PgmError:
             raise Untraceable from None
-        self.situation = situate(grounding, _moved(bare.evidence, grounding))
-        if grounding.outlined or self.situation.stand_ins:
+        groups = [group for part in grounding.network.parts for group in part.groups]
+        if grounding.outlined or any(group.stands_for is not None for group in groups):
             raise Untraceable
         require_values(grounding.world)
-        formulas = Formulas(tape, self._source, {tables[table]: own for table, own in places.items()})
-        with _faults_out_of_range():
-            self._record(tape, formulas)
-
-    def _record(self, tape: Tape, formulas: Formulas) -> None:
-        groups = [group for part in self.situation.network.parts for group in part.groups]
         starts = dict(zip(map(id, groups), offsets(np.array([len(group.cells) for group in groups], np.int64))))
-        tables, self._parts = TracedTables(formulas), []
-        self.has_hidden_draws = False
-        for entry in tape.entries:
-            if (cells := tables.cells_of(entry)) is not None and isinstance(cells, Node):
-                group = entry.builder.groups[entry.group]
-                self._parts.append((slice(starts[id(group)], starts[id(group)] + len(group.cells)), group.role, cells))
-                self.has_hidden_draws |= not _is_one_draw(entry.expr)
-        self._graph = graph.Graph(self._source, [node for _, _, node in self._parts])
-        self.is_learned = np.zeros(len(self.situation.factors.cells), bool)
-        for own, _, _ in self._parts:
-            self.is_learned[own] = True
-
-    def forward(self, values: Floats) -> tuple[Floats, dict[Node, Floats]]:
-        """The cells, and what `score` needs."""
-        with _faults_out_of_range():
-            results, cells = self._graph.forward(values), self.situation.factors.cells.copy()
-        for own, _, node in self._parts:
-            cells[own] = results[node]
-        return cells, results
-
-    def score(
-        self, results: dict[Node, Floats], value: float, counts: Floats, weights: Floats | None, how: Provenance
-    ) -> Score:
-        """`weights` say how much rests on each cell. With them, the score has its details."""
-        stretch = np.where(self._params.is_real, 1, results[self._source])
-        with _faults_out_of_range():
-            seeds = self._graph.backward(results, self._seeds(results, counts, 1))
-            score = Score(value, seeds[self._source] * stretch, how)
-            if weights is None:
-                return score
-            squares = self._graph.backward(results, self._seeds(results, weights, 2), squared=True)[self._source]
-            score = replace(score, curvature=np.nan_to_num(squares * stretch**2, posinf=0))
-            densities = [node for node in self._graph.nodes if isinstance(node, Density)]
-            found = [node.statistics(self._source, results, seeds[node]) for node in densities]
-        matrices = [matrix for _, matrix in found if matrix is not None]
-        exposure = reduce(add, (each for each, _ in found), np.zeros(len(stretch)))
-        return replace(score, exposure=exposure, normal_matrix=reduce(add, matrices) if matrices else None)
-
-    def _seeds(self, results: dict[Node, Floats], counts: Floats, power: int) -> list[Floats]:
-        return [
-            counts[own] if role == Role.POTENTIAL else counts[own] / (results[node] ** power).clip(1e-300)
-            for own, role, node in self._parts
-        ]
+        tables, parts, has_hidden_draws = TracedTables(Formulas(tape, self._source, self._places)), [], False
+        with faults_out_of_range():
+            for entry in tape.entries:
+                if isinstance(node := tables.cells_of(entry), Node):
+                    group = entry.builder.groups[entry.group]
+                    parts.append(Part(starts[id(group)] + np.arange(len(node)), group.role == Role.POTENTIAL, node))
+                    has_hidden_draws |= not _is_one_draw(entry.expr)
+        return _Recording(grounding, parts, has_hidden_draws)
 
 
-@contextmanager
-def _faults_out_of_range() -> Iterator[None]:
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except Fault as fault:
-        raise OutOfRange(fault.as_error()) from None
+def _values(template: Template) -> list[ex.Expr]:
+    return [each.value for each in template.cpds] + [each.value for each in template.factors]
 
 
-def _generic(params: Params) -> Floats:
+def generic_values(params: Params) -> Floats:
     """Values near the start at which nothing is zero or equal by chance, so the structure holds for all values."""
     noise, start = np.random.default_rng(0).random(params.size), params.filled
     values = np.where(params.in_role("weight"), 0, start * (1 - 1e-3 * noise)) + 1e-6 * noise * params.is_real

@@ -14,8 +14,10 @@ from pgmdsl.learn.folds import FOLDS, Folds
 from pgmdsl.learn.loop import Options, learn
 from pgmdsl.learn.objective import AUTO_FOR_TRIALS
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.sources import OutOfRange, Source, Summed, Traits
-from pgmdsl.query.instance import Instance
+from pgmdsl.learn.sources import OutOfRange, Source, Traits
+from pgmdsl.learn.summed import Summed
+from pgmdsl.learn.world import World
+from pgmdsl.query.instance import Stated
 
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _MANY_WEIGHTS = 100  # With fewer, a pseudo-likelihood has too little freedom to overfit.
@@ -52,16 +54,10 @@ class Validation:
     """`strengths` is None for `auto`. With only one, a single fold is enough to tell the objectives apart."""
 
     def __init__(
-        self,
-        instances: Sequence[Instance],
-        params: Params,
-        source_of: Callable[[Instance, str], Source],
-        strengths: Sequence[float] | None,
-        options: Options,
+        self, worlds: Sequence[World], params: Params, strengths: Sequence[float] | None, options: Options
     ) -> None:
-        self._instances, self._params, self._source_of = instances, params, source_of
-        self._strengths, self._options = strengths, options
-        self._folds = Folds(instances, params, options.seed)
+        self._worlds, self._params, self._strengths, self._options = worlds, params, strengths, options
+        self._folds = Folds([world.instance for world in worlds], params, options.seed)
         self._is_prior_set = strengths is not None and len(strengths) == 1
         self._used = range(1 if self._is_prior_set else FOLDS)
 
@@ -73,7 +69,7 @@ class Validation:
         trains = self._sources(self._folds.training, tried)
         # Without a normaliser, the difference of two likelihoods is the cheaper way to the same number.
         if is_whole := all(each.traits.has_em for each in trains):
-            tests = [self._summed(self._instances, tried)] * FOLDS
+            tests: Sequence[Source] = [Summed(self._worlds, tried)] * FOLDS
         else:
             tests = self._sources(self._folds.testing, tried)
         scores: dict[float, float] = {}
@@ -117,11 +113,8 @@ class Validation:
             scores[prior] = trial.best if objective == "piecewise" else trial.score
         return trials
 
-    def _sources(self, split: Callable[[int], Sequence[Instance]], objective: str) -> list[Source]:
-        return [self._summed(split(fold), objective) for fold in self._used]
-
-    def _summed(self, instances: Sequence[Instance], objective: str) -> Source:
-        return Summed([self._source_of(each, objective) for each in instances])
+    def _sources(self, split: Callable[[int], Sequence[Stated]], objective: str) -> list[Source]:
+        return [Summed(self._worlds, objective, split(fold)) for fold in self._used]
 
     def _fits(
         self, trains: Sequence[Source], start: Params, options: Options, scores: Mapping[float, float]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from os import PathLike
@@ -17,9 +18,11 @@ from pgmdsl.api.model import Model
 from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, printable, suggest
 from pgmdsl.files import format_of, replacing
 from pgmdsl.infer.provenance import Provenance
+from pgmdsl.learn.imported import fitted_network
 from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.validation import Choice
+from pgmdsl.model.imported import TableNetwork
 from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:
@@ -133,6 +136,35 @@ class Fitted:
     def __repr__(self) -> str:
         lines = [printable(line) for line in islice(self._set_lines(), _MOST_LINES_SHOWN + 1)]
         return "\n".join([*self.report(), *lines[:_MOST_LINES_SHOWN], *["..."] * (len(lines) > _MOST_LINES_SHOWN)])
+
+
+class FittedNetwork(Fitted):
+    """Its params are an imported network's tables, each named after its variable."""
+
+    @cached_property
+    def _network(self) -> TableNetwork:
+        return fitted_network(self._model.program.template.imported, self._params, self._learned.values)
+
+    @cached_property
+    def model(self) -> Model:
+        program = self._model.program
+        return self._model.with_program(program._replace(template=replace(program.template, imported=self._network)))
+
+    @cached_property
+    def text(self) -> str:
+        """The whole network, as a flat program."""
+        from pgmdsl.formats import flat
+
+        return "".join([*(f"# {line}\n" for line in self.report()), *flat.write(self._network)])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """In the format that the file's name gives. What that format leaves out is added to `warnings`."""
+        from pgmdsl.formats.writing import write_network
+
+        self.warnings = [*self.warnings, *write_network(Path(path), self._network)]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.report(), printable(f"tables: {listing(self.values)}")])
 
 
 def _how(provenance: Provenance) -> str:

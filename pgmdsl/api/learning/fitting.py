@@ -2,43 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from numbers import Integral, Real
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from pgmdsl.api.learning.fitted import Fitted
+from pgmdsl.api.learning.data import Data, of_cases, of_network
+from pgmdsl.api.learning.fitted import Fitted, FittedNetwork
 from pgmdsl.api.model import Model
-from pgmdsl.api.network import Network, settings_of
-from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.diagnostics import Diagnostic, PgmError, error, listing, suggest
+from pgmdsl.api.options import settings_of
+from pgmdsl.cases.spreading import connected
+from pgmdsl.diagnostics import Diagnostic, PgmError, closest, error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.choosing import OBJECTIVES, source_of
 from pgmdsl.learn.doubts import doubts
+from pgmdsl.learn.imported import learns_tables
 from pgmdsl.learn.loop import Options, learn
-from pgmdsl.learn.params import Params, params_of
+from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, Source
 from pgmdsl.learn.validation import Choice, Validation, has_rival
-from pgmdsl.query.instance import Instance
-from pgmdsl.query.settings import Settings
+from pgmdsl.learn.world import OBJECTIVES
 from pgmdsl.syntax import tree
 
 _METHODS = ("auto", "exact", "bp", "interface", "kalman", "ekf", "switching")
-
-
-class Data(NamedTuple):
-    """What a fit learns from."""
-
-    params: Params
-    source: Callable[[str], Source]  # for an objective
-    source_of: Callable[[Instance, str], Source]  # the same for other evidence
-    instances: Callable[[], Sequence[Instance]]  # the same data, for cross-validation
-    warnings: Sequence[Diagnostic]
-    result: type[Fitted] = Fitted
 
 
 def fit(
@@ -70,13 +58,12 @@ def fit(
     options = Options(
         max(strengths or [1]), _count("restarts", restarts), settings.seed, _count("iterations", iterations)
     )
-    if cases is None and scheduler is None and not model.program.template.imported.nodes:
-        reading = _one_world(model, paths, tables, steps, held, settings)
-    else:
-        from pgmdsl.api.learning.case_fitting import fit_source
-
-        reading = fit_source(model, paths, tables, steps, cases, scheduler, held, settings)
-    with reading as data, _impossibility_explained():
+    _require_tables(model, tables)
+    with connected(scheduler) as cluster, _impossibility_explained():
+        if cases is None:
+            data = of_network(model.populated(paths, tables, steps), held, settings, cluster)
+        else:
+            data = of_cases(model.cases(cases, *paths, steps=steps, **tables), held, settings, cluster)
         params, source = data.params, data.source(objective)
         choice = _choice(data, source, objective, strengths, options)
         if choice.objective == "piecewise" != objective:
@@ -84,48 +71,24 @@ def fit(
         learned = learn(source, params, options._replace(prior=choice.prior))
         warnings = [*data.warnings, *_unread(model, params, held), *doubts(source, params, learned, choice.prior)]
         learned = learned._replace(values=choice.scale * learned.values)
-        return data.result(model, params, learned, source.traits.objective, choice, warnings)
+        result = FittedNetwork if learns_tables(model.program.template) else Fitted
+        return result(model, params, learned, source.traits.objective, choice, warnings)
 
 
 def _choice(data: Data, source: Source, objective: str, strengths: Sequence[float] | None, options: Options) -> Choice:
     is_contested = has_rival(objective, source.traits, data.params)
     if strengths and len(strengths) == 1 and not is_contested:
         return Choice(strengths[0], objective)
-    validation = Validation(data.instances(), data.params, data.source_of, strengths, options)
+    validation = Validation(data.worlds(), data.params, strengths, options)
     return validation.best_objective() if is_contested else validation.best_prior(objective)
 
 
-@contextmanager
-def _one_world(
-    model: Model,
-    paths: Sequence[Any],
-    tables: Mapping[str, Any],
-    steps: int | None,
-    fix: Sequence[str],
-    settings: Settings,
-) -> Iterator[Data]:
-    network = model.populated(paths, tables, steps)
-    instance: Instance = network.instance
-    params = params_of(instance.template, [instance.skeleton], fix)
-    require_evidence(network)
-
-    def make(instance: Instance, objective: str) -> Source:
-        return source_of(instance, params, settings, objective=objective)
-
-    yield Data(params, partial(make, instance), make, lambda: [instance], network.warnings)
-
-
-def require_evidence(network: Network) -> None:
-    def is_scored(item: Values | Statement) -> bool:
-        if isinstance(item, Statement):
-            return item.observation.keyword == "observe"
-        return item.target.keyword == "observe" and not np.isnan(item.values).all()
-
-    if (stated := network.instance.stated) is not None and not any(map(is_scored, stated)):
-        hint = "give tables with a column named after an attribute, `--cases`, or `observe` lines"
-        raise PgmError(
-            *network.warnings, Diagnostic(None, "nothing is observed, so there is nothing to learn from", hint)
-        )
+def _require_tables(model: Model, tables: Mapping[str, Any]) -> None:
+    """A misspelt option would be taken for a table."""
+    options = fit.__kwdefaults__ or {}
+    for name in (name for name, table in tables.items() if table is None or np.isscalar(table)):
+        if name not in model.program.names.declared and (match := closest(name, options)):
+            raise error(None, f"a fit has no option `{name}`", f"did you mean `{match}`?")
 
 
 @contextmanager
