@@ -135,16 +135,16 @@ def test_a_context_shrinks_a_cpd_that_has_no_table():
 def test_a_distribution_goes_onto_any_graph_that_it_factorises_over(monkeypatch):
     ring = analysis_of("misconception")
     joint, lines = joint_of(ring.network, "ABCD"), [(0, 1), (1, 2), (2, 3), (0, 3)]
-    back = ring.bayesian().analyze().onto(MixedGraph.of("ABCD", lines=lines))
+    back = ring.bayesian().analyze().network_on(MixedGraph.of("ABCD", lines=lines))
     assert joint_of(back, "ABCD") == pytest.approx(joint)
     assert len(back.to_networkx().edges) == 4
-    assert joint_of(ring.onto(MixedGraph.of("CAB", lines=[(0, 1), (1, 2), (0, 2)])), "ABC") == pytest.approx(
+    assert joint_of(ring.network_on(MixedGraph.of("CAB", lines=[(0, 1), (1, 2), (0, 2)])), "ABC") == pytest.approx(
         joint_of(ring.network, "ABC")
     )
-    chain = ring.onto(MixedGraph.of("ABCD", lines=lines[:3]))
+    chain = ring.network_on(MixedGraph.of("ABCD", lines=lines[:3]))
     assert joint_of(chain, "BC") == pytest.approx(joint_of(ring.network, "BC"))
     with pytest.raises(pgmdsl.PgmError, match="fits no clique"):
-        ring.onto(MixedGraph.of("ACBD", lines=lines))
+        ring.network_on(MixedGraph.of("ACBD", lines=lines))
     monkeypatch.setattr(projection, "_MOST_CLIQUE_CELLS", 4)
     apart = ring.triangulate().to_network()
     assert joint_of(apart, "ABCD") == pytest.approx(joint)

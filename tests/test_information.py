@@ -75,7 +75,7 @@ def test_the_chain_rules_hold_against_another_graph(seed):
     (*_, network, joint), rng = example(seed), Random(seed)
     analysis, names = network.analyze(), rng.sample(joint.names, len(joint.names))
     arrows = [(rng.randrange(child), child) for child in range(1, len(names))]
-    tree = analysis.onto(MixedGraph.of(names, arrows))
+    tree = analysis.network_on(MixedGraph.of(names, arrows))
     lost = sum(joint.entropy([names[a], names[b]]) - joint.entropy([names[a]]) for a, b in arrows)
     whole = analysis.relative_entropy(tree).result
     assert whole == close(lost + joint.entropy(names[:1]) - joint.entropy(names))

@@ -260,3 +260,13 @@ def test_a_selector_passes_over_candidates_that_do_not_exist():
         attribute I: 1..400"""
     expected = sum(i / 400 for i in range(5, 401) if i % 3) / 400
     assert chance(text, "I >= 5 and I % 3 != 0 and X(I)") == pytest.approx(expected)
+
+
+def test_a_moral_graph_of_too_many_edges_is_refused():
+    net = pgmdsl.loads("""
+        class P
+        plate p: P { attribute X(p): Bool ~ Bernoulli(0.5) }
+        attribute Some: Bool = any(X(p) for p: P)
+        skeleton { P: 1..100000 }""").ground()
+    with pytest.raises(pgmdsl.PgmError, match="the limit is 20,000,000"):
+        net.analyze().moral()

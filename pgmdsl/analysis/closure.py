@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from pgmdsl.analysis import notation
-from pgmdsl.diagnostics import PgmError, counted, error
+from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.query.reports import Report, verdict
 
 Statement: TypeAlias = tuple[int, int, int]  # left, right, given
@@ -104,14 +104,5 @@ def closure_report(texts: Sequence[str], is_positive: bool, asked: str | None) -
     elementary = elementary_closure(list(map(parsed, written)), is_positive)
     if asked is not None:
         return verdict(follows(parsed(asked), elementary))
-    names = list(place)
-    sets = [
-        [[names[bit.bit_length() - 1] for bit in members(mask)] for mask in each] for each in all_statements(elementary)
-    ]
-    return statements_report(sets)
-
-
-def statements_report(statements: Sequence[Sequence[Sequence[str]]], notes: Sequence[str] = ()) -> Report:
-    """Each statement is its left, its right and its given variables."""
-    texts = [notation.statement_text(*each) for each in statements]
-    return Report(texts, counted(len(texts), "statement"), [("statement", texts)], notes)
+    found = ([[bit.bit_length() - 1 for bit in members(mask)] for mask in each] for each in all_statements(elementary))
+    return notation.statements_report(found, list(place))

@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from pgmdsl.analysis.potentials import Potential, conditional, log_total, multiplied, require_narrow, trimmed
+from pgmdsl.analysis.potentials import Potential, conditional, multiplied, require_narrow, trimmed
 from pgmdsl.analysis.tabular import MOST_TABLE_CELLS, Reader, Tabular, bare_tabular, require_room
 from pgmdsl.analysis.triangulation import elimination_cliques, elimination_order
 from pgmdsl.infer import exact
@@ -45,7 +45,7 @@ def bayesian(tabular: Tabular, order: Sequence[int] | None) -> Tabular:
     for step, clique in enumerate(cliques):
         joint = multiplied(buckets.pop(step, []), clique, sizes)
         cpds.append(trimmed(conditional(joint)))
-        put(Potential(clique[:-1], log_total(joint.logs)))
+        put(Potential(clique[:-1], np.asarray(np.logaddexp.reduce(joint.logs, -1))))
     return tabular._replace(potentials=cpds[::-1])
 
 

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
 from itertools import combinations
 
 from pgmdsl.analysis.graph import MixedGraph, reached
@@ -86,6 +87,7 @@ def extension(graph: MixedGraph) -> tuple[MixedGraph, list[int]]:
     adjacent, children = [set(each) for each in graph.adjacent], [set(each) for each in graph.children]
     left, arrows, stuck = set(range(len(adjacent))), list[tuple[int, int]](), list[int]()
     waiting, queued = deque(sorted(left, reverse=True)), set(left)
+    childless = [-node for node in waiting if not children[node]]  # a heap, with the highest on top
 
     def can_be_sink(node: int) -> bool:
         lines = adjacent[node] - graph.parents[node]
@@ -99,12 +101,17 @@ def extension(graph: MixedGraph) -> tuple[MixedGraph, list[int]]:
             if not can_be_sink(node):
                 continue
         else:
-            stuck, node = stuck or sorted(left), max(each for each in left if not children[each])
+            stuck, node = stuck or sorted(left), -heappop(childless)
+            if node not in left:
+                continue
         left.remove(node)
         for other in adjacent[node]:
             arrows.append((other, node))
             adjacent[other].remove(node)
-            children[other].discard(node)
+            if node in children[other]:
+                children[other].remove(node)
+                if not children[other]:
+                    heappush(childless, -other)
         waiting += sorted(new := adjacent[node] - queued)
         queued |= new
     return MixedGraph.of(graph.names, arrows), stuck

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from heapq import heappop, heappush
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.network.graph import Pairs, cliques, distinct
 
 if TYPE_CHECKING:
     import networkx as nx
+
+MOST_EDGES = 20_000_000  # networkx takes some 200 bytes for each
 
 
 def as_pairs(rows: Iterable[tuple[int, int]]) -> Pairs:
@@ -24,6 +29,26 @@ def as_pairs(rows: Iterable[tuple[int, int]]) -> Pairs:
 def unordered(*parts: Pairs) -> Pairs:
     """Each pair once, the lower first."""
     return distinct(*(Pairs(np.minimum(*part), np.maximum(*part)) for part in parts))
+
+
+def bounded_cliques(scopes: Pairs) -> Pairs:
+    """Each two variables that share a scope. Too many are an error."""
+    sizes = np.bincount(scopes.first)
+    if (count := int((sizes * (sizes - 1) // 2).sum())) > MOST_EDGES:
+        message = f"the undirected graph has up to {count:,} edges; the limit is {MOST_EDGES:,}"
+        raise error(None, message, "a factor or a CPD joins every two of its variables: ground a part of the data")
+    return cliques(scopes)
+
+
+def components(count: int, pairs: Pairs) -> Ints:
+    """For each node, the lowest node that the pairs join it to."""
+    lowest = np.arange(count)
+    while len((pairs := pairs.where(lowest[pairs.first] != lowest[pairs.second])).first):
+        ends = lowest[pairs.first], lowest[pairs.second]
+        np.minimum.at(lowest, np.maximum(*ends), np.minimum(*ends))
+        while not np.array_equal(lower := lowest[lowest], lowest):
+            lowest = lower
+    return lowest
 
 
 def _grouped(count: int, *parts: Pairs) -> list[set[int]]:
@@ -71,30 +96,28 @@ class MixedGraph:
         return self.parents[node] | self.neighbours[node]
 
     @cached_property
-    def component_of(self) -> list[int]:
-        """For each node, the lowest node that lines join it to."""
-        lowest = [-1] * len(self.names)
-        for node in range(len(lowest)):
-            if lowest[node] < 0:
-                for member in reached([node], self.neighbours):
-                    lowest[member] = node
-        return lowest
+    def component_of(self) -> Ints:
+        return components(len(self.names), self.lines)
 
     @cached_property
     def order(self) -> list[int]:
         """Parents first, and the nodes that lines join side by side. A cycle with an arrow in it is an error."""
-        import networkx as nx
-
-        home = self.component_of
-        between: nx.DiGraph[int] = nx.DiGraph()
-        between.add_nodes_from(home)
-        between.add_edges_from((home[tail], home[head], {"ends": (tail, head)}) for tail, head in self.arrows.rows())
+        home = self.component_of.tolist()
+        sorter, ready, rank = TopologicalSorter(dict.fromkeys(home, ())), list[int](), dict[int, int]()
+        arrows = {(home[tail], home[head]): (tail, head) for tail, head in self.arrows.rows()}
+        for tail, head in arrows:
+            sorter.add(head, tail)
         try:
-            rank = {each: at for at, each in enumerate(nx.lexicographical_topological_sort(between))}
-        except nx.NetworkXUnfeasible:
-            tail, head = between.edges[nx.find_cycle(between)[0]]["ends"]
+            sorter.prepare()
+        except CycleError as cycle:
+            tail, head = arrows[tuple(cycle.args[1][:2])]
             message = f"the graph has a cycle through {self.names[tail]} -> {self.names[head]}"
             raise error(None, message, "no path along arrows and lines may lead back to an arrow's tail") from None
+        while sorter.is_active():
+            for each in sorter.get_ready():
+                heappush(ready, each)
+            sorter.done(lowest := heappop(ready))
+            rank[lowest] = len(rank)
         return sorted(range(len(home)), key=lambda node: rank[home[node]])
 
     def descendants(self, node: int) -> set[int]:
@@ -104,9 +127,13 @@ class MixedGraph:
 
     def moral(self) -> MixedGraph:
         """The parents of each node, or of nodes that lines join, are married."""
-        homes = np.array(self.component_of, np.int64)[self.arrows.second] if len(self.lines.first) else None
-        marriages = cliques(distinct(Pairs(self.arrows.second if homes is None else homes, self.arrows.first)))
+        marriages = bounded_cliques(distinct(Pairs(self.component_of[self.arrows.second], self.arrows.first)))
         return MixedGraph(self.names, distinct(), unordered(self.arrows, self.lines, marriages))
+
+    def unjoined(self, pairs: Pairs) -> Pairs:
+        """Those of the pairs that no edge joins."""
+        keys = [np.minimum(*each) * len(self.names) + np.maximum(*each) for each in (pairs, self.arrows, self.lines)]
+        return pairs.where(~np.isin(keys[0], np.append(*keys[1:])))
 
     def renumbered(self, names: Sequence[str]) -> MixedGraph:
         """The same edges, among these names, which include its own."""
@@ -114,10 +141,6 @@ class MixedGraph:
         new = np.array([position[name] for name in self.names], np.int64)
         arrows, lines = (Pairs(new[each.first], new[each.second]) for each in (self.arrows, self.lines))
         return MixedGraph(names, distinct(arrows), unordered(lines))
-
-    def edges(self) -> Iterator[tuple[str, str, str]]:
-        for mark, pairs in (("->", self.arrows), ("--", self.lines)):
-            yield from ((self.names[first], mark, self.names[second]) for first, second in pairs.rows())
 
     def to_networkx(self) -> nx.Graph[str]:
         """Undirected if it has only lines. Among arrows, a line is an edge each way."""

@@ -20,7 +20,7 @@ class Statement(NamedTuple):
     given: Nodes
 
     def written(self, names: Sequence[str]) -> str:
-        return statement_text(*([names[node] for node in sorted(nodes)] for nodes in self))
+        return statement_text(self, names)
 
 
 class Check(NamedTuple):
@@ -84,7 +84,7 @@ def _shows_its_blankets(graph: MixedGraph, oracle: Oracle) -> bool:
 
 def _local_failure(graph: MixedGraph, oracle: Oracle) -> Statement | None:
     """Each variable, given its boundary, against those in its own component and the earlier ones."""
-    order, homes = graph.order, graph.component_of
+    order, homes = graph.order, graph.component_of.tolist()
     ends = {homes[node]: at + 1 for at, node in enumerate(order)}
     for at, node in enumerate(order):
         progress.report(f"checking {oracle.names[node]}")
@@ -116,9 +116,8 @@ def difference(one: MixedGraph, other: MixedGraph) -> str | None:
         for tail, head in sorted(own ^ theirs):
             dag = second if (tail, head) in theirs else first
             spouse = min(dag.parents[head] - dag.adjacent[tail] - {tail})
-            return (
-                f"only the {sides[dag is second]} has the immorality {names[tail]} -> {names[head]} <- {names[spouse]}"
-            )
+            immorality = f"{names[tail]} -> {names[head]} <- {names[spouse]}"
+            return f"only the {sides[dag is second]} has the immorality {immorality}"
     elif len(one.arrows.first) or len(other.arrows.first):
         for side, claims, graph in zip(sides, (one, other), (other, one)):
             if failure := _local_failure(claims, oracle_of(graph)):

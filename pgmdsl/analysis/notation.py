@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.diagnostics import error, listing, suggest
+from pgmdsl.diagnostics import counted, error, listing, suggest
+from pgmdsl.query.reports import Report
 
 _EDGE = r"<->|->|<-|--"
 _PLAIN = re.compile(r"[^\W\d]\w*(\([^`]*\))?(\.\w+(\([^`]*\))?)*")
@@ -43,6 +45,7 @@ def name_list(text: str) -> list[str]:
     return [_name(each, text) for each in split(text, ",")[::2]] if text.strip() else []
 
 
+@lru_cache(10_000)
 def quoted(name: str) -> str:
     return name if _PLAIN.fullmatch(name) else f"`{name}`"
 
@@ -58,12 +61,15 @@ def parse_statement(text: str) -> Written:
     return Written(groups[0], groups[1], given, context)
 
 
-def statement_text(left: Iterable[str], right: Iterable[str], given: Iterable[str]) -> str:
-    sides, conditions = (
-        f"{', '.join(map(quoted, left))}; {', '.join(map(quoted, right))}",
-        ", ".join(map(quoted, given)),
-    )
-    return f"{sides} | {conditions}" if conditions else sides
+def statement_text(statement: Iterable[Iterable[int]], names: Sequence[str]) -> str:
+    """Of its left, its right and its given variables."""
+    left, right, given = (", ".join(quoted(names[node]) for node in sorted(nodes)) for nodes in statement)
+    return f"{left}; {right} | {given}" if given else f"{left}; {right}"
+
+
+def statements_report(statements: Iterable[Iterable[Iterable[int]]], names: Sequence[str]) -> Report:
+    texts = [statement_text(each, names) for each in statements]
+    return Report(texts, counted(len(texts), "statement"), [("statement", texts)])
 
 
 def respelled(wanted: Iterable[str], names: Sequence[str]) -> list[str]:

@@ -61,9 +61,8 @@ class NumericOracle(GraphOracle):
         most = len(pool) if most_given is None else min(most_given, len(pool))
         if sum(comb(len(pool), size) for size in range(most + 1)) > _MOST_WITNESSES:
             message = f"any subset of {len(pool):,} variables might separate {self.names[x]} and {self.names[y]}"
-            raise error(
-                None, f"{message}: too many to try", f"bound its size with `--most-given N`, or {_ASK_THE_GRAPH}"
-            )
+            hint = f"bound its size with `--most-given N`, or {_ASK_THE_GRAPH}"
+            raise error(None, f"{message}: too many to try", hint)
         self.expect([x, y, *pool])
         return next((set(each) for each in subsets(pool, most) if self.departure([x], [y], each).is_independent), None)
 
@@ -109,9 +108,8 @@ class TableOracle(NumericOracle):
         situation, memory = self._situation, self._settings.memory
         with explained(situation, None):
             ready = completed(situation, self._variables, memory)
-            return sample(ready.factors, ready.states, _PROBES, np.random.default_rng(0), memory).states[
-                self._variables
-            ]
+            drawn = sample(ready.factors, ready.states, _PROBES, np.random.default_rng(0), memory)
+        return drawn.states[self._variables]
 
     def _fits(self, nodes: Nodes, most_cells: int) -> bool:
         return len(nodes) <= _MOST_AXES and self._cells(nodes) <= most_cells
@@ -135,9 +133,8 @@ class TableOracle(NumericOracle):
     def _inferred(self, nodes: Sequence[int], states: Ints) -> Floats:
         if not self._fits(nodes, MOST_CELLS):
             message = f"this needs the joint of {listing(self.names[node] for node in nodes)}, which is too large"
-            raise error(
-                None, message, f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or {_ASK_THE_GRAPH}"
-            )
+            hint = f"the limit is {MOST_CELLS:,} outcomes: name fewer variables, or {_ASK_THE_GRAPH}"
+            raise error(None, message, hint)
         factors, states, joint = numbered(self._situation.factors, states, self._ids(nodes)[None])
         situation = self._situation._replace(factors=factors, states=states)
         with explained(situation, None):
@@ -164,9 +161,8 @@ class GaussianOracle(NumericOracle):
         covariance = gaussian_of(situation, variables).covariance
         sd = np.sqrt(covariance.diagonal()).clip(min=np.finfo(np.float64).tiny)
         self._correlations = covariance / sd / sd[:, None]
-        self._starts = offsets(
-            np.array([prod(situation.network.block_of(each).shape or ()) for each in variables.tolist()])
-        )
+        widths = [prod(situation.network.block_of(each).shape or ()) for each in variables.tolist()]
+        self._starts = offsets(np.array(widths))
 
     @property
     def provenance(self) -> Provenance:

@@ -28,14 +28,13 @@ class Opaque:
         self._situation, self._graph, grounding = situation, graph, situation.grounding
         cpds, factors = grounding.template.cpds, grounding.template.factors
         self._cpds = [*grounding.outlined, *(cpd for cpd in cpds if self._reads_unset(cpd.value))]
-        self._spans = [cpd.attribute.span for cpd in self._cpds] + [
-            f.span for f in factors if self._reads_unset(f.value)
-        ]
+        self._spans = {cpd.attribute.span for cpd in self._cpds}
+        self._spans |= {factor.span for factor in factors if self._reads_unset(factor.value)}
         self._cpds += [cpd for cpd in cpds if cpd.value.is_hybrid and cpd not in self._cpds]
 
     def _reads_unset(self, expr: ex.Expr) -> bool:
         unset = self._situation.grounding.world.unset
-        return bool(unset) and any(isinstance(part, ex.Lookup) and part.table in unset for part in expr.walk())
+        return bool(unset) and any(part.table in unset for part in expr.parts(ex.Lookup))
 
     @cached_property
     def mask(self) -> Mask:
@@ -58,19 +57,18 @@ class Opaque:
         builder.known_states[list(fixed)] = list(fixed.values())
         children = graph.children_of(graph.readers(np.array(list(fixed), np.int64)).second)
         for cpd in cpds:
+            is_wanted = np.isin(grounding.blocks[cpd.attribute].variables, children)
             with suppress(Fault, PgmError):  # Then its links all stay.
-                for child, read in self._read_by(
-                    cpd, np.isin(grounding.blocks[cpd.attribute].variables, children), builder
-                ):
+                for child, read in self._read_by(cpd, is_wanted, builder).items():
                     self._cut_all_but(web, child, read)
 
-    def _read_by(self, cpd: Cpd, is_wanted: Mask, builder: Builder) -> list[tuple[int, set[int]]]:
+    def _read_by(self, cpd: Cpd, is_wanted: Mask, builder: Builder) -> dict[int, set[int]]:
         children, slot = builder.blocks[cpd.attribute].variables, builder.new_slot()
         frame = plate_frame(cpd.attribute.plate, builder.world).extended({slot: children}).where(is_wanted)
         found: dict[int, set[int]] = {child: set() for child in children[is_wanted].tolist()}
         for child, variable in distinct(*self._reads(cpd.value, frame, slot, builder)).rows():
             found[child].add(variable)
-        return list(found.items())
+        return found
 
     def _reads(self, expr: ex.Expr, frame: Frame, slot: int, builder: Builder) -> Iterator[Pairs]:
         """(the child, which is in this slot, and a variable that may be read for it)."""
@@ -83,11 +81,8 @@ class Opaque:
         elif isinstance(expr, ex.Cases):
             rest, guarded = [], [*expr.arms, (ex.all_of([], expr.span), expr.operands[-1])]
         elif isinstance(expr, ex.Aggregate | ex.Pick):
-            (known, random), binders = (
-                split_guard(rest[1]),
-                [expr.binder] if isinstance(expr, ex.Pick) else expr.binders,
-            )
-            inner = expand(frame, binders, known, expr.span)
+            known, random = split_guard(rest[1])
+            inner = expand(frame, [expr.binder] if isinstance(expr, ex.Pick) else expr.binders, known, expr.span)
             rest, guarded = rest[2:], [(ex.all_of(random, expr.span), rest[0])]
         for operand in rest:
             yield from self._reads(operand, frame, slot, builder)
@@ -98,8 +93,7 @@ class Opaque:
             inner = inner.where(may_fail)
 
     def _possibilities(self, condition: ex.Expr, frame: Frame, builder: Builder) -> list[Mask]:
-        is_local = any(isinstance(part, ex.Parent | ex.OpenParent) for part in condition.walk())
-        if not frame.size or is_local or condition.is_hybrid or self._reads_unset(condition):
+        if not frame.size or condition.parts(ex.Parent) or condition.is_hybrid or self._reads_unset(condition):
             return [np.ones(frame.size, bool)] * 2
         lowering = Lowering(builder, frame)
         found = lowering.possibilities(lowering.residual(condition), EVERYWHERE)

@@ -146,8 +146,5 @@ def require_few(count: int) -> None:
 def subsets(pool: Iterable[int], most: int | None = None) -> Iterable[tuple[int, ...]]:
     """The smaller first."""
     pool = sorted(pool)
-    return (
-        each
-        for size in range(min(len(pool), len(pool) if most is None else most) + 1)
-        for each in combinations(pool, size)
-    )
+    sizes = range(1 + (len(pool) if most is None else min(most, len(pool))))
+    return (each for size in sizes for each in combinations(pool, size))

@@ -1,6 +1,7 @@
 """Factors as numpy tables of logarithms, for rewriting a network. Equal tables share one array."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import compress
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -13,6 +14,7 @@ Scope: TypeAlias = tuple[int, ...]
 
 MOST_AXES = 60  # numpy allows 64
 _ROUNDING = 1e-12  # Logarithms that differ by less are equal.
+_FAR_BELOW = -1e300  # stands for the logarithm of zero in a difference
 
 
 class Potential(NamedTuple):
@@ -64,12 +66,6 @@ def chances_of(logs: Floats) -> Floats:
     return np.where(logs > -20, np.round(np.exp(logs) * scale) / scale, np.exp(logs))
 
 
-def log_total(logs: Floats) -> Floats:
-    """The logarithm of the sum along the last axis."""
-    peak = np.nan_to_num(logs.max(axis=-1, keepdims=True), neginf=0)
-    return np.asarray(logarithm(np.exp(logs - peak).sum(axis=-1)) + peak[..., 0])
-
-
 def multiplied(potentials: Sequence[Potential], scope: Scope, sizes: Sequence[int]) -> Potential:
     logs = np.zeros([sizes[variable] for variable in scope])
     for potential in potentials:
@@ -79,20 +75,19 @@ def multiplied(potentials: Sequence[Potential], scope: Scope, sizes: Sequence[in
 
 def conditional(joint: Potential) -> Potential:
     """The CPD of the last variable. It is uniform where the others have probability zero."""
-    totals = log_total(joint.logs)[..., None]
-    logs = np.where(totals > -np.inf, joint.logs - np.nan_to_num(totals, neginf=0), -np.log(joint.logs.shape[-1]))
+    totals = np.logaddexp.reduce(joint.logs, axis=-1, keepdims=True)
+    logs = np.where(totals > -np.inf, joint.logs - totals.clip(min=_FAR_BELOW), -np.log(joint.logs.shape[-1]))
     return Potential(joint.scope, logs, joint.scope[-1:])
 
 
 def trimmed(potential: Potential) -> Potential:
     """Without the variables that it does not depend on. A CPD keeps its child."""
-    scope, logs = list(potential.scope), potential.logs
-    for axis in reversed(range(len(scope))):
-        first = logs.take([0], axis)
-        if scope[axis] not in (potential.heads or ()) and np.allclose(logs, first, rtol=0, atol=_ROUNDING):
-            logs = first.squeeze(axis)
-            del scope[axis]
-    return potential._replace(scope=tuple(scope), logs=logs)
+    logs, heads = potential.logs.clip(min=_FAR_BELOW), potential.heads or ()
+    kept = [each in heads or np.ptp(logs, axis).max() > _ROUNDING for axis, each in enumerate(potential.scope)]
+    if all(kept):
+        return potential
+    logs = np.asarray(potential.logs[tuple(slice(None) if each else 0 for each in kept)])
+    return potential._replace(scope=tuple(compress(potential.scope, kept)), logs=logs)
 
 
 def potentials_in(factors: Factors, chosen: Ints, states: Ints, most_cells: int) -> Iterator[Potential]:

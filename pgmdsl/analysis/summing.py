@@ -10,7 +10,7 @@ from math import log, prod
 
 import numpy as np
 
-from pgmdsl.analysis.potentials import Potential, Scope, TooWide, log_total, require_narrow
+from pgmdsl.analysis.potentials import Potential, Scope, TooWide, require_narrow
 from pgmdsl.arrays import Floats
 
 _MOST_WORK = 2**27  # cells, in all the tables made
@@ -59,7 +59,7 @@ class Summer:
     def _summed(self, potential: Potential, variable: int) -> Potential:
         key = (id(potential.logs), potential.scope.index(variable))
         if key not in self._known:
-            self._known[key] = log_total(np.moveaxis(potential.logs, key[1], -1)), potential
+            self._known[key] = np.asarray(np.logaddexp.reduce(potential.logs, key[1])), potential
         scope, heads = (tuple(v for v in each if v != variable) for each in (potential.scope, potential.heads or ()))
         return Potential(scope, self._known[key][0], heads if variable in (potential.heads or ()) else None)
 

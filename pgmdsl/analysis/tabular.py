@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmdsl.analysis.graph import as_pairs, components
 from pgmdsl.analysis.potentials import Potential, TooWide, chances_of, logarithm, potentials_in
 from pgmdsl.analysis.summing import Summer
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import Source, Span, counted, error, listing
-from pgmdsl.infer.relevance import find_leader, scopes_of
+from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.model.imported import TableFactor, TableFinding, TableNetwork, TableNode
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.graph import Graph
@@ -68,9 +69,10 @@ class Tabular(NamedTuple):
         """A likelihood or a condition becomes a Bool child that is observed true, which any format can hold."""
         require_room(sum(each.logs.size for each in self.potentials))
         nodes = [TableNode(name, states, (), None, _NOWHERE) for name, states in zip(self.names, self.states)]
-        for cpd in (each.ending_with(each.child) for each in self.potentials if each.child is not None):
-            child = cpd.scope[-1]
-            nodes[child] = nodes[child]._replace(parents=self.named(cpd.scope[:-1]), table=chances_of(cpd.logs))
+        cpds = [each.ending_with(each.child) for each in self.potentials if each.child is not None]
+        chances = {key: chances_of(logs) for key, logs in {id(cpd.logs): cpd.logs for cpd in cpds}.items()}
+        for (*parents, child), logs, _ in cpds:
+            nodes[child] = nodes[child]._replace(parents=self.named(parents), table=chances[id(logs)])
         factors = [TableFactor(self.named(p.scope), p.logs, _NOWHERE) for p in self.potentials if p.child is None]
         findings = [TableFinding(self.names[v], self.states[v][s], _NOWHERE, word) for word, v, s in self.findings]
         taken = set(self.names)
@@ -125,13 +127,11 @@ def cpd_of(situation: Situation, variable: int) -> Potential:
     graph, cpd = Graph(factors, network.named_count), cpd_of_each(factors)[variable : variable + 1]
     if cpd[0] < 0:
         raise error(None, f"{name} has no CPD", "factors or an intervention decide it; `bayesian` gives it one")
-    is_outlined = any(
-        variable in situation.grounding.blocks[each.attribute].variables for each in situation.grounding.outlined
-    )
-    if is_outlined or any(group.stands_for and variable in group.scopes[:, -1] for _, group in situation.stand_ins):
-        raise error(
-            None, f"the CPD of {name} has no table: it reads a Real, or too many totals", "`reduce` the network first"
-        )
+    outlined = (situation.grounding.blocks[each.attribute].variables for each in situation.grounding.outlined)
+    formulas = (group.scopes[:, -1] for _, group in situation.stand_ins if group.stands_for)
+    if any(variable in children for children in (*outlined, *formulas)):
+        message = f"the CPD of {name} has no table: it reads a Real, or too many totals"
+        raise error(None, message, "`reduce` the network first")
     reader = Reader(factors, np.full(len(factors.sizes), -1), network)
     helpers = reader.helper_factors(cpd)
     if (graph.readers(graph.children_of(helpers[factors.role[helpers] == Role.CPD])).second != cpd).any():
@@ -210,17 +210,13 @@ class Reader:
     def _clumps(self, tables: list[Potential], source: dict[int, Potential]) -> list[tuple[list[Potential], set[int]]]:
         """Tables with the helpers behind them. A helper that is a function is summed out anew for each reader."""
         is_drawn = self._factors.role[self._cpd_of] == Role.CPD
-        leader, first_reader = np.arange(len(tables)), dict[int, int]()
-        behind = [_helpers_behind(table, source) for table in tables]
-        for place, helpers in enumerate(behind):
-            for draw in (helper for helper in helpers if is_drawn[helper]):
-                low, high = sorted(find_leader(leader, each) for each in (place, first_reader.setdefault(draw, place)))
-                leader[high] = low
+        behind, first_reader = [_helpers_behind(table, source) for table in tables], dict[int, int]()
+        draws = ((place, helper) for place, helpers in enumerate(behind) for helper in helpers if is_drawn[helper])
+        ties = as_pairs((place, first_reader.setdefault(draw, place)) for place, draw in draws)
         clumps: dict[int, tuple[list[Potential], set[int]]] = defaultdict(lambda: ([], set()))
-        for place, (table, helpers) in enumerate(zip(tables, behind)):
-            clump = clumps[find_leader(leader, place)]
-            clump[0].append(table)
-            clump[1].update(helpers)
+        for leader, table, helpers in zip(components(len(tables), ties).tolist(), tables, behind):
+            clumps[leader][0].append(table)
+            clumps[leader][1].update(helpers)
         return list(clumps.values())
 
 

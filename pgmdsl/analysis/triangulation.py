@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from pgmdsl.analysis.graph import MixedGraph, unordered
+from pgmdsl.analysis.graph import MOST_EDGES, MixedGraph
 from pgmdsl.analysis.potentials import Scope, TooWide
 from pgmdsl.analysis.summing import greedy_order
 from pgmdsl.arrays import offsets
@@ -16,7 +16,6 @@ from pgmdsl.infer.plan import best_plan
 from pgmdsl.infer.problem import Graph
 
 MOST_CLIQUES = 2_000_000
-MOST_EDGES = 20_000_000
 _SMALL_CLIQUE = 2**12  # cells. With none larger, it is not worth looking for a better order than min-fill's.
 _MOST_STEPS = 2e8
 
@@ -66,12 +65,6 @@ def triangulated(graph: MixedGraph, order: Sequence[int] | None) -> tuple[MixedG
         if len(lines) > MOST_EDGES:
             raise too_many
     return MixedGraph.of(graph.names, lines=lines), order, largest
-
-
-def added_edges(before: MixedGraph, after: MixedGraph) -> list[tuple[int, int]]:
-    """The lines of an undirected graph that join nodes which were not joined before."""
-    had = set(unordered(before.arrows, before.lines).rows())
-    return [line for line in after.lines.rows() if line not in had]
 
 
 def maximal_cliques(graph: MixedGraph) -> list[Scope]:

@@ -11,18 +11,13 @@ from pgmdsl import api
 from pgmdsl.analysis.notation import is_graph_text
 from pgmdsl.api.analysis import running as tasks
 from pgmdsl.api.analysis.entry import analyze
-from pgmdsl.api.analysis.task import Task
+from pgmdsl.api.analysis.tasks import Task
 from pgmdsl.api.analysis.whole import Analysis
-from pgmdsl.cli.options import (
-    ground_model,
-    load_model,
-    output_path,
-    print_warnings,
-)
+from pgmdsl.cli.arguments import JSON, MEMORY, SET, STEPS
+from pgmdsl.cli.options import ground_model, load_model, output_path, print_warnings
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
 from pgmdsl.files import is_table_file
-from pgmdsl.text.layout import table
 
 _MOST_ROWS_ON_A_TERMINAL = 50
 _USAGE = """usage: pgm analyze FILE... TASK [ABOUT] [OPTIONS]
@@ -45,9 +40,7 @@ def run(words: list[str]) -> int:
     with showing_progress():
         outcome = tasks.run_task(task, _analysis(task, options), options)
         if output:
-            from pgmdsl.api.writing import write_answers  # polars is slow to import
-
-            print_warnings(tasks.save_outcome(outcome, output, write_answers))
+            print_warnings(tasks.save_outcome(outcome, output))
             print(f"wrote {output}", file=sys.stderr)
     answer = tasks.answer_of(outcome)
     if options.json:
@@ -60,7 +53,7 @@ def run(words: list[str]) -> int:
 
 def _without_a_task(words: Sequence[str]) -> int:
     if not words or {"-h", "--help"} & set(words):
-        print(_USAGE, *table(list(zip(*tasks.usage_rows())), "<<"), sep="\n")
+        print(_USAGE, tasks.usage(), sep="\n")
         return 0
     for word in words:
         if word.replace("-", "").isalpha() and not word.startswith("-") and not Path(word).exists():
@@ -69,12 +62,8 @@ def _without_a_task(words: Sequence[str]) -> int:
 
 
 def _with_common_options(parser: ArgumentParser) -> ArgumentParser:
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--steps", type=int, metavar="N", help="the number of time slices")
-    parser.add_argument(
-        "--set", dest="settings", action="append", default=[], metavar="NAME=VALUE", help="of a const or param"
-    )
-    parser.add_argument("--memory", metavar="SIZE", help="as 4GB (default: half of what is free)")
+    for argument in (JSON, STEPS, SET, MEMORY):
+        argument.add_to(parser)
     return parser
 
 
@@ -86,8 +75,7 @@ def _files_parser() -> ArgumentParser:
 
 def _take_files_from_about(task: Task, options: Namespace) -> None:
     """The task may also come first, with the files between it and what it is about."""
-    needed = task.about != "" and not task.about.startswith("[")
-    while len(options.about) > needed and os.path.exists(options.about[0]):
+    while len(options.about) > task.needs_text and os.path.exists(options.about[0]):
         options.files.append(options.about.pop(0))
 
 

@@ -3,34 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from pgmdsl.analysis import conversions, projection
+from pgmdsl.analysis import conversions
 from pgmdsl.analysis.canonical import canonical, require_few
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import name_list, positions
-from pgmdsl.analysis.tabular import Tabular, cpd_of, narrow_tables, tabular_of
-from pgmdsl.analysis.triangulation import added_edges, maximal_cliques, triangulated
+from pgmdsl.analysis.tabular import Tabular, cpd_of, tabular_of
+from pgmdsl.analysis.triangulation import maximal_cliques, triangulated
 from pgmdsl.api.analysis.converted import Conversion, feature_report, table_report
 from pgmdsl.api.analysis.cpd_views import FORMS, CpdView
 from pgmdsl.api.analysis.graphs import Graph
 from pgmdsl.api.analysis.oracles import Variables
-from pgmdsl.api.analysis.subject import Analysed
+from pgmdsl.api.analysis.subject import Analysed, require_one_of
 from pgmdsl.api.loading import of_tables
 from pgmdsl.api.network import Network
 from pgmdsl.data.dataset import Statement
-from pgmdsl.diagnostics import counted, error, listing, suggest
+from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.formats.forms import with_cpd, with_features
+from pgmdsl.garbage import without_collecting
 from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.query.engines import completed
-from pgmdsl.query.failures import explained
 from pgmdsl.query.reports import Report
-from pgmdsl.query.situation import Situation
 
 Values = str | Mapping[str, Any]  # what would follow the `|` of a query, or values by variable
 
@@ -42,10 +39,12 @@ class Conversions(Analysed):
         added = _added(self.structure, moral)
         return self.graph_answer("moral graph", moral, _edge_notes("married", added), married=added)
 
+    @without_collecting()
     def cliques(self) -> Graph:
         """The maximal cliques of the moral graph. As a network, it has a factor for each."""
         return self._with_cliques("maximal cliques", self.structure.moral())
 
+    @without_collecting()
     def triangulate(self, order: Variables = ()) -> Graph:
         """The chordal graph that eliminating the variables in this order makes of the moral graph."""
         moral = self.structure.moral()
@@ -55,6 +54,7 @@ class Conversions(Analysed):
         extras = {"fill": added, "order": names, "width": max(largest - 1, 0)}
         return self._with_cliques("triangulation", chordal, notes, **extras)
 
+    @without_collecting()
     def factor_graph(self) -> Conversion:
         """Each CPD and factor as a factor. It is drawn with a square for each."""
         tables = conversions.undirected(tabular_of(self.network.situation())).as_tables()
@@ -78,8 +78,7 @@ class Conversions(Analysed):
 
     def cpd(self, variable: str, form: str = "table") -> Conversion:
         """This network, with a report of one CPD as a `table`, a `tree` or `rules`. It is saved in that form."""
-        if form not in FORMS:
-            raise error(None, f"there is no form `{form}`", suggest(form, FORMS, f"the forms are {listing(FORMS)}"))
+        require_one_of(FORMS, form, "form")
         network = self.network
         if len(found := network.variables(variable)) != 1:
             message = f"`{variable}` names {counted(len(found), 'variable')}"
@@ -87,27 +86,23 @@ class Conversions(Analysed):
         view = CpdView(cpd_of(network.situation(), int(found[0])), network.grounding.network)
         report, source = view.as_form(form)
         answer = self.answer(f"CPD of {view.name}", report, "conversion")
-        writer = partial(with_cpd, view.name, source)
-        return Conversion(network.model, network.dataset, network.instance, lambda: answer, source=writer)
+        return Conversion.of(network, lambda: answer, source=lambda each: with_cpd(view.name, source, each._tables()))
 
+    @without_collecting()
     def log_linear(self) -> Conversion:
         """An indicator feature for each cell of each table, weighted by its logarithm. A zero is a constraint."""
         tabular = conversions.undirected(tabular_of(self.network.situation()))
         require_few(tabular.potentials)
-        return self._converted("log-linear form", tabular.as_tables(), feature_report, source=with_features)
+        return self._converted("log-linear form", tabular.as_tables(), feature_report, source=_as_features)
 
+    @without_collecting()
     def canonical(self, reference: Values = "") -> Conversion:
         """The one set of features that are all false at the reference: by default, each variable's first value."""
         tabular = tabular_of(self.network.situation())
         require_few(tabular.potentials)
         terms = canonical(tabular, self._reference(reference, tabular))
         tables = tabular._replace(potentials=terms).as_tables()
-        return self._converted("canonical parameterisation", tables, feature_report, source=with_features)
-
-    def onto(self, graph: MixedGraph) -> Network:
-        """This model's distribution on a graph over some of its variables."""
-        with self._explained(self.network.situation()) as situation:
-            return of_tables(projection.onto(situation, graph, self.settings.memory).as_tables()).ground()
+        return self._converted("canonical parameterisation", tables, feature_report, source=_as_features)
 
     def _with_cliques(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **extras: Any) -> Graph:
         cliques = [[graph.names[each] for each in clique] for clique in maximal_cliques(graph)]
@@ -116,11 +111,12 @@ class Conversions(Analysed):
         answer.content = Report(answer.result, headline, [("clique", list(map(", ".join, cliques)))], notes)
         return answer
 
+    @without_collecting()
     def _converted(
         self, title: str, tables: TableNetwork, report: Callable[[TableNetwork], Report], **form: Any
     ) -> Conversion:
-        network, describe = of_tables(tables).ground(), lambda: self.answer(title, report(tables), "conversion")
-        return Conversion(network.model, network.dataset, network.instance, cache(describe), **form)
+        network = of_tables(tables).populated((), {}, None)
+        return Conversion.of(network, lambda: self.answer(title, report(tables), "conversion"), **form)
 
     def _reference(self, values: Values, tabular: Tabular) -> list[int]:
         network = self.network
@@ -130,10 +126,9 @@ class Conversions(Analysed):
         states: list[int] = stated.states[: len(tabular.names)].clip(min=0).tolist()
         return states
 
-    @contextmanager
-    def _explained(self, situation: Situation) -> Iterator[Situation]:
-        with explained(situation, None), narrow_tables(situation.network):
-            yield situation
+
+def _as_features(network: Network) -> Iterator[str]:
+    return with_features(network._tables())
 
 
 def _stating(network: Network, values: Values) -> Network:
@@ -156,7 +151,7 @@ def _order(order: Variables, names: Sequence[str]) -> list[int] | None:
 
 
 def _added(before: MixedGraph, after: MixedGraph) -> list[list[str]]:
-    return [[after.names[first], after.names[second]] for first, second in added_edges(before, after)]
+    return [[after.names[first], after.names[second]] for first, second in before.unjoined(after.lines).rows()]
 
 
 def _edge_notes(label: str, edges: list[list[str]]) -> list[str]:

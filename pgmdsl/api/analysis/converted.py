@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from math import inf
 from os import PathLike
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.network import Network
+from pgmdsl.api.routes import readied
 from pgmdsl.diagnostics import Diagnostic, counted
 from pgmdsl.files import format_of
 from pgmdsl.formats.forms import features_of
@@ -23,11 +25,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Conversion(Network):
-    """A network like any other, with a `report` that lists what it was converted to."""
+    """A network like any other, with a `report` that lists what it was converted to. It is ground when used."""
 
     describe: Callable[[], Answer]
     view: str = "network"
-    source: Callable[[TableNetwork], Iterator[str]] | None = None  # how a `.pgm` file keeps the form
+    source: Callable[[Network], Iterable[str]] | None = None  # how a `.pgm` file keeps the form
+
+    @staticmethod
+    def of(network: Network, describe: Callable[[], Answer], **form: Any) -> Conversion:
+        return Conversion(network.model, network.dataset, network.instance, cache(describe), **form)
 
     @property
     def report(self) -> Answer:
@@ -41,8 +47,12 @@ class Conversion(Network):
             return super().export(path)
         from pgmdsl.formats.writing import save_texts
 
-        save_texts({Path(path): self.source(self._tables())})
+        save_texts({Path(path): self.source(self)})
         return ()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        readied(self.instance)
+        return super()._repr_mimebundle_(**options)
 
 
 def table_report(tables: TableNetwork) -> Report:

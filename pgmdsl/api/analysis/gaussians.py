@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl.api.analysis.converted import Conversion
-from pgmdsl.api.analysis.subject import Analysed
-from pgmdsl.api.analysis.task import Option, Task
+from pgmdsl.api.analysis.subject import Analysed, require_one_of
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.loading import loads
-from pgmdsl.arrays import Ints
-from pgmdsl.diagnostics import Diagnostic, counted, error, listing, rounded, suggest
-from pgmdsl.files import format_of
+from pgmdsl.api.network import Network
+from pgmdsl.diagnostics import counted, error, rounded
 from pgmdsl.query.reports import Report
 from pgmdsl.query.results import Columns, Moments
 
@@ -27,19 +22,6 @@ FORMS = ("properties", "moments", "information", "bayesian", "field")
 _MOST_WRITTEN = 200_000  # entries of a precision matrix, in the source of a field
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _Written(Conversion):
-    text: str = ""
-
-    def export(self, path: str | PathLike[str]) -> Sequence[Diagnostic]:
-        from pgmdsl.formats.writing import save_texts
-
-        if format_of(Path(path)) != ".pgm":
-            raise error(None, f"a Gaussian network cannot be written to {path}", "end its name in .pgm")
-        save_texts({Path(path): [self.text]})
-        return ()
-
-
 class Gaussians(Analysed):
     def gaussian(self, variables: str | Sequence[str] = (), form: str = "properties") -> Answer | Conversion:
         """The posterior of these Reals, or of all that are unobserved, in one of `FORMS`.
@@ -48,9 +30,8 @@ class Gaussians(Analysed):
         """
         from pgmdsl.continuous import forms, writing
 
-        if form not in FORMS:
-            raise error(None, f"there is no form `{form}`", suggest(form, FORMS, f"the forms are {listing(FORMS)}"))
-        situation, named = self.network.situation(), self._named(variables)
+        require_one_of(FORMS, form, "form")
+        situation, named = self.network.situation(), self.network.variables(variables) if variables else None
         if form == "moments":
             return self.answer("moment form", Moments(*forms.gaussian_of(situation, named), True), "Gaussian")
         if form == "bayesian":
@@ -72,13 +53,15 @@ class Gaussians(Analysed):
             raise error(None, message, "ask for `--form information`, and write that to a table")
         return self._written("Gaussian Markov field", writing.field_source(information), _entries(information))
 
-    def _named(self, variables: str | Sequence[str]) -> Ints | None:
-        return self.network.variables(variables) if variables else None
-
     def _written(self, title: str, source: Iterable[str], report: Report) -> Conversion:
-        text, answer = "".join(source), self.answer(title, report, "conversion")
-        network = loads(text).ground()
-        return _Written(network.model, network.dataset, network.instance, lambda: answer, text=text)
+        written = loads(text := "".join(source)).populated((), {}, None)
+
+        def as_source(network: Network) -> list[str]:
+            if network.instance is not written.instance:
+                raise error(None, "a Gaussian network cannot be written with evidence", "convert it again first")
+            return [text]
+
+        return Conversion.of(written, lambda: self.answer(title, report, "conversion"), source=as_source)
 
 
 def _mean_text(cpd: Regression) -> str:
@@ -112,12 +95,3 @@ def _entries(information: Information) -> Report:
     slopes: list[Any] = [*potential.tolist(), *[None] * (len(entries) - len(names))]
     rows: Columns = [*zip(("variable", "with", "precision"), map(list, zip(*entries))), ("potential", slopes)]
     return Report({"precision": by_name, "potential": dict(zip(names, slopes))}, "", rows)
-
-
-TASK = Task(
-    "gaussian",
-    "[X, Y, ...]",
-    "the properties of a Gaussian model's precision, or the model in another form",
-    lambda analysis, about, **options: analysis.gaussian(about, **options),
-    [Option("--form", "FORM", f"{FORMS[0]} (the default), {listing(FORMS[1:])}")],
-)

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.api.answer import Answer
 from pgmdsl.diagnostics import Diagnostic, counted, listing
+from pgmdsl.garbage import without_collecting
 from pgmdsl.query.reports import edge_list
 from pgmdsl.query.settings import Provenance
 
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 class Graph(Answer):
     """`directed` and `undirected` are its edges, as pairs of names. It serves wherever an analysis takes a graph."""
 
+    @without_collecting()
     def __init__(
         self,
         title: str,
@@ -34,19 +39,22 @@ class Graph(Answer):
         **facts: Any,
     ) -> None:
         self.graph, self._realise, self._notes = graph, realise, notes
-        edges = list(graph.edges())
-        self.directed = [(tail, head) for tail, mark, head in edges if mark == "->"]
-        self.undirected = [(first, second) for first, mark, second in edges if mark == "--"]
-        value = {
-            "variables": list(graph.names),
-            "directed": _lists(self.directed),
-            "undirected": _lists(self.undirected),
-        }
-        joined = {name for first, _, second in edges for name in (first, second)}
-        if alone := [name for name in graph.names if name not in joined]:
+        names = np.array(graph.names, object)
+        directed, undirected = (names[np.column_stack(pairs)].tolist() for pairs in (graph.arrows, graph.lines))
+        edges = [(tail, "->", head) for tail, head in directed] + [(one, "--", other) for one, other in undirected]
+        if alone := np.delete(names, np.concatenate([*graph.arrows, *graph.lines])).tolist():
             notes = [f"with no edge: {listing(alone)}", *notes]
-        headline = headline or f"{counted(len(graph.names), 'variable')}, {counted(len(edges), 'edge')}"
-        super().__init__(title, edge_list(facts | value, headline, edges, notes), provenance)
+        value = facts | {"variables": names.tolist(), "directed": directed, "undirected": undirected}
+        headline = headline or f"{counted(len(names), 'variable')}, {counted(len(edges), 'edge')}"
+        super().__init__(title, edge_list(value, headline, edges, notes), provenance)
+
+    @cached_property
+    def directed(self) -> list[tuple[str, str]]:
+        return list(map(tuple, self.result["directed"]))
+
+    @cached_property
+    def undirected(self) -> list[tuple[str, str]]:
+        return list(map(tuple, self.result["undirected"]))
 
     def draw(self) -> Picture:
         from pgmdsl.draw.analysis import graph_picture
@@ -74,10 +82,6 @@ class Graph(Answer):
         from pgmdsl.draw.analysis import graph_bundle
 
         return graph_bundle(self.graph, self._notes)
-
-
-def _lists(pairs: Sequence[tuple[str, str]]) -> list[list[str]]:
-    return list(map(list, pairs))
 
 
 class PerfectMap(Graph):

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgmdsl.analysis import notation, route
-from pgmdsl.analysis.closure import statements_report
-from pgmdsl.analysis.graph import MixedGraph, unordered
+from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.numeric import numeric_oracle
 from pgmdsl.analysis.questions import posed
 from pgmdsl.analysis.separation import ids
@@ -43,12 +42,16 @@ class Independence(Consulting):
         if isinstance(self.source, Network):
             query = self.source.checked(title)
             question = posed(self.source.instance, query, takes_expressions=True)
-            return Separation.in_network(title, question, *route.independence(question, query))
-        groups = self._groups(statement)
-        if (search := self._separator.search(*groups)).is_separated:
-            return Separation.in_graph(title, self.structure, groups, verdict(True), None)
-        trail = search.trail(np.ones(self._separator.count, bool))
-        return Separation.in_graph(title, self.structure, groups, route.refutation(trail, self._names), trail)
+            situation, (left, right, bare) = question.situation, question.groups
+            count = situation.network.named_count
+            groups = [left, right, ids(bare, np.flatnonzero(situation.states[:count] >= 0))]
+            report, trail = route.independence(question, query)
+            return Separation(title, report, trail, groups, question.names_of, count, lambda: self.structure)
+        groups, count = self._groups(statement), self._separator.count
+        search = self._separator.search(*groups)
+        trail = None if search.is_separated else search.trail(np.ones(count, bool))
+        report = route.refutation(trail, self._names) if trail else verdict(True)
+        return Separation(title, report, trail, groups, self._names, count, lambda: self.structure)
 
     def _groups(self, statement: str) -> list[Ints]:
         """The two sides and the given variables, of a statement with no context."""
@@ -81,32 +84,26 @@ class Independence(Consulting):
         """Variables that separate the two sides, with those after `|`, and of which none can be spared; or None."""
         title, (left, right, given) = f"separator({statement})", self._groups(statement)
         if (found := self._separator.minimal(left, right, given)) is None:
-            return self.answer(
-                title, Report(None, "there is none", notes=["a trail stays active whatever else is given"])
-            )
-        return self.answer(
-            title, name_list(self._names(found))._replace(headline="" if len(found) else "the empty set")
-        )
+            report = Report(None, "there is none", notes=["a trail stays active whatever else is given"])
+        else:
+            report = name_list(self._names(found))._replace(headline="" if len(found) else "the empty set")
+        return self.answer(title, report)
 
     def statements(self, kind: str = "") -> Answer:
         """The graph's `local` independences, or else its `pairwise` or `global` ones."""
         require_listable(kind := kind or "local", self._separator.count)
-        names = self.structure.names
-        named = [
-            [[names[node] for node in sorted(nodes)] for nodes in each] for each in statements_of(self.structure, kind)
-        ]
-        return self.answer(f"{kind} statements", statements_report(named))
+        report = notation.statements_report(statements_of(self.structure, kind), self.structure.names)
+        return self.answer(f"{kind} statements", report)
 
     def spurious(self, context: str) -> Answer:
         """The edges that a context such as `"Applies = false"` leaves without effect."""
         query = self.network.checked(f"loglik(| {context})")
         situation = posed(self.network.instance, query).situation
-        before, after = edges_of(situation), unordered(*edges_of(Structure(situation).without_spurious(query.span)))
+        unnamed = [""] * situation.network.named_count
+        after = MixedGraph(unnamed, *edges_of(Structure(situation).without_spurious(query.span)))
         rows: list[list[str]] = []
-        for mark, edges in zip(("->", "--"), before):
-            keys = [np.minimum(*each) << 32 | np.maximum(*each) for each in (edges, after)]
-            gone = edges.where(~np.isin(*keys))
-            rows += ([first, mark, second] for first, second in zip(*map(self._names, gone)))
+        for mark, edges in zip(("->", "--"), edges_of(situation)):
+            rows += ([first, mark, second] for first, second in zip(*map(self._names, after.unjoined(edges))))
         return self.answer(f"spurious({context})", edge_list(rows, counted(len(rows), "edge"), rows), "separation")
 
     def test(self, statement: str, *, significance: float | None = None) -> Verdict:
@@ -136,9 +133,8 @@ def _numbered(groups: list[Ints]) -> tuple[Ints, list[list[int]]]:
     if not (len(left) and len(right)) or len(np.intersect1d(left, right)):
         raise error(None, "a variable is in two places of the statement", "name each once")
     variables = ids(left, right, given)
-    return variables, [
-        each.tolist() for each in np.split(np.arange(len(variables)), np.cumsum([len(left), len(right)]))
-    ]
+    nodes = np.split(np.arange(len(variables)), np.cumsum([len(left), len(right)]))
+    return variables, [each.tolist() for each in nodes]
 
 
 def _test_cases(title: str, cases: Coded, written: notation.Written, significance: float | None) -> Verdict:

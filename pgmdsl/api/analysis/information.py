@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pgmdsl.analysis.triangulation import added_edges
-from pgmdsl.api.analysis.conversions import Conversions
 from pgmdsl.api.analysis.oracles import Variables
+from pgmdsl.api.analysis.subject import Analysed
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.routes import answered
 from pgmdsl.check.distribution_texts import check_lone_draw
@@ -45,7 +44,7 @@ def _spelled(value: Any) -> Any:
     return "infinity" if value == inf else value
 
 
-class Information(Conversions):
+class Information(Analysed):
     """`about` is what would stand in the brackets of `entropy(...)`: `"X, Y | Z, W = w"`, or nothing for all."""
 
     def entropy(self, about: str = "") -> Answer:
@@ -93,9 +92,8 @@ class Information(Conversions):
         """A Huffman code for the value of one variable, or of several together."""
         joint = self._query(f"P({about})")
         if not isinstance(joint.content, results.Distribution):
-            raise error(
-                None, f"`{about}` has no table of values to code", "name finite variables, with their arguments"
-            )
+            hint = "name finite variables, with their arguments"
+            raise error(None, f"`{about}` has no table of values to code", hint)
         values, chances = zip(*sorted(joint.result.items(), key=lambda item: -item[1]))
         words = huffman_code(chances)
         lengths = [None if word is None else len(word) for word in words]
@@ -122,7 +120,7 @@ class Information(Conversions):
         from pgmdsl.information import hybrid
 
         asked, graph = asked_by(self.network.checked("entropy()"), self.network.instance), self.structure
-        is_known, married = asked.is_known, added_edges(graph, graph.moral())
+        is_known, married = asked.is_known, graph.unjoined(graph.moral().lines).rows()
         return hybrid.family_view(asked, all(is_known[one] or is_known[other] for one, other in married), meter)
 
     def _of_draw(self, text: str) -> Report:

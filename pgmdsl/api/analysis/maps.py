@@ -11,9 +11,11 @@ from pgmdsl.analysis.perfect import Candidate, perfect_map
 from pgmdsl.analysis.separation import ids
 from pgmdsl.api.analysis.graphs import Graph, PerfectMap
 from pgmdsl.api.analysis.oracles import Consulting, Variables, listed
+from pgmdsl.api.analysis.subject import require_one_of
 from pgmdsl.api.analysis.verdicts import Verdict
 from pgmdsl.api.network import Network
-from pgmdsl.diagnostics import counted, error, listing, suggest
+from pgmdsl.diagnostics import counted, error, listing
+from pgmdsl.garbage import without_collecting
 from pgmdsl.query.reports import verdict
 from pgmdsl.query.settings import Provenance
 
@@ -44,10 +46,7 @@ class Maps(Consulting):
         significance: float | None = None,
     ) -> Graph:
         """The minimal undirected I-map, by the `blanket` or the `pairwise` construction."""
-        if by not in _CONSTRUCTIONS:
-            raise error(
-                None, f"there is no construction `{by}`", suggest(by, _CONSTRUCTIONS, "write blanket or pairwise")
-            )
+        require_one_of(_CONSTRUCTIONS, by, "construction")
         oracle, notes = self._oracle(self._variables(variables), structural, significance), []
         graph = _CONSTRUCTIONS[by](oracle)
         failure, is_complete = imaps.checked_imap(graph, oracle)
@@ -75,16 +74,8 @@ class Maps(Consulting):
         found, names = perfect_map(oracle, most_given), oracle.names
         headline, notes = _perfect_remarks(found, oracle, most_given)
         realise = partial(self._network_of_class, found, oracle)
-        answer = PerfectMap(
-            _title("perfect-map", variables),
-            found.pdag,
-            realise,
-            oracle.provenance,
-            notes,
-            headline,
-            exists=not found.flaw,
-            reason=found.flaw,
-        )
+        title, facts = _title("perfect-map", variables), {"exists": not found.flaw, "reason": found.flaw}
+        answer = PerfectMap(title, found.pdag, realise, oracle.provenance, notes, headline, **facts)
         witnesses = found.skeleton.witnesses.items()
         answer.witnesses = {(names[x], names[y]): [names[z] for z in sorted(each)] for (x, y), each in witnesses}
         return answer
@@ -97,6 +88,7 @@ class Maps(Consulting):
             raise error(None, message, "`imap` gives a graph that can")
         return self.network_on(graph)
 
+    @without_collecting()
     def equivalence_class(self) -> Graph:
         """The class PDAG: an edge is directed if it points that way in every I-equivalent DAG."""
         dag, stuck = extension(self.structure)
@@ -106,15 +98,15 @@ class Maps(Consulting):
             raise error(None, message, "`imap` gives a DAG that claims less")
         return Graph("class", class_of(dag), partial(self.network_on, dag), Provenance("graph"))
 
+    @without_collecting()
     def equivalent(self, other: Any) -> Verdict:
         """Whether this graph and another, or another model's, have the same independences."""
         own, theirs = self.structure, self.other(other).structure
         if lone := sorted(set(own.names) ^ set(spelled := notation.respelled(theirs.names, own.names))):
             raise error(None, f"only one of the graphs has {listing(lone)}", "compare graphs of the same variables")
         reason = imaps.difference(own, MixedGraph(spelled, theirs.arrows, theirs.lines).renumbered(own.names))
-        return Verdict(
-            _title("equivalent", other), verdict(not reason, [reason] if reason else []), Provenance("graph")
-        )
+        found = verdict(not reason, [reason] if reason else [])
+        return Verdict(_title("equivalent", other), found, Provenance("graph"))
 
     def is_imap(self, graph: Any, *, structural: bool = False, significance: float | None = None) -> Verdict:
         """Whether every independence of a graph, or of another model's graph, holds here."""

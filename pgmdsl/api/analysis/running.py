@@ -1,19 +1,21 @@
 """The tasks of `pgm analyze` and `:analyze`: their options, running one, and saving what it gives."""
 
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from pgmdsl.api.analysis.converted import Conversion
 from pgmdsl.api.analysis.graphs import Graph
-from pgmdsl.api.analysis.task import Task
-from pgmdsl.api.analysis.task_list import TASKS as TASKS
+from pgmdsl.api.analysis.tasks import TASKS as TASKS
+from pgmdsl.api.analysis.tasks import Task
 from pgmdsl.api.analysis.whole import Analysis
 from pgmdsl.api.answer import Answer
 from pgmdsl.diagnostics import Diagnostic, error, squeezed, suggest
 from pgmdsl.draw.picture import FORMATS
 from pgmdsl.files import TABLE_FORMATS
+from pgmdsl.garbage import without_collecting
+from pgmdsl.text.layout import table
 
 
 def task_named(name: str, where_listed: str) -> Task:
@@ -22,8 +24,9 @@ def task_named(name: str, where_listed: str) -> Task:
     return TASKS[name]
 
 
-def usage_rows() -> list[tuple[str, str]]:
-    return [(f"{task.name} {task.about}".strip(), task.purpose) for task in TASKS.values()]
+def usage() -> str:
+    names = [f"{task.name} {task.about}" for task in TASKS.values()]
+    return "\n".join(table([names, [task.purpose for task in TASKS.values()]], "<<"))
 
 
 class _Parser(ArgumentParser):
@@ -42,28 +45,29 @@ def parser_for(task: Task, command: str, add_help: bool = True) -> ArgumentParse
     return parser
 
 
+@without_collecting()
 def run_task(task: Task, analysis: Analysis, options: Namespace) -> Answer | Conversion:
     about = " ".join(options.about).strip()
     if about and not task.about:
         raise error(None, f"`{task.name}` takes nothing after it, and got `{about}`", "files come before its name")
-    if not about and task.about and not task.about.startswith("["):
+    if not about and task.needs_text:
         raise error(None, f"`{task.name}` needs more", f'write `{task.name} "{task.about}"`')
     names = (option.flag.lstrip("-").replace("-", "_") for option in task.options)
-    return task.run(
-        analysis, *[about] * bool(task.about), **{name: getattr(options, name) for name in names if name in options}
-    )
+    given = {name: getattr(options, name) for name in names if name in options}
+    return task.run(analysis, about, **given) if task.about else task.run(analysis, **given)
 
 
 def answer_of(outcome: Answer | Conversion) -> Answer:
     return outcome if isinstance(outcome, Answer) else outcome.report
 
 
-def save_outcome(
-    outcome: Answer | Conversion, path: Path, write_table: Callable[[list[Answer], Path], object]
-) -> Sequence[Diagnostic]:
+@without_collecting()
+def save_outcome(outcome: Answer | Conversion, path: Path) -> Sequence[Diagnostic]:
     """Write a table, a picture or a network. Returns what the file leaves out."""
     if path.suffix.lower() in TABLE_FORMATS:
-        write_table([answer_of(outcome)], path)
+        from pgmdsl.api.writing import write_answers  # polars is slow to import
+
+        write_answers([answer_of(outcome)], path)
         return ()
     if isinstance(outcome, Graph):
         return outcome.save(path)

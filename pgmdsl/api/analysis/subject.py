@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,18 +13,21 @@ import numpy as np
 
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import from_networkx, is_graph_text, parse_graph
-from pgmdsl.analysis.projection import uniform
+from pgmdsl.analysis.projection import onto, uniform
+from pgmdsl.analysis.tabular import narrow_tables
 from pgmdsl.analysis.views import graph_of_network
 from pgmdsl.api.analysis.graphs import Graph
 from pgmdsl.api.answer import Answer
 from pgmdsl.api.loading import load, of_tables
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network
-from pgmdsl.diagnostics import error
+from pgmdsl.diagnostics import error, listing, suggest
 from pgmdsl.files import is_data, is_table_file
+from pgmdsl.garbage import without_collecting
+from pgmdsl.query.failures import explained
 from pgmdsl.query.results import Result
 from pgmdsl.query.settings import Provenance, Settings
-from pgmdsl.query.situation import situate
+from pgmdsl.query.situation import Situation, situate
 
 if TYPE_CHECKING:
     from pgmdsl.cases.columns import Coded
@@ -33,7 +36,7 @@ Source: TypeAlias = "Network | MixedGraph | Coded"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Analysed(ABC):
+class Analysed:
     source: Source
     settings: Settings
     data: Sequence[Path] = ()  # the tables that the network was ground on, for a second model
@@ -74,14 +77,23 @@ class Analysed(ABC):
         """The distribution that is analysed, on a graph of some of its variables."""
         if isinstance(self.source, MixedGraph):
             raise error(None, "a bare graph has no distribution to make a network of", "draw it, or analyse a model")
-        return self.onto(graph) if isinstance(self.source, Network) else _fitted(graph, self.source)
+        if not isinstance(self.source, Network):
+            return _fitted(graph, self.source)
+        with self._explained(self.source.situation()) as situation:
+            return of_tables(onto(situation, graph, self.settings.memory).as_tables()).ground()
 
-    @abstractmethod
-    def onto(self, graph: MixedGraph) -> Network:
-        """The same, where a model is analysed."""
+    @contextmanager
+    def _explained(self, situation: Situation) -> Iterator[Situation]:
+        with explained(situation, None), narrow_tables(situation.network), without_collecting():
+            yield situation
 
     def __repr__(self) -> str:
         return f"<Analysis of {self._kind}>"
+
+
+def require_one_of(known: Collection[str], name: str, noun: str) -> None:
+    if name not in known:
+        raise error(None, f"there is no {noun} `{name}`", suggest(name, known, f"the {noun}s are {listing(known)}"))
 
 
 def source_of(given: Any, data: Sequence[Path] = (), steps: int | None = None) -> Source:

@@ -6,13 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.analysis.questions import Question
-from pgmdsl.analysis.separation import ids
 from pgmdsl.analysis.trails import Trail
-from pgmdsl.analysis.views import graph_of_network
 from pgmdsl.api.answer import Answer
 from pgmdsl.arrays import Ints
 from pgmdsl.query.reports import Report
@@ -39,31 +34,13 @@ class Separation(Verdict):
         trail: Trail | None,
         groups: Sequence[Ints],
         names_of: Callable[[Ints], list[str]],
-        small_graph: Callable[[], MixedGraph | None],
+        count: int,
+        graph: Callable[[], MixedGraph],
     ) -> None:
+        """`groups` are the two sides and what is given, among the `count` variables of the graph."""
         super().__init__(title, report, Provenance("separation"))
-        self._trail, self._groups, self._names_of, self._small_graph = trail, groups, names_of, small_graph
-
-    @staticmethod
-    def in_network(title: str, question: Question, report: Report, trail: Trail | None) -> Separation:
-        situation, (left, right, bare) = question.situation, question.groups
-        count = situation.network.named_count
-        groups = left, right, ids(bare, np.flatnonzero(situation.states[:count] >= 0))
-        is_small = count <= _MOST_AROUND_A_TRAIL
-        return Separation(
-            title, report, trail, groups, question.names_of, lambda: graph_of_network(situation) if is_small else None
-        )
-
-    @staticmethod
-    def in_graph(
-        title: str, graph: MixedGraph, groups: Sequence[Ints], report: Report, trail: Trail | None
-    ) -> Separation:
-        def names_of(nodes: Ints) -> list[str]:
-            return [graph.names[node] for node in nodes.tolist()]
-
-        return Separation(
-            title, report, trail, groups, names_of, lambda: graph if len(graph.names) <= _MOST_AROUND_A_TRAIL else None
-        )
+        self._trail, self._groups, self._names_of = trail, groups, names_of
+        self._small_graph = graph if count <= _MOST_AROUND_A_TRAIL else lambda: None
 
     @cached_property
     def trail(self) -> list[str] | None:
