@@ -28,6 +28,13 @@ GUARDS = {
     "a.x <= b.x and b.x < 2 * a.x": lambda a, b, r: a["x"] <= b["x"] < 2 * a["x"],
     "a < b and b.y is not none and b.y > a.x": lambda a, b, r: a["id"] < b["id"] and (b["y"] or -9) > a["x"],
     "a.up == b.up and a.y == b.x": lambda a, b, r: equal(a["up"], b["up"]) and a["y"] == b["x"],
+    "a.x < b.x and b.x - 2 <= a.x": lambda a, b, r: a["x"] < b["x"] <= a["x"] + 2,
+    "abs(a.x / 10 - b.x / 10) <= 0.1": lambda a, b, r: abs(a["x"] - b["x"]) <= 1,
+    "2 * (a.x - b.x) in 1..4 and -b.x > -4": lambda a, b, r: 1 <= a["x"] - b["x"] <= 2 and b["x"] < 4,
+    "a.y is not none and b.y is not none and sqrt((a.x - b.x) ** 2 + (a.y - b.y) ** 2) < 3.5": lambda a, b, r: (
+        a["y"] and b["y"] and (a["x"] - b["x"]) ** 2 + (a["y"] - b["y"]) ** 2 < 3.5**2
+    ),
+    "b.y is not none and max(a.x - b.x, b.y - a.x) < 1": lambda a, b, r: b["y"] and b["y"] <= a["x"] <= b["x"],
 }
 
 
@@ -53,6 +60,23 @@ def test_a_grid_from_equalities_needs_no_cross_product():
         factor 2 }"""
     )
     assert ask(text, "logZ()", N={"id": np.arange(len(x)), "x": x, "y": y}) == pytest.approx(2 * 200 * 199 * log(2))
+
+
+@pytest.mark.parametrize(
+    ("guard", "count"),
+    [
+        ("abs(a.x - b.x) + abs(a.y - b.y) == 1", 4 * 200 * 199),
+        ("a < b and (a.x - b.x) ** 2 + (a.y - b.y) ** 2 <= 2", 2 * 200 * 199 + 2 * 199 * 199),
+        ("a.z < b.z and b.z <= a.z + 0.2", 2 * 200 * 200 - 3),
+    ],
+)
+def test_neighbours_by_distance_need_no_cross_product(guard, count):
+    ids = np.arange(200 * 200)
+    text = (
+        f"class N {{ x: Int; y: Int; z: Real }}\nrelation R(N)\nplate a: N, b: N where R(a) and {guard} {{ factor 2 }}"
+    )
+    tables = {"N": {"id": ids, "x": ids // 200, "y": ids % 200, "z": ids / 10}, "R": {"n": ids}}
+    assert ask(text, "logZ()", **tables) == pytest.approx(count * log(2))
 
 
 def test_short_sequences_on_a_long_timeline_need_no_cross_product():

@@ -14,29 +14,21 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Binder, Plate, Relation
 from pgmdsl.model.types import TIME
 from pgmdsl.relational import evaluate
+from pgmdsl.relational.bands import narrowest_band
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.keys import combined_keys, distinct_rows, stable_order
 from pgmdsl.relational.skeleton import Rows
 
-_MIRRORED = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_FEW_MATCHES = 16  # for each row; past this a band may be narrower than an equality
 
 
 class _Step(NamedTuple):
-    """A join that is sized but not made: each row of the frame meets a run of the candidates."""
+    """A join that is sized but not made: each row of the frame meets a run of the candidates, or a few."""
 
     candidates: dict[int, Array]  # a column for each binder that it binds
     starts: Ints
     counts: Ints
     settled: list[ex.Expr]  # the conditions that it makes true
-
-
-class _Comparison(NamedTuple):
-    """`own operator other`, where `own` reads one unbound binder and `other` reads none."""
-
-    own: ex.Expr
-    operator: str
-    other: ex.Expr
-    condition: ex.Expr
 
 
 def plate_rows(plate: Plate, world: World) -> Rows:
@@ -105,21 +97,19 @@ class _Join:
         if not steps and (parts := self._alternatives(frame, unbound, conditions)) is not None:
             yield from parts
             return
-        step = min(steps or [self._product_step(frame, unbound, conditions)], key=lambda step: step.counts.sum())
+        if all(step.counts.sum() > _FEW_MATCHES * frame.size for step in steps):
+            steps += self._band_steps(frame, unbound, conditions, or_product=not steps)
+        step = min(steps, key=lambda step: step.counts.sum())
         bound = [binder for binder in unbound if binder.slot in step.candidates]
         unbound = [binder for binder in unbound if binder.slot not in step.candidates]
         conditions = [condition for condition in conditions if condition not in step.settled]
         self._check_size(frame, int(step.counts.sum()), unbound, conditions)
-        is_one_run = np.array_equal(step.starts[1:], (step.starts + step.counts)[:-1])
-        picks = (
-            slice(step.starts[0], step.starts[-1] + step.counts[-1]) if is_one_run else runs(step.starts, step.counts)
-        )
+        starts, counts = step.starts.ravel(), step.counts.ravel()
+        is_one_run = np.array_equal(starts[1:], (starts + counts)[:-1])
+        picks = slice(starts[0], starts[-1] + counts[-1]) if is_one_run else runs(starts, counts)
+        rows = np.arange(frame.size, dtype=np.int32).repeat(step.counts.reshape(frame.size, -1).sum(axis=1))
         columns = {slot: column[picks] for slot, column in step.candidates.items()}
-        yield from self.bind(
-            frame.take(np.repeat(np.arange(frame.size, dtype=np.int32), step.counts), columns, bound),
-            unbound,
-            conditions,
-        )
+        yield from self.bind(frame.take(rows, columns, bound), unbound, conditions)
 
     def _check_size(self, frame: Frame, size: int, unbound: list[Binder], conditions: list[ex.Expr]) -> None:
         free = [binder for binder in unbound if not any(binder.slot in condition.slots for condition in conditions)]
@@ -170,18 +160,16 @@ class _Join:
 
     def _equality_steps(self, frame: Frame, unbound: list[Binder], conditions: list[ex.Expr]) -> Iterator[_Step]:
         for binder in unbound:
-            equalities = [found for found in _comparisons(binder, unbound, conditions) if found.operator == "=="]
-            if not equalities:
+            if not (equalities := dict(_equalities(binder, unbound, conditions))):
                 continue
             domain, settled = self._domain(frame, binder, conditions)
             try:
-                own = [evaluate.evaluate(equality.own, domain) for equality in equalities]
-                other = [evaluate.evaluate(equality.other, frame) for equality in equalities]
+                own = [evaluate.evaluate(side, domain) for side, _ in equalities.values()]
+                other = [evaluate.evaluate(side, frame) for _, side in equalities.values()]
             except Fault as fault:
                 self._passed_over = fault
                 continue
-            settled += [equality.condition for equality in equalities]
-            yield _equijoin(other, own, {binder.slot: domain[binder.slot]}, settled)
+            yield _equijoin(other, own, {binder.slot: domain[binder.slot]}, [*settled, *equalities])
 
     def _alternatives(self, frame: Frame, unbound: list[Binder], conditions: list[ex.Expr]) -> list[Frame] | None:
         """For an `or` whose every branch is a join, the union of those joins."""
@@ -199,25 +187,23 @@ class _Join:
                 return parts
         return None
 
-    def _product_step(self, frame: Frame, unbound: list[Binder], conditions: list[ex.Expr]) -> _Step:
-        """Bind one binder to its whole domain, or to the stretch of it that `<` and `>` allow."""
+    def _band_steps(
+        self, frame: Frame, unbound: list[Binder], conditions: list[ex.Expr], or_product: bool
+    ) -> Iterator[_Step]:
+        """Bind one binder to the stretches of its domain that comparisons allow, or else to all of it."""
         # Time goes last, since its bounds are usually fields of the other variables.
         binder = min(unbound, key=lambda binder: binder.type == TIME)
         domain, settled = self._domain(frame, binder, conditions)
         values = domain[binder.slot]
-        low, high = np.zeros(frame.size, np.int64), np.full(frame.size, domain.size)
-        bounds = [found for found in _comparisons(binder, unbound, conditions) if found.operator != "=="]
-        with suppress(Fault):
-            if bounds:
-                keys = evaluate.evaluate(bounds[0].own, domain)
-                order = np.argsort(keys, kind="stable")
-                keys, values = keys[order], values[order]
-            for bound in (bound for bound in bounds if bound.own.key == bounds[0].own.key):
-                limit = evaluate.evaluate(bound.other, frame)
-                edge = np.searchsorted(keys, limit, "right" if bound.operator in (">", "<=") else "left")
-                low, high = (np.maximum(low, edge), high) if ">" in bound.operator else (low, np.minimum(high, edge))
-                settled.append(bound.condition)
-        return _Step({binder.slot: values}, low, (high - low).clip(min=0), settled)
+        if band := narrowest_band(frame, domain, binder.slot, {each.slot for each in unbound}, conditions):
+            yield _Step({binder.slot: values[band.order]}, band.starts, band.ends - band.starts, settled + band.settled)
+        elif or_product:
+            yield _product({binder.slot: values}, frame, settled)
+
+
+def _product(candidates: dict[int, Array], frame: Frame, settled: list[ex.Expr]) -> _Step:
+    count = len(next(iter(candidates.values())))
+    return _Step(candidates, np.zeros(frame.size, np.int64), np.full(frame.size, count), settled)
 
 
 def _joins(condition: ex.Expr, unbound: set[int]) -> bool:
@@ -225,17 +211,16 @@ def _joins(condition: ex.Expr, unbound: set[int]) -> bool:
     return (is_equality or isinstance(condition, ex.Holds)) and bool(condition.slots & unbound)
 
 
-def _comparisons(binder: Binder, unbound: list[Binder], conditions: list[ex.Expr]) -> Iterator[_Comparison]:
+def _equalities(
+    binder: Binder, unbound: list[Binder], conditions: list[ex.Expr]
+) -> Iterator[tuple[ex.Expr, tuple[ex.Expr, ex.Expr]]]:
+    """Each equality with its two sides, where the first reads this binder alone and the second only bound ones."""
     slots = {each.slot for each in unbound}
     for condition in conditions:
-        if isinstance(condition, ex.Apply) and condition.operator in _MIRRORED:
-            left, right = condition.operands
-            for own, operator, other in (
-                (left, condition.operator, right),
-                (right, _MIRRORED[condition.operator], left),
-            ):
+        if isinstance(condition, ex.Apply) and condition.operator == "==":
+            for own, other in (condition.operands, condition.operands[::-1]):
                 if own.slots == {binder.slot} and other.slots and not other.slots & slots:
-                    yield _Comparison(own, operator, other, condition)
+                    yield condition, (own, other)
 
 
 def _relation_step(frame: Frame, condition: ex.Holds, unbound: dict[int, Binder]) -> _Step:
@@ -257,10 +242,7 @@ def _relation_step(frame: Frame, condition: ex.Holds, unbound: dict[int, Binder]
         keep = np.logical_and.reduce(requirements)
         candidates = {slot: column[keep] for slot, column in candidates.items()}
         offered = [column[keep] for column in offered]
-    if wanted:
-        return _equijoin(wanted, offered, candidates, [condition])
-    count = len(next(iter(candidates.values())))
-    return _Step(candidates, np.zeros(frame.size, np.int64), np.full(frame.size, count), [condition])
+    return _equijoin(wanted, offered, candidates, [condition]) if wanted else _product(candidates, frame, [condition])
 
 
 def _equijoin(wanted: list[Array], offered: list[Array], candidates: dict[int, Array], settled: list[ex.Expr]) -> _Step:
