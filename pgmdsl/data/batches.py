@@ -46,19 +46,24 @@ def written_batches(facts: Sequence[tuple[int, Fact]]) -> list[Batch]:
     for rank, fact in facts:
         if isinstance(fact.parts, range):
             ids = pl.int_range(fact.parts.start, fact.parts.stop, eager=True)
-            batches.append(Batch(fact.target, (_column(ids, fact.span),), None, rank))
+            batches.append(Batch(fact.target, (_column(ids, [fact], 0),), None, rank))
         else:
             by_target.setdefault(fact.target, []).append((rank, fact))
     for target, ranked in by_target.items():
-        rows = [fact.parts for _, fact in ranked if not isinstance(fact.parts, range)]
-        columns = [_column(pl.Series(list(map(_text, parts))), [part.span for part in parts]) for parts in zip(*rows)]
+        ranks, own = zip(*ranked)
+        rows = [fact.parts if isinstance(fact.parts, list) else map(_text, fact.parts) for fact in own]
+        columns = [_column(pl.Series(cells), own, place) for place, cells in enumerate(zip(*rows))]
         value = None if value_type(target) is None else columns.pop()
-        batches.append(Batch(target, tuple(columns), value, np.array([rank for rank, _ in ranked])))
+        batches.append(Batch(target, tuple(columns), value, np.array(ranks)))
     return batches
 
 
-def _column(cells: pl.Series, spans: Span | list[Span]) -> Column:
-    return Column(cells, lambda row: spans[row] if isinstance(spans, list) else spans, is_written=True)
+def _column(cells: pl.Series, facts: Sequence[Fact], place: int) -> Column:
+    def locate(row: int) -> Span:
+        fact = facts[min(row, len(facts) - 1)]  # A range is one fact.
+        return fact.parts[place].span if isinstance(fact.parts, tuple) else fact.span
+
+    return Column(cells, locate, is_written=True)
 
 
 def _text(part: ex.Expr) -> str:
