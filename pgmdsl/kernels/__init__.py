@@ -12,13 +12,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Generic, ParamSpec, TypeVar
+from importlib import import_module
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 
-from pgmdsl import files, progress
+from pgmdsl import progress
 from pgmdsl.arrays import Ints
 
 P = ParamSpec("P")
@@ -31,12 +30,12 @@ _LOAD_SECONDS = 0.3  # to import numba and load cached kernels
 _STEP_SECONDS = 1e-6  # to interpret one turn of a simple loop
 _WAKE_SECONDS = 0.05  # A signal does not always wake a thread that waits.
 _MOST_THREADS = 4
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_COMPILING = f"{__name__}.compiling"
 
 _forced: ContextVar[bool | None] = ContextVar("forced", default=None)
+_calls: ContextVar[list["Call"] | None] = ContextVar("calls", default=None)
 _lock = threading.Lock()
-_unregistered: list[Callable[..., Any]] = []
-_helper_modules: set[str] = set()
+helpers: list[Callable[..., Any]] = []
 _interpreted_seconds = 0.0
 _loading_seconds = 0.0
 _is_loaded = False
@@ -44,9 +43,13 @@ _is_loaded = False
 
 def helper(function: Callable[P, R]) -> Callable[P, R]:
     """Mark a function that kernels call. It is compiled once for each combination of argument types."""
-    _unregistered.append(function)
-    _helper_modules.add(function.__module__)
+    helpers.append(function)
     return function
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
 
 
 class Kernel(Generic[P, R]):
@@ -68,12 +71,14 @@ class Kernel(Generic[P, R]):
         Compiled code sees no signals, so the kernel must return, with any result, soon after `stop[0]` is set.
         """
         function: Any = self.sized(steps)
-        if not hasattr(function, "signatures"):
+        if function is not self._compiled:
             return [function(*arguments) for arguments in calls]
         return _on_threads([partial(function, *arguments) for arguments in calls], stop)
 
     def _interpret(self, *args: P.args, **kwargs: P.kwargs) -> R:
         global _interpreted_seconds
+        if (calls := _calls.get()) is not None:
+            calls.append(Call(self._function, args))
         start = time.perf_counter()
         result = self._function(*args, **kwargs)
         _interpreted_seconds += time.perf_counter() - start
@@ -82,7 +87,7 @@ class Kernel(Generic[P, R]):
     def _load(self) -> Callable[P, R]:
         global _is_loaded
         with _lock:
-            self._compiled = self._compiled or _compile(self._function)
+            self._compiled = self._compiled or _dispatcher(self._function)
             _is_loaded = True
             return self._compiled
 
@@ -114,6 +119,18 @@ def forced(compiled: bool) -> Iterator[None]:
         _forced.reset(token)
 
 
+def calls_of(job: Callable[[], object]) -> list[Call]:
+    """Run a small job interpreted, and list its calls of kernels."""
+    calls: list[Call] = []
+    token = _calls.set(calls)
+    try:
+        with forced(False):
+            job()
+    finally:
+        _calls.reset(token)
+    return calls
+
+
 def _on_threads(jobs: Sequence[Callable[[], R]], stop: Ints) -> list[R]:
     """Run each job on a thread of its own. An interrupt sets `stop[0]`, and is raised once they have all ended."""
     from concurrent.futures import ThreadPoolExecutor, wait
@@ -139,77 +156,8 @@ def _uninterrupted(function: Callable[..., R], *arguments: Any) -> R:
     return result
 
 
-def _register_helpers() -> None:
-    from numba.extending import register_jitable
-
-    while _unregistered:
-        register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
-
-
-def _compile(function: Callable[P, R]) -> Callable[P, R]:
-    if _unregistered or "numba" not in sys.modules:
-        _uninterrupted(_register_helpers)
-    import numba
-
-    folder = _cache_folder(function)
-    if folder is None or not any(folder.glob("*/*.nbc")):
-        progress.report("compiling kernels (first run only)")
-    # numba reads this setting as it decorates, and other users of numba must not see it changed.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-    try:
-        compiled = numba.njit(nogil=True, cache=folder is not None, **_OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = usual
-    _load_lightly(compiled)
+def _dispatcher(function: Callable[P, R]) -> Callable[P, R]:
+    compiling = sys.modules.get(_COMPILING) or _uninterrupted(import_module, _COMPILING)
+    compiled = compiling.dispatcher(function)
     compiled.compile = partial(_uninterrupted, compiled.compile)
     return compiled
-
-
-def _load_lightly(compiled: Any) -> None:
-    """Before it reads its cache, numba sets up its whole compiler and its allocator. A kernel needs neither.
-
-    This is half the time of a start. It relies on private names, so it does nothing where they are missing.
-    """
-    cache = getattr(compiled, "_cache", None)
-    if cache is not None and hasattr(cache, "_load_overload"):
-        usual = cache.load_overload
-
-        def load(signature: Any, context: Any) -> Any:
-            try:
-                return cache._load_overload(signature, context)
-            except Exception:
-                cache.flush()  # A damaged cache is written afresh.
-                return usual(signature, context)
-
-        cache.load_overload = load
-
-
-def _cache_folder(function: Callable[..., Any]) -> Path | None:
-    """A writable folder for this very version of a kernel. numba alone would watch only the kernel's own file."""
-    root = Path(os.environ.get("NUMBA_CACHE_DIR") or files.cache_folder() / "kernels")
-    try:
-        folder = root / f"{function.__name__.strip('_')}-{_fingerprint(function.__module__)}"
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
-
-
-def _fingerprint(module: str) -> str:
-    """A hash of a module's source and constants, and those of the modules in its package that it draws on."""
-    import hashlib
-
-    digest = hashlib.sha256(sys.version.encode())
-    package = module.partition(".")[0]
-    modules = [module]
-    for name in modules:
-        digest.update(Path(sys.modules[name].__file__ or "").read_bytes())
-        for key, value in vars(sys.modules[name]).items():
-            home = getattr(value, "__module__", None) or ""
-            if isinstance(value, ModuleType) and value.__name__ in _helper_modules:
-                home = value.__name__
-            if home.partition(".")[0] == package and home not in modules:
-                modules.append(home)
-            elif key.isupper() and isinstance(value, int | float):
-                digest.update(repr(value).encode())
-    return digest.hexdigest()[:16]

@@ -1,9 +1,16 @@
-"""When kernels compile, and what their cache may hold. Each case needs a process of its own."""
+"""When kernels compile, and what their cache may hold."""
 
 import os
 import subprocess
 import sys
 from pathlib import Path
+
+import numba
+import pytest
+
+import pgmdsl
+from pgmdsl import kernels
+from pgmdsl.kernels import ahead
 
 HELPER = """
 from pgmdsl.kernels import helper
@@ -71,3 +78,46 @@ def test_runs_without_a_writable_cache(tmp_path):
     (tmp_path / "file").touch()
     assert run(ASK, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "file")) == ["compiling", "1"]
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_kernel_that_a_worker_compiled_is_loaded(tmp_path):
+    write_toy(tmp_path, 1)
+    worker = "from pgmdsl.kernels import calls_of, compiling; from toy.outer import ask\n"
+    worker += "compiling.fill_cache(*calls_of(lambda: ask.sized(1)()))"
+    run(worker, tmp_path, XDG_CACHE_HOME=str(tmp_path))
+    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(tmp_path)) == ["1"]
+
+
+RING = """
+type Place = 0..10
+plate i: Place { attribute On(i): {no, some, all} }
+plate i: Place, j: Place where i < j { feature 0.02 * (On(i) == On(j)) }
+observe On(0) = no
+"""
+WEATHER = """
+plate t: Time {
+  attribute On(t): Bool ~ Bernoulli(if first(t) then 0.5 else if On(t - 1) then 0.7 else 0.3)
+  attribute Seen(t): Bool ~ Bernoulli(if On(t) then 0.9 else 0.2)
+}
+observe Seen(0) = true; observe Seen(5) = false
+"""
+
+
+@pytest.mark.parametrize(
+    ("package", "model", "options"),
+    [
+        ("pgmdsl.infer", WEATHER, {"method": "exact"}),
+        ("pgmdsl.infer.approximate", RING, {"method": "bp", "memory": "1KB"}),
+        ("pgmdsl.temporal", WEATHER, {"method": "interface"}),
+    ],
+    ids=["exact", "bp", "interface"],
+)
+def test_a_rehearsal_calls_most_kernels_of_another_model_with_the_same_types(package, model, options):
+    def signatures(calls):
+        own = [call for call in calls if call.function.__module__.rpartition(".")[0] == package]
+        return {call.function: [*map(numba.typeof, call.arguments)] for call in own}
+
+    needed = signatures(kernels.calls_of(lambda: pgmdsl.loads(model).ground().query("P(On)", **options)))
+    prepared = {kernel: types for kernel, types in signatures(ahead.rehearsed(package)).items() if kernel in needed}
+    assert len(prepared) > len(needed) / 2
+    assert prepared == {kernel: needed[kernel] for kernel in prepared}

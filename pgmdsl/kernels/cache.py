@@ -1,0 +1,56 @@
+"""Where compiled kernels are kept."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from pgmdsl import files
+from pgmdsl.kernels import helpers
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+
+def folder_of(function: Callable[..., Any]) -> Path | None:
+    """A writable folder for this very version of a kernel. numba alone would watch only the kernel's own file."""
+    root = Path(os.environ.get("NUMBA_CACHE_DIR") or files.cache_folder() / "kernels")
+    try:
+        folder = root / f"{function.__name__.strip('_')}-{_fingerprint(function.__module__)}"
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        return None
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def is_empty(folder: Path) -> bool:
+    return not any(folder.glob("*/*.nbc"))
+
+
+def lock(folder: Path) -> "BaseFileLock":
+    """Held by the process that compiles into the folder."""
+    from filelock import FileLock
+
+    return FileLock(folder / "lock")
+
+
+def _fingerprint(module: str) -> str:
+    """A hash of a module's source and constants, and those of the modules in its package that it draws on."""
+    digest = hashlib.sha256(sys.version.encode())
+    package = module.partition(".")[0]
+    helper_modules = {helper.__module__ for helper in helpers}
+    modules = [module]
+    for name in modules:
+        digest.update(Path(sys.modules[name].__file__ or "").read_bytes())
+        for key, value in vars(sys.modules[name]).items():
+            home = getattr(value, "__module__", None) or ""
+            if isinstance(value, ModuleType) and value.__name__ in helper_modules:
+                home = value.__name__
+            if home.partition(".")[0] == package and home not in modules:
+                modules.append(home)
+            elif key.isupper() and isinstance(value, int | float):
+                digest.update(repr(value).encode())
+    return digest.hexdigest()[:16]
