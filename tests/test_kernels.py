@@ -89,8 +89,8 @@ def test_a_kernel_that_a_worker_compiled_is_loaded(tmp_path):
 
 
 RING = """
-type Place = 0..10
-plate i: Place { attribute On(i): {no, some, all} }
+type Place = 0..20
+plate i: Place { attribute On(i): {no, yes} }
 plate i: Place, j: Place where i < j { feature 0.02 * (On(i) == On(j)) }
 observe On(0) = no
 """
