@@ -7,7 +7,7 @@ import pytest
 from IPython.core.formatters import DisplayFormatter
 
 import pgmdsl
-from pgmdsl.draw.notebook import MOST_ROWS
+from pgmdsl.draw.markup import MOST_ROWS
 
 COINS = """
 class Coin

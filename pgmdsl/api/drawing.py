@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from pgmdsl.api.routes import answered
@@ -11,10 +12,12 @@ from pgmdsl.draw.picture import Picture
 from pgmdsl.draw.view_names import PLOTS
 from pgmdsl.draw.views import draw_network
 from pgmdsl.infer.provenance import merged
+from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import TIME
-from pgmdsl.query.settings import Settings
+from pgmdsl.query.instance import Instance
+from pgmdsl.query.settings import Answered, Settings
 from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:
@@ -29,20 +32,16 @@ def draw(network: Network, view: str, around: Sequence[str], radius: int, settin
 
         return state_picture(network.instance, [_attribute(network, each) for each in around], settings.memory)
     centre = network.variables(around) if around else None
-    return draw_network(
-        network.instance,
-        view,
-        centre,
-        radius,
-        settings,
-        lambda each: answered(network.instance, _about(each, "P"), settings),
-    )
+    ask = partial(_posteriors, network.instance, settings)
+    return draw_network(network.instance, view, centre, radius, settings, ask)
+
+
+def _posteriors(instance: Instance, settings: Settings, attribute: Attribute) -> Answered:
+    return answered(instance, _about(attribute, "P"), settings)
 
 
 def _about(attribute: Attribute, kind: str) -> Query:
-    from pgmdsl.statespace.asking import about
-
-    return about(attribute, kind)
+    return Query(kind, (attribute,), (), ex.all_of([], attribute.span), (), attribute.span)
 
 
 def _attribute(network: Network, name: str) -> Attribute:
@@ -57,9 +56,9 @@ def _plot(network: Network, kind: str, around: Sequence[str], settings: Settings
     from pgmdsl.draw.plot import Plot
 
     instance, readings = network.instance, series.Readings(network.instance)
-    queries = [network.checked(f"{kind}({text})") for text in around] or [
-        _about(each, kind) for each in readings.states()
-    ]
+    queries = [network.checked(f"{kind}({text})") for text in around]
+    for query in (queries := queries or [_about(each, kind) for each in readings.states()]):
+        readings.require_plottable(query)
     panels, provenances = list[series.Bands | series.Shares](), []
     for query in queries:
         content, provenance = answered(instance, query, settings)

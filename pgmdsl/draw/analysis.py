@@ -1,7 +1,6 @@
 """Pictures of the graphs that analyses give, and of active trails."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from textwrap import wrap
 
@@ -10,27 +9,23 @@ import numpy as np
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.trails import Trail
 from pgmdsl.arrays import Ints
-from pgmdsl.diagnostics import PgmError, error, printable
+from pgmdsl.diagnostics import error, printable
 from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram, Edge, Known, Node, require_drawable
-from pgmdsl.draw.notebook import MOST_PICTURED
 from pgmdsl.draw.picture import Picture
 
 _NOTE_WIDTH = 70
+_CLOSER = "ask about variables that lie closer"
 
 
-def graph_picture(graph: MixedGraph, notes: Sequence[str] = ()) -> Picture:
+def graph_picture(graph: MixedGraph, notes: Sequence[str]) -> Picture:
+    return picture_of(graph_diagram(graph, notes))
+
+
+def graph_diagram(graph: MixedGraph, notes: Sequence[str]) -> Diagram:
     edge_count = len(graph.arrows.first) + len(graph.lines.first)
     require_drawable(len(graph.names), "variables", edge_count, "name fewer variables, or save the edges as a table")
-    return picture_of(Diagram([Node(name) for name in graph.names], _edges(graph), notes=_wrapped(notes)))
-
-
-def graph_bundle(graph: MixedGraph, notes: Sequence[str]) -> dict[str, str]:
-    """For a notebook, which shows the table of edges if there is no picture."""
-    with suppress(PgmError):
-        if 0 < len(graph.names) <= MOST_PICTURED:
-            return {"image/svg+xml": graph_picture(graph, notes).svg()}
-    return {}
+    return Diagram([Node(name) for name in graph.names], _edges(graph), notes=_wrapped(notes))
 
 
 def trail_picture(
@@ -44,17 +39,11 @@ def trail_picture(
     left, right, given = (set(each.tolist()) for each in groups)
     if trail is None and graph is None:
         raise error(None, "there is no active trail to draw", "`pgm draw --around` shows a part of a large network")
-    require_drawable(len(trail.variables) if trail else 0, "variables", 0, "ask about variables that lie closer")
     edges = {frozenset(edge[:2]): edge._replace(is_faint=bool(trail)) for edge in (_edges(graph) if graph else ())}
     on_trail = trail.variables.tolist() if trail else []
-    for descent in trail.descents if trail else ():
-        edges |= {
-            frozenset(ends): edges.get(frozenset(ends), Edge(*ends))._replace(is_faint=False)
-            for ends in pairwise(descent)
-        }
-    for (one, other), mark in zip(pairwise(on_trail), trail.marks() if trail else ()):
-        ends, label = (other, one) if mark == "<-" else (one, other), ("shared draw",) if mark == "<->" else ()
-        edges[frozenset(ends)] = Edge(*ends, mark in ("->", "<-"), label)
+    require_drawable(len(on_trail), "variables", 0, _CLOSER)
+    if trail:
+        edges |= {frozenset(edge[:2]): edge for edge in _trail_edges(trail, edges)}
     variables = sorted({*range(len(graph.names) if graph else 0), *on_trail, *(end for ends in edges for end in ends)})
     place, marked = {variable: at for at, variable in enumerate(variables)}, set(on_trail) or left | right
     nodes = [
@@ -62,10 +51,17 @@ def trail_picture(
         for variable, name in zip(variables, names_of(np.array(variables, np.int64)))
     ]
     placed = [edge._replace(tail=place[edge.tail], head=place[edge.head]) for edge in edges.values()]
-    require_drawable(len(nodes), "variables", len(placed), "ask about variables that lie closer")
-    return picture_of(
-        Diagram(nodes, placed, notes=_wrapped([title, f"blue: {'an active trail' if trail else 'the two sides'}"]))
-    )
+    require_drawable(len(nodes), "variables", len(placed), _CLOSER)
+    notes = [title, f"blue: {'an active trail' if trail else 'the two sides'}"]
+    return picture_of(Diagram(nodes, placed, notes=_wrapped(notes)))
+
+
+def _trail_edges(trail: Trail, known: Mapping[frozenset[int], Edge]) -> Iterator[Edge]:
+    for ends in (ends for descent in trail.descents for ends in pairwise(descent)):
+        yield known.get(frozenset(ends), Edge(*ends))._replace(is_faint=False)
+    for (one, other), mark in zip(pairwise(trail.variables.tolist()), trail.marks()):
+        ends = (other, one) if mark == "<-" else (one, other)
+        yield Edge(*ends, mark in ("->", "<-"), ("shared draw",) if mark == "<->" else ())
 
 
 def _edges(graph: MixedGraph) -> list[Edge]:

@@ -231,13 +231,8 @@ def _route(route: Route) -> Settings:
 def _box(box: Box) -> Settings:
     text: Settings = {"label": _quoted(box.label), "fontsize": style.SMALL_SIZE}
     if box.hue is None:
-        return {
-            **text,
-            "style": "rounded,dashed",
-            "color": style.MUTED,
-            "fontcolor": style.LINE,
-            "bgcolor": "#00000000",
-        }
+        outline = {"style": "rounded,dashed", "color": style.MUTED}
+        return {**text, **outline, "fontcolor": style.LINE, "bgcolor": "#00000000"}
     hue = style.HUES[box.hue % len(style.HUES)]
     return {**text, "style": "rounded,filled", "color": f"{hue}b0", "fillcolor": f"{hue}12", "fontcolor": hue}
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pgmdsl.analysis.views import component_scopes, crossed
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import counted
 from pgmdsl.draw.diagram import MOST_EDGES, Diagram, Edge, Node, Shape, require_drawable, too_large
@@ -29,9 +30,13 @@ Ask: TypeAlias = Callable[[Attribute], Answered]  # for the posterior of each in
 
 
 def network_diagram(scene: Scene) -> Diagram:
-    nodes, edges = scene.nodes(), _arrows(scene)
-    scopes = _potentials(scene)
-    edges += _into_components(scene, scopes)
+    inside, outside = component_scopes(scene.situation, scene.graph, scene.variables)
+    inside = inside.where(np.isin(inside.second, scene.variables))
+    parents = _grouped(scene, distinct(scene.graph.parents(scene.variables), crossed(inside, outside)))
+    edges = [Edge(parent, scene.position[child]) for child, each in parents.items() for parent in each]
+    nodes, scopes = scene.nodes(), _potentials(scene)
+    for factor, members in _grouped(scene, outside).items():  # These have arrows in place of lines.
+        scopes[factor] = [each for each in scopes.get(factor, ()) if each not in members]
     wide = {tuple(scope): factor for factor, scope in scopes.items() if len(scope) > _WIDEST_CLIQUE}
     for scope, label in zip(wide, _labels(scene, list(wide.values()))):
         _add_square(nodes, edges, label, scope)
@@ -58,9 +63,8 @@ def posterior_diagram(scene: Scene, settings: Settings, ask: Ask) -> Diagram:
     diagram = network_diagram(scene)
     nodes = list(diagram.nodes)
     require_values(scene.grounding.world)
-    provenance = (
-        _add_by_attribute(nodes, scene, ask) if scene.situation.has_reals else _add_bars(nodes, scene, settings)
-    )
+    has_reals = scene.situation.has_reals
+    provenance = _add_by_attribute(nodes, scene, ask) if has_reals else _add_bars(nodes, scene, settings)
     return diagram._replace(nodes=nodes, notes=[*diagram.notes, *map(str.strip, render_provenance(provenance))])
 
 
@@ -79,24 +83,23 @@ def _add_by_attribute(nodes: list[Node], scene: Scene, ask: Ask) -> Provenance:
     """A hidden Real shows its mean and its standard deviation."""
     provenances = []
     for attribute, block in scene.grounding.blocks.items():
-        drawn = {
-            at: row for variable, at in scene.position.items() if 0 <= (row := variable - block.first) < block.size
-        }
-        drawn = {at: row for at, row in drawn.items() if not (block.is_real and scene.is_fully_known(block, row))}
-        if drawn:
+        rows = {at: variable - block.first for variable, at in scene.position.items()}
+        rows = {at: row for at, row in rows.items() if 0 <= row < block.size}
+        if rows := {at: row for at, row in rows.items() if not (block.is_real and scene.is_fully_known(block, row))}:
             content, provenance = ask(attribute)
             provenances.append(provenance)
-            for at, row in drawn.items():
-                if isinstance(content, results.Posteriors):
-                    nodes[at] = nodes[at]._replace(details=(), bars=bars_of(block.states, content.probabilities[row]))
-                elif isinstance(content, results.Summaries | results.VectorSummaries) and content.sd is not None:
-                    lines = [
-                        f"{mean:.4g} ± {sd:.3g}"
-                        for mean, sd in zip(np.ravel(content.mean[row]), np.ravel(content.sd[row]))
-                    ]
-                    rest = [f"and {len(lines) - _MOST_BARS} more"] * (len(lines) > _MOST_BARS)
-                    nodes[at] = nodes[at]._replace(details=(*lines[:_MOST_BARS], *rest))
+            for at, row in rows.items():
+                nodes[at] = _with_posterior(nodes[at], content, row)
     return merged(provenances)
+
+
+def _with_posterior(node: Node, content: results.Result, row: int) -> Node:
+    if isinstance(content, results.Posteriors):
+        return node._replace(details=(), bars=bars_of(content.states, content.probabilities[row]))
+    assert isinstance(content, results.Summaries | results.VectorSummaries) and content.sd is not None
+    lines = [f"{mean:.4g} ± {sd:.3g}" for mean, sd in zip(np.ravel(content.mean[row]), np.ravel(content.sd[row]))]
+    rest = [f"and {len(lines) - _MOST_BARS} more"] * (len(lines) > _MOST_BARS)
+    return node._replace(details=(*lines[:_MOST_BARS], *rest))
 
 
 def bars_of(states: Sequence[str], chances: Floats) -> tuple[tuple[str, float], ...]:
@@ -105,10 +108,8 @@ def bars_of(states: Sequence[str], chances: Floats) -> tuple[tuple[str, float], 
         return tuple(zip(states, chances.tolist()))
     order = np.argsort(-chances, kind="stable")
     kept, rest = np.sort(order[: _MOST_BARS - 1]).tolist(), order[_MOST_BARS - 1 :]
-    return (
-        *((states[at], float(chances[at])) for at in kept),
-        (counted(len(rest), "other"), float(chances[rest].sum())),
-    )
+    bars = [(states[at], float(chances[at])) for at in kept]
+    return (*bars, (counted(len(rest), "other"), float(chances[rest].sum())))
 
 
 def _grouped(scene: Scene, pairs: Pairs) -> dict[int, list[int]]:
@@ -120,28 +121,6 @@ def _grouped(scene: Scene, pairs: Pairs) -> dict[int, list[int]]:
     for key, variable in pairs.rows():
         groups[key].append(scene.position[variable])
     return groups
-
-
-def _arrows(scene: Scene) -> list[Edge]:
-    parents = _grouped(scene, scene.graph.parents(scene.variables))
-    return [Edge(parent, scene.position[child]) for child, each in parents.items() for parent in each]
-
-
-def _into_components(scene: Scene, scopes: dict[int, list[int]]) -> list[Edge]:
-    """A component's parents point at what they share a factor with, and leave that factor's scope."""
-    arrows = set()
-    for component in scene.grounding.network.components:
-        is_drawn = np.isin(component.variables, scene.variables) & ~np.isin(
-            component.variables, scene.situation.evidence.forced
-        )
-        positions = [scene.position[variable] for variable in component.variables[is_drawn].tolist()]
-        home = dict(zip(positions, component.variable_instances[is_drawn].tolist()))
-        has_scope = np.isin(component.factors, list(scopes))
-        for factor, instance in Pairs(component.factors, component.factor_instances).where(has_scope).rows():
-            inside = [member for member in scopes[factor] if home.get(member) == instance]
-            arrows |= {(parent, child) for parent in scopes[factor] if parent not in inside for child in inside}
-            scopes[factor] = inside
-    return [Edge(parent, child) for parent, child in sorted(arrows)]
 
 
 def _potentials(scene: Scene, with_unary: bool = False) -> dict[int, list[int]]:

@@ -7,7 +7,8 @@ from itertools import count
 from typing import NamedTuple
 
 from pgmdsl.draw.diagram import Box, Diagram, Edge
-from pgmdsl.draw.statements import Item, describe, edges_into, one_line, wrapped
+from pgmdsl.draw.items import Item
+from pgmdsl.draw.labels import describe, edges_into, one_line, wrapped
 from pgmdsl.model.declarations import Binder
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_program

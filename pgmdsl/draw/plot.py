@@ -115,16 +115,8 @@ def _bands(axes: Any, panel: Bands) -> list[tuple[Any, str]]:
         for dots, shape in zip(band.dots, "ox+^sv"):
             is_many, colour = len(dots.values) > _MOST_POINTS, hue if len(panel.bands) > 1 else style.INK
             size, alpha = (1, 0.1) if is_many else (2.5, 0.65)
-            (marks,) = axes.plot(
-                dots.slices,
-                dots.values,
-                shape,
-                markersize=size,
-                markeredgewidth=0.8 * (shape in "x+"),
-                color=colour,
-                alpha=alpha,
-                rasterized=is_many,
-            )
+            look = {"markersize": size, "markeredgewidth": 0.8 * (shape in "x+"), "color": colour, "alpha": alpha}
+            (marks,) = axes.plot(dots.slices, dots.values, shape, rasterized=is_many, **look)
             key += [(marks, dots.name)] if band is panel.bands[-1] else []
     axes.grid(axis="y", color=style.TRACK)
     axes.set_axisbelow(True)

@@ -9,7 +9,6 @@ import numpy as np
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import counted, error
 from pgmdsl.draw.diagram import MOST_NODES, Known, Node, too_large
-from pgmdsl.draw.statements import Shading
 from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.graph import Graph, neighbourhood
@@ -63,14 +62,12 @@ class Scene:
         nodes = []
         for variable, forced, soft in zip(self.variables.tolist(), is_set.tolist(), is_soft.tolist()):
             block, state = network.block_of(variable), int(self.situation.states[variable])
-            known = Known.PARTLY if soft or state >= 0 else Known.NOT
-            known = (
-                Known.SET if forced else Known.FULLY if self.is_fully_known(block, variable - block.first) else known
-            )
+            is_known = self.is_fully_known(block, variable - block.first)
+            known = Known.FULLY if is_known else Known.PARTLY if soft or state >= 0 else Known.NOT
             node = Node(
                 network.name_of(variable),
                 (f"= {self.situation.value_text(variable)}",) if state >= 0 else (),
-                known=known,
+                known=Known.SET if forced else known,
                 is_deterministic=block.name in computed and not forced,
                 is_centre=variable in self.centre,
             )
@@ -99,21 +96,3 @@ def _around_hint(grounding: Grounding) -> str:
     network = grounding.network
     example = network.name_of(0) if network.named_count else "VARIABLE"
     return f'draw a part of it, as with `--around "{example}"`'
-
-
-def real_shading(grounding: Grounding, evidence: Evidence) -> Shading:
-    """For each attribute, whether all, some or none of its instances are known."""
-    is_set = np.zeros(len(evidence.states), np.bool_)
-    is_set[evidence.forced] = True
-    is_fixed = is_set | (evidence.states >= 0)
-    is_touched = is_fixed.copy()
-    if evidence.weightings:
-        is_touched[softly_observed(situate(grounding, evidence))] = True
-    shading = {}
-    for attribute, block in grounding.blocks.items():
-        rows = slice(block.first, block.first + block.size)
-        if is_touched[rows].any():
-            shading[attribute] = (
-                Known.SET if is_set[rows].all() else Known.FULLY if is_fixed[rows].all() else Known.PARTLY
-            )
-    return shading

@@ -9,14 +9,16 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.draw.diagram import too_large
+from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import TIME, shape_of, width_of
 from pgmdsl.query import results
 from pgmdsl.query.instance import Instance
-from pgmdsl.relational.frame import World
-from pgmdsl.relational.joins import plate_frame
+from pgmdsl.query.subjects import written
+from pgmdsl.relational.frame import Frame, World
+from pgmdsl.relational.joins import expand, plate_frame
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.evidence import known_of
 from pgmdsl.statespace.lowering import rows_read
@@ -61,11 +63,8 @@ class Readings:
     """What is observed, for marking on a plot."""
 
     def __init__(self, instance: Instance) -> None:
-        self._template, self._world, self._observed = (
-            instance.template,
-            World(instance.skeleton),
-            dict[Attribute, Floats](),
-        )
+        self._template, self._world = instance.template, World(instance.skeleton)
+        self._observed: dict[Attribute, Floats] = {}
         with suppress(Unfit):
             self._observed = known_of(instance, (), self._world).observed
 
@@ -75,6 +74,20 @@ class Readings:
         if not in_time:
             raise error(None, "there is nothing to plot over time", "a dynamic model has `plate t: Time`")
         return [each for each in in_time if each not in self._observed] or in_time
+
+    def require_plottable(self, query: Query) -> None:
+        """Before the query is answered, which may take long."""
+        if isinstance(target := query.targets[0], Attribute):
+            binders, guards, name = target.plate.binders, list(target.plate.guards), target.name
+        else:
+            binders, guards, name = query.binders, ex.conjuncts(query.guard), written(target)
+        with faults_as_errors():
+            frame = expand(Frame(self._world, 1), binders, guards, query.span)
+        others = [frame[binder.slot] for binder in binders if binder.type != TIME]
+        if len(binders) - len(others) != 1 or not frame.size:
+            raise _not_in_time(query)
+        if (count := len(group_rows(others, frame.size).first)) > MOST_PANELS:
+            raise too_large(count, f"series of `{name}`", MOST_PANELS, _NARROWER)
 
     def last_slice(self) -> int | None:
         start, ends = self._world.skeleton.timeline.start, []
@@ -98,25 +111,16 @@ class Readings:
 
 def panels_of(query: Query, content: results.Result, readings: Readings) -> Iterator[Bands | Shares]:
     target = query.targets[0]
-    if not isinstance(content, results.Posteriors | results.Summaries | results.VectorSummaries):
-        raise _not_in_time(query)
+    assert isinstance(content, results.Posteriors | results.Summaries | results.VectorSummaries)
     instances = content.instances
     read = next((each for each in (target, *getattr(target, "operands", ())[:1]) if isinstance(each, ex.Read)), None)
-    is_read = read is not None and read.attribute.name == instances.name
-    binders = (
-        target.arguments
-        if isinstance(target, Attribute)
-        else read.attribute.arguments
-        if read and is_read
-        else query.binders
-    )
+    binders = read.attribute.arguments if read and read.attribute.name == instances.name else query.binders
+    binders = target.arguments if isinstance(target, Attribute) else binders
     times = [argument for argument, binder in zip(instances.arguments, binders) if binder.type == TIME]
-    if len(times) != 1 or not instances.size:
+    if len(times) != 1:
         raise _not_in_time(query)
     others = [argument for argument in instances.arguments if argument is not times[0]]
     series = group_rows([argument.positions for argument in others], instances.size)
-    if len(series.first) > MOST_PANELS:
-        raise too_large(len(series.first), f"series of `{instances.name}`", MOST_PANELS, _NARROWER)
     rows = np.split(np.lexsort((times[0].positions, series.of_row)), offsets(np.bincount(series.of_row))[1:-1])
     names = [", ".join(argument.take(each[:1]).texts()[0] for argument in others) for each in rows]
     if isinstance(content, results.Posteriors):

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from pgmdsl.diagnostics import error
 from pgmdsl.draw.diagram import Box, Diagram, Node
+from pgmdsl.draw.items import Item, Reading
+from pgmdsl.draw.labels import describe, edges_into, shifted
 from pgmdsl.draw.rows import rows_for
-from pgmdsl.draw.statements import Item, Reading, describe, edges_into, shifted
 from pgmdsl.naming import name_pattern
 
 _STATIC, _ELSEWHEN = float("inf"), float("-inf")  # in place of a shift; they sort last and first
@@ -66,10 +67,6 @@ def _node(item: Item, shift: float) -> Node:
 
 
 def _rows(items: Sequence[Item]) -> dict[int, int]:
-    timed = [at for at, item in enumerate(items) if item.time]
-    parents = {at: {each.source for each in items[at].readings if each.shift == 0} for at in timed}
-    touches = {at: {each.source for each in item.readings} for at, item in enumerate(items) if not item.time}
-    for at, item in enumerate(items):
-        for source in {each.source for each in item.readings} & touches.keys():
-            touches[source].add(at)
-    return rows_for(parents, touches)
+    timed, statics = ([at for at, item in enumerate(items) if bool(item.time) == kind] for kind in (True, False))
+    links = ((each.source, at, each.shift == 0) for at, item in enumerate(items) for each in item.readings)
+    return rows_for(timed, statics, links)

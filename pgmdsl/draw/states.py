@@ -18,7 +18,7 @@ from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.dependencies import dependencies
 from pgmdsl.model.template import Template
 from pgmdsl.model.types import TIME, is_unbounded
-from pgmdsl.network.factors import append, freed, numbering
+from pgmdsl.network.factors import freed, numbered
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
@@ -37,6 +37,7 @@ from pgmdsl.temporal.slices import is_time_invariant, longest_lag, variable_slic
 MOST_STATES = 40
 _MOST_CHAINS = 6  # of one attribute
 _MOST_CELLS = 2**20
+_PLOT_IT = "plot it with `--view series`"
 
 
 def chains_of(template: Template) -> list[Attribute]:
@@ -77,10 +78,8 @@ class _Drawing:
     def __init__(self, instance: Instance, memory: int | None) -> None:
         require_values(instance.grounding.world)
         self._instance, self._network = instance, instance.grounding.network
-        self._situation, self._engine = (
-            situate(instance.grounding, instance.evidence),
-            Engine(Settings("exact", memory)),
-        )
+        self._situation = situate(instance.grounding, instance.evidence)
+        self._engine = Engine(Settings("exact", memory))
         self._graph, self._slices = graph_of(self._situation), variable_slices(instance.grounding)
         self.nodes, self.edges, self.boxes = list[Node](), list[Edge](), list[Box]()
         self.notes = dict[str, None]()
@@ -88,9 +87,7 @@ class _Drawing:
     def add_chains(self, attribute: Attribute) -> None:
         block, lag = self._instance.grounding.blocks[attribute], longest_lag(self._instance.template) or 1
         if len(block.states) > MOST_STATES:
-            raise too_large(
-                len(block.states), f"states of `{attribute.name}`", MOST_STATES, "plot it with `--view series`"
-            )
+            raise too_large(len(block.states), f"states of `{attribute.name}`", MOST_STATES, _PLOT_IT)
         others = [each for each, binder in zip(block.arguments, attribute.arguments) if binder.type != TIME]
         series = group_rows([each.positions for each in others], block.size)
         long_enough, drawn = np.flatnonzero(np.bincount(series.of_row) > 1), list[tuple[Floats, int]]()
@@ -115,10 +112,8 @@ class _Drawing:
         before, now = chain[-2:].tolist()
         others = [each for each in self._parents(now) if each != before]
         for real in (each for each in others if self._network.block_of(each).is_real):
-            message = (
-                f"`{attribute.name}` has no state diagram: its moves depend on {self._network.name_of(real)}, a Real"
-            )
-            raise error(attribute.span, message, "plot it with `--view series`")
+            reason = f"its moves depend on {self._network.name_of(real)}, a Real"
+            raise error(attribute.span, f"`{attribute.name}` has no state diagram: {reason}", _PLOT_IT)
         if others:
             shown = listing(dict.fromkeys(self._network.block_of(each).name for each in others))
             self.notes[f"a range for {attribute.name} spans the values of its other parents: {shown}"] = None
@@ -136,51 +131,40 @@ class _Drawing:
             self.edges.append(Edge(first + tail, first + head, label=(low if low == high else f"{low} to {high}",)))
         if not any(self._network.block_of(each).is_real for each in self._parents(int(chain[0]))):
             starts = self._conditional([], int(chain[0]))
-            self.edges += [
-                Edge(len(self.nodes), first + at, label=(f"{starts[at]:.3g}",))
-                for at in np.flatnonzero(starts).tolist()
-            ]
+            for at in np.flatnonzero(starts).tolist():
+                self.edges.append(Edge(len(self.nodes), first + at, label=(f"{starts[at]:.3g}",)))
             self.nodes.append(Node("start", shape=Shape.REST))
         self.boxes.append(Box((name,), frozenset(range(first, len(self.nodes))), len(self.boxes)))
 
-    def _states(self, attribute: Attribute, variable: int, states: Sequence[str]) -> Iterator[Node]:
+    def _states(self, attribute: Attribute, variable: int, states: Sequence[str]) -> list[Node]:
         """Each with what it emits: the outputs that read nothing else."""
         children = self._graph.links(np.array([variable]))[1].second.tolist()
-        outputs = [
-            each
-            for each in children
-            if self._slices[each] == self._slices[variable] and self._parents(each) == [variable]
-        ]
-        finite = [each for each in outputs if not self._network.block_of(each).is_real][:1]
-        for output in finite:
-            block = self._network.block_of(output)
-            self.notes[f"bars: {block.name} in each state of {attribute.name}"] = None
-            yield from (
-                Node(state, bars=bars_of(block.states, row))
-                for state, row in zip(states, self._conditional([variable], output))
-            )
-        for state, value in (
-            () if finite else zip(states, self._instance.skeleton.finite(attribute.type).values.tolist())
-        ):
-            yield Node(state, tuple(line for output in outputs[:3] for line in self._emission(output, value)))
+        now = (each for each in children if self._slices[each] == self._slices[variable])
+        outputs = [each for each in now if self._parents(each) == [variable]]
+        for output in outputs:
+            if not (block := self._network.block_of(output)).is_real:
+                self.notes[f"bars: {block.name} in each state of {attribute.name}"] = None
+                rows = self._conditional([variable], output)
+                return [Node(state, bars=bars_of(block.states, row)) for state, row in zip(states, rows)]
+        values = self._instance.skeleton.finite(attribute.type).values.tolist()
+        details = (tuple(line for output in outputs[:3] for line in self._emission(output, each)) for each in values)
+        return list(map(Node, states, details))
 
     def _emission(self, output: int, value: int) -> Iterator[str]:
         grounding, block = self._instance.grounding, self._network.block_of(output)
         attribute, expr = next(cpd for cpd in grounding.template.cpds if cpd.attribute.name == block.name)
         frame = plate_frame(attribute.plate, grounding.world).take(np.array([output - block.first]))
-        if (
-            block.shape
-            or any(isinstance(part, ex.Let | ex.Shared) for part in expr.walk())
-            or any(each.has_draws for part in expr.walk() if isinstance(part, ex.Cases) for each, _ in part.arms)
-        ):
+        has_random_arms = any(each.has_draws for part in expr.parts(ex.Cases) for each, _ in part.arms)
+        if block.shape or expr.parts(ex.Let, ex.Shared) or has_random_arms:
             return
+
+        def at_state(part: ex.Expr) -> ex.Expr | None:
+            return ex.constant(value, part.type, part.span) if isinstance(part, ex.Read) else None
+
         with faults_as_errors():
-            draw = next(leaves(_at_state(expr, value), frame)).expr
-            if (
-                isinstance(draw, ex.Draw)
-                and draw.family in FAMILIES
-                and not any(each.has_draws for each in draw.operands)
-            ):
+            draw = next(leaves(ex.rewritten(expr, at_state), frame)).expr
+            is_plain = not any(each.has_draws for each in draw.operands)
+            if isinstance(draw, ex.Draw) and draw.family in FAMILIES and is_plain:
                 numbers = (rounded(evaluate(each, frame)[0]) for each in draw.operands)
                 yield f"{block.name} ~ {draw.family}"
                 yield ", ".join(map(" ".join, zip(FAMILIES[draw.family].parameters, numbers)))
@@ -191,26 +175,10 @@ class _Drawing:
     def _conditional(self, parents: list[int], child: int) -> Floats:
         factors, sizes = self._situation.factors, self._situation.factors.sizes[[*parents, child]].tolist()
         if prod(sizes) > _MOST_CELLS:
-            raise too_large(
-                prod(sizes), "combinations of parents to go through", _MOST_CELLS, "plot it with `--view series`"
-            )
-        joint = np.array([len(factors.sizes)])
-        factors = append(
-            freed(factors, np.array(parents, np.int64)),
-            np.array([prod(sizes)], np.int32),
-            [numbering([*parents, child], int(joint[0]), prod(sizes))],
-        )
-        situation = self._situation._replace(factors=factors, states=np.append(self._situation.states, np.int32(-1)))
+            raise too_large(prod(sizes), "combinations of parents to go through", _MOST_CELLS, _PLOT_IT)
+        unbound = freed(factors, np.array(parents, np.int64))
+        factors, states, joint = numbered(unbound, self._situation.states, np.array([[*parents, child]]))
+        situation = self._situation._replace(factors=factors, states=states)
         with explained(situation, None):
             table = self._engine.marginals(situation, joint).reshape(sizes)
         return table / table.sum(axis=-1, keepdims=True)
-
-
-def _at_state(expr: ex.Expr, value: int) -> ex.Expr:
-    if isinstance(expr, ex.Read):
-        return ex.constant(value, expr.type, expr.span)
-    return (
-        replace(expr, operands=tuple(_at_state(each, value) for each in expr.operands))
-        if expr.reads_attributes
-        else expr
-    )

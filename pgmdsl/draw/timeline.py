@@ -25,18 +25,15 @@ def in_slices(diagram: Diagram, scene: Scene) -> Diagram:
 
 def _on_a_grid(diagram: Diagram, time: dict[int, int], series: dict[int, int]) -> Diagram:
     """`series` gives the first node of each node's series. Static nodes stand on the left, and their edges recede."""
-    parents = {first: set[int]() for first in series.values()}
-    touches = {at: set[int]() for at in range(len(diagram.nodes)) if at not in time}
-    for tail, head, *_ in diagram.edges:
-        if tail in time and time[tail] == time.get(head):
-            parents[series[head]].add(series[tail])
-        for static, other in ((tail, head), (head, tail)):
-            if static in touches:
-                touches[static].add(series.get(other, other))
-    rows = rows_for(parents, touches)
-    columns = {when: at + bool(touches) for at, when in enumerate(sorted(set(time.values())))}
+    statics = [at for at in range(len(diagram.nodes)) if at not in time]
+    links = (
+        (series.get(tail, tail), series.get(head, head), tail in time and time[tail] == time.get(head))
+        for tail, head, *_ in diagram.edges
+    )
+    rows = rows_for(series.values(), statics, links)
+    columns = {when: at + bool(statics) for at, when in enumerate(sorted(set(time.values())))}
     cells = [(columns[time[at]], rows[series[at]]) if at in time else (0, rows[at]) for at in range(len(diagram.nodes))]
-    edges = [edge._replace(is_faint=edge.tail in touches and edge.head in time) for edge in diagram.edges]
+    edges = [edge._replace(is_faint=edge.tail not in time and edge.head in time) for edge in diagram.edges]
     return diagram._replace(edges=sorted(edges, key=lambda edge: edge.is_faint), cells=cells)
 
 

@@ -7,12 +7,13 @@ from pgmdsl.diagnostics import error, suggest
 from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram, require_drawable
 from pgmdsl.draw.ground import Ask, factor_diagram, network_diagram, posterior_diagram
+from pgmdsl.draw.items import Item, items_of
 from pgmdsl.draw.junction import junction_diagram
 from pgmdsl.draw.picture import Picture
 from pgmdsl.draw.plates import dependency_diagram, plate_diagram
-from pgmdsl.draw.scene import Scene, real_shading, scene_of
+from pgmdsl.draw.scene import Scene, scene_of
+from pgmdsl.draw.shading import Shading, real_shading, stated_shading
 from pgmdsl.draw.slices import slice_diagram
-from pgmdsl.draw.statements import Item, Shading, items_of, stated_shading
 from pgmdsl.draw.view_names import VIEWS
 from pgmdsl.model.template import Template
 from pgmdsl.query.instance import Instance

@@ -79,7 +79,7 @@ class Graph(Answer):
         return ()
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, str]:
-        from pgmdsl.draw.analysis import graph_bundle
+        from pgmdsl.draw.notebook import graph_bundle
 
         return graph_bundle(self.graph, self._notes)
 
