@@ -5,6 +5,7 @@ import codecs
 import gc
 import os
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from io import TextIOWrapper
@@ -12,16 +13,15 @@ from io import TextIOWrapper
 from pgmdsl.cli.arguments import COMMANDS, parser_of, top_parser
 from pgmdsl.diagnostics import PgmError, counted, error, suggest
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_UNCOLLECTED_SECONDS = 2.0
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 _IN_ASCII = str.maketrans("█▉▊▋▌▍▎▏▲▼", "#####   +-")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Without arguments it takes those of the process, and treats the process as its own."""
     if arguments is None:
-        # Imports make most of a short run's objects, and they all stay. Walking them, then and at exit, is wasted.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-        atexit.register(gc.freeze)
+        _spare_the_collector()
     words = list(sys.argv[1:] if arguments is None else arguments)
     _set_encodings(reads_text=words[:1] == ["repl"])
     try:
@@ -41,6 +41,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _failed(error(None, message, "check the paths, their permissions, and the room on the disk"))
     except KeyboardInterrupt:
         return 130
+
+
+def _spare_the_collector() -> None:
+    """Imports make most of a short run's objects, and they all stay. Walking them, then and at exit, is wasted."""
+    gc.set_threshold(0)
+    resuming = threading.Timer(_UNCOLLECTED_SECONDS, gc.set_threshold, [_OBJECTS_BETWEEN_COLLECTIONS])
+    resuming.daemon = True
+    resuming.start()
+    atexit.register(gc.freeze)
 
 
 def _run(words: list[str]) -> int | None:
