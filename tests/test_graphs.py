@@ -10,7 +10,6 @@ import pytest
 import pgmdsl
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.network.graph import Graph, neighbourhood, real_parents
-from pgmdsl.query import graphs
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -116,6 +115,14 @@ def test_a_wide_constraint_joins_all_its_variables_up_to_a_limit(monkeypatch):
         constraint count(Taken(s) for s: Seat) == 2
     """).ground()
     assert net.to_networkx().number_of_edges() == 21
-    monkeypatch.setattr(graphs, "MOST_MORAL_EDGES", 20)
+    monkeypatch.setattr("pgmdsl.analysis.graph.MOST_EDGES", 20)
     with pytest.raises(PgmError, match="21 edges; the limit is 20"):
         net.to_networkx()
+
+
+def test_networkx_gets_the_parents_of_a_component_married():
+    net = pgmdsl.loads("""
+        attribute X: Bool ~ Bernoulli(0.5)
+        attribute Y: Bool ~ Bernoulli(0.5)
+        component { attribute A: Bool; attribute B: Bool; feature A == X; feature A == B; feature B == Y }""").ground()
+    assert set(map(frozenset, net.to_networkx().edges)) == set(map(frozenset, ["XA", "AB", "BY", "XY"]))

@@ -227,7 +227,7 @@ class Network:
 
     def to_networkx(self) -> nx.Graph[str]:
         """The graph of the named variables: directed for a Bayesian network, else undirected."""
-        from pgmdsl.query.graphs import to_networkx
+        from pgmdsl.analysis.views import to_networkx
 
         return to_networkx(self.grounding, self.evidence)
 
