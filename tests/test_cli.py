@@ -116,3 +116,9 @@ def test_small_jobs_do_not_import_what_is_slow_to_start(files, unwanted, tmp_pat
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", env=environment)
     assert (done.returncode, done.stderr) == (0, "")
     assert not unwanted & set(done.stdout.split())
+
+
+def test_closed_streams_are_no_fault(monkeypatch):
+    for name in ("stdin", "stdout", "stderr"):
+        monkeypatch.setattr(sys, name, None)
+    assert main(["query", *EXAMPLE]) == main(["repl"]) == 0

@@ -10,6 +10,7 @@ from prompt_toolkit.document import Document
 from support import ROOT
 
 import pgmdsl
+from pgmdsl.repl import shell
 from pgmdsl.repl.completion import SessionCompleter
 from pgmdsl.repl.shell import Shell, needs_more
 
@@ -49,6 +50,11 @@ def test_declarations_given_together_may_come_in_any_order_and_a_bad_one_loses_n
     repl = Conversation("attribute B: Bool = A\nattribute A: Bool")
     assert "nothing named `Nope`" in repl.say("attribute C: Bool = F\nattribute D: Bool = Nope\nattribute F: Bool = B")
     assert repl.say("E(C)") == "E(C) = 0.5"
+    bad = (
+        'attribute G: Bool = H\nattribute I: Bool = No\nimport "nowhere.pgm"\nattribute J: Bool = I\nattribute H: Bool'
+    )
+    assert repl.say(bad).count("error: ") == 3
+    assert repl.say("E(G)") == "E(G) = 0.5"
 
 
 def test_posteriors_show_the_change_since_the_evidence_moved():
@@ -263,3 +269,11 @@ def test_a_narrow_terminal_gets_no_bars():
     assert "█" in repl.say("Grade")
     repl.shell.commands.width = lambda: 60
     assert max(map(len, repl.say("Grade").splitlines())) <= 60
+
+
+def test_a_long_block_is_parsed_once_its_brackets_close(monkeypatch):
+    parsed, is_unfinished = [], shell.is_unfinished
+    monkeypatch.setattr(shell, "is_unfinished", lambda text, **how: parsed.append(text) or is_unfinished(text, **how))
+    lines = ["class P", "skeleton {", *(f"P: `a){n}`  # }}" for n in range(200)), "}", "E(count(true for p: P))"]
+    assert Conversation().say("\n".join(lines)).endswith("= 200")
+    assert len(parsed) < 30

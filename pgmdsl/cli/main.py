@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:
         _spare_the_collector()
     words = list(sys.argv[1:] if arguments is None else arguments)
-    _set_encodings(reads_text=words[:1] == ["repl"])
+    _prepare_streams(reads_text=words[:1] == ["repl"])
     try:
         status = _run(words)
         sys.stdout.flush()
@@ -70,9 +70,11 @@ def _failed(failure: PgmError) -> int:
     return 1
 
 
-def _set_encodings(reads_text: bool) -> None:
+def _prepare_streams(reads_text: bool) -> None:
     """Files and pipes are UTF-8. A terminal keeps its own encoding, and gets ASCII for what that lacks."""
     codecs.register_error("in ascii", _in_ascii)
+    for name in (name for name in ("stdin", "stdout", "stderr") if getattr(sys, name) is None):  # it was closed
+        setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     for stream in (sys.stdout, sys.stderr, *[sys.stdin] * reads_text):
         if isinstance(stream, TextIOWrapper):
             errors = "backslashreplace" if stream is sys.stdin else "in ascii"

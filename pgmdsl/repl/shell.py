@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 
 from pgmdsl.diagnostics import PgmError, Source, listing
@@ -15,7 +14,8 @@ from pgmdsl.syntax.parser import is_unfinished, parse_program
 _FIRST_WORD = re.compile(r"\s*(\w*)")
 _CONTINUATION = re.compile(r"\s*(-\s|[+*/%@<>=~]|!=|(then|else|and|or|xor|iff|implies)\b)")
 _BARE_COMMANDS = {"help": ":help", "exit": ":quit", "quit": ":quit"}
-_MOST_RETRIES = 50
+_NOT_CODE = re.compile(r'`[^`\n]*`|"(?:[^"\\\n]|\\.)*"|#.*')
+_FEW_LINES = 20
 _IMMEDIATE = (tree.Evidence, tree.Retract, tree.Query)
 
 
@@ -24,13 +24,32 @@ def _is_statement(text: str) -> bool:
     return word is not None and word[1] in STATEMENTS
 
 
+class _Pending:
+    """The lines of an entry that is not yet whole."""
+
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self._open_brackets = 0
+
+    def add(self, line: str) -> str:
+        """The entry, if this ends it. A long one is not parsed again until its brackets close."""
+        self.lines.append(line)
+        code = _NOT_CODE.sub("", line)
+        self._open_brackets += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        is_long_and_open = len(self.lines) > _FEW_LINES and self._open_brackets > 0
+        return "" if is_long_and_open or _is_unfinished("\n".join(self.lines)) else self.take()
+
+    def take(self) -> str:
+        text, self.lines, self._open_brackets = "\n".join(self.lines), [], 0
+        return text
+
+
 def needs_more(text: str) -> bool:
     """Whether Enter should start a new line and not run the text."""
-    pending = ""
+    pending = _Pending()
     for line in text.split("\n"):
-        pending = f"{pending}\n{line}" if pending else line
-        pending = pending if _is_unfinished(pending) else ""
-    return bool(pending)
+        pending.add(line)
+    return bool(pending.lines)
 
 
 def _is_unfinished(text: str) -> bool:
@@ -58,7 +77,7 @@ class Shell:
         self.commands = Commands(Session(), most_rows, width)
         self.has_failed = False
         self._emit = emit
-        self._unfinished = ""
+        self._pending = _Pending()
         self._declarations: list[str] = []
         self._amends_last = False  # whether the first of them is the last one typed, continued
         self._last_typed: Source | None = None
@@ -69,7 +88,7 @@ class Shell:
 
     def feed(self, line: str) -> None:
         """Raises EOFError on `:quit`."""
-        if not self._unfinished and line.strip() in _BARE_COMMANDS:
+        if not self._pending.lines and line.strip() in _BARE_COMMANDS:
             self._declare()
             if line.strip() not in self.session.state.model.program.names.declared:
                 line = _BARE_COMMANDS[line.strip()]
@@ -78,11 +97,11 @@ class Shell:
             self._last_typed = None
             self.run(lambda: self.commands.run(line))
             return
-        if not self._unfinished and _is_blank(line):
-            return
-        text = f"{self._unfinished or self._continued(line)}\n{line}".lstrip("\n")
-        self._unfinished = text if _is_unfinished(text) else ""
-        if not self._unfinished:
+        if not self._pending.lines:
+            if _is_blank(line):
+                return
+            line = f"{self._continued(line)}\n{line}".lstrip("\n")
+        if text := self._pending.add(line):
             self.run(lambda: self._entry(text))
 
     def _continued(self, line: str) -> str:
@@ -95,14 +114,13 @@ class Shell:
         return self._last_typed.text if self._last_typed and self._amends_last else ""
 
     def flush(self) -> None:
-        text, self._unfinished = self._unfinished, ""
-        if text:
+        if text := self._pending.take():
             self.run(lambda: self._entry(text))
         self._declare()
 
     def abandon(self) -> None:
         """Drop the input that has not taken effect."""
-        self._unfinished, self._declarations, self._amends_last = "", [], False
+        self._pending, self._declarations, self._amends_last = _Pending(), [], False
 
     def run(self, action: Callable[[], Iterator[Output]]) -> None:
         try:
@@ -128,18 +146,28 @@ class Shell:
                 self.session.amend(statement)
 
     def _declare(self) -> None:
+        """One mistake must not lose the others: those that errors point at are set aside, and then tried alone."""
         texts, amends_last = self._declarations, self._amends_last
         self._declarations, self._amends_last = [], False
-        # One mistake must not lose the others: try all, then all but one, then each alone.
-        batches = [texts, *(texts[:at] + texts[at + 1 :] for at in reversed(range(len(texts))))][: _MOST_RETRIES + 1]
-        for batch in batches if len(texts) > 1 else ():
-            with suppress(PgmError):
+        taken = self._declare_together(texts, amends_last)
+        for text in (text for text in texts if text not in taken):
+            self.run(partial(self._declared, [text], amends_last and not taken and text is texts[0]))
+
+    def _declare_together(self, texts: list[str], amends_last: bool) -> set[str]:
+        """As many as have no errors. Returns those."""
+        batch = texts
+        while len(batch) > 1:
+            try:
                 for output in self._declared(batch, amends_last and batch[0] is texts[0]):
                     self._emit(output)
-                texts, amends_last = [text for text in texts if text not in batch], False
-                break
-        for place, text in enumerate(texts):
-            self.run(partial(self._declared, [text], amends_last and place == 0))
+                return set(batch)
+            except PgmError as failure:
+                spans = (each.span for each in failure.diagnostics if each.span and each.severity == "error")
+                at_fault = {(span.called_at or span).source.text for span in spans}
+                if at_fault.isdisjoint(batch):  # then it is in a file that one of them names
+                    at_fault = {text for text in batch if text.lstrip().startswith(("import", "load"))} or {*batch}
+                batch = [text for text in batch if text not in at_fault]
+        return set()
 
     def _declared(self, texts: list[str], amends_last: bool) -> Iterator[Output]:
         known = set(self.session.state.model.warnings)
