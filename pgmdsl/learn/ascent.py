@@ -24,6 +24,14 @@ _HOPELESS = -1e12  # below this objective, rounding hides what a step gains
 _LONGEST_STEP = 5.0  # in the logarithm of a chance or a Positive
 
 
+class Options(NamedTuple):
+    prior: float = 1.0
+    restarts: int | None = None  # how many starts in all; by default several if hidden states are symmetric
+    seed: int = 0
+    iterations: int | None = None  # if given, the fit stops there, converged or not
+    roughness: float = 1.0  # multiplies the tolerance
+
+
 class Point(NamedTuple):
     values: Floats
     score: Score
@@ -31,9 +39,9 @@ class Point(NamedTuple):
 
 
 class Ascent:
-    def __init__(self, source: Source, params: Params, prior: float, start: Floats) -> None:
-        self._source, self._params, self._prior = source, params, prior
-        self._penalty = prior * params.in_role("weight")
+    def __init__(self, source: Source, params: Params, options: Options, start: Floats) -> None:
+        self._source, self._params, self._prior = source, params, options.prior
+        self._roughness, self._penalty = options.roughness, options.prior * params.in_role("weight")
         is_closed = params.in_role(*CLOSED_ROLES) & source.traits.has_em
         self._is_all_counts = bool(params.in_role("count").all())
         self._em_steps_left = _EM_STEPS if is_closed.any() else 0
@@ -67,7 +75,7 @@ class Ascent:
         """In nats. It leaves each param within about a hundredth of its standard error."""
         count = self._params.size
         noise = 1e-13 if self.point.score.provenance.exact else 1e-8
-        return min(1e-10 * count**2, 1e-5 * count) + noise * abs(self.point.objective)
+        return self._roughness * min(1e-10 * count**2, 1e-5 * count) + noise * abs(self.point.objective)
 
     def _at(self, values: Floats, detail: bool = False) -> Point:
         score = self._source.score(values, detail)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import counted, error, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.ascent import Ascent
+from pgmdsl.learn.ascent import Ascent, Options
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import OutOfRange, Source
 from pgmdsl.learn.starts import begun, first_starts, second_starts, tells_apart
@@ -18,13 +18,6 @@ MOST_ITERATIONS = 10_000
 _STARTS = 10
 _TRIAL_ITERATIONS = 40  # after so many, only the best few starts go on
 _FINALISTS = 3
-
-
-class Options(NamedTuple):
-    prior: float = 1.0
-    restarts: int | None = None  # how many starts in all; by default several if hidden states are symmetric
-    seed: int = 0
-    iterations: int | None = None  # if given, the fit stops there, converged or not
 
 
 class Learned(NamedTuple):
@@ -42,7 +35,7 @@ class Learned(NamedTuple):
 def learn(source: Source, params: Params, options: Options) -> Learned:
     is_symmetric = source.traits.is_latent and not all(tells_apart(each, params) for each in params.params)
     count = options.restarts or ((_FINALISTS if source.traits.is_costly else _STARTS) if is_symmetric else 1)
-    starts = first_starts(source, params, options.prior, options.seed, count, is_symmetric)
+    starts = first_starts(source, params, options, count, is_symmetric)
     best = _best(source, params, options, starts)
     is_open = count == 1 and not options.restarts and not options.iterations
     if is_open and (others := second_starts(params, best.point.values, options.seed)):
@@ -62,7 +55,7 @@ def _best(source: Source, params: Params, options: Options, starts: Iterable[Flo
     tried = list(earlier)
     for start in starts:
         with _noting(failures):
-            ascent = begun(source, params, options.prior, start)
+            ascent = begun(source, params, options, start)
             ascent.climb(min(limit, _TRIAL_ITERATIONS))
             tried.append(ascent)
     finished: list[Ascent] = []

@@ -1,7 +1,7 @@
 """Choosing the prior's strength, and what stands in for a likelihood that costs too much, by held-out values."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.learn.ascent import Options
 from pgmdsl.learn.folds import FOLDS, Folds
-from pgmdsl.learn.loop import Options, learn
+from pgmdsl.learn.loop import learn
 from pgmdsl.learn.objective import AUTO_FOR_TRIALS
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import OutOfRange, Source, Traits
@@ -22,8 +23,9 @@ from pgmdsl.query.instance import Stated
 _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _MANY_WEIGHTS = 100  # With fewer, a pseudo-likelihood has too little freedom to overfit.
 _MARGIN = 5.0  # nats. Data favours a wrong model over the true one by so much at most once in 150 times.
-_FEW_STEPS = 12
-_SCALE_STEP, _MOST_SCALE_STEPS = 0.85, 20
+_FEW_STEPS = 8
+_ROUGHNESS = 20  # The last digits of the weights hardly move a held-out score.
+_MOST_DOUBLINGS = 5
 
 
 class Choice(NamedTuple):
@@ -32,6 +34,7 @@ class Choice(NamedTuple):
     scale: float = 1.0  # of the fitted weights
     by_prior: Mapping[float, float] = {}  # the held-out log probabilities
     by_objective: Mapping[str, float] = {}
+    start: Floats | None = None  # a fit to most of the data
 
 
 class _Trial(NamedTuple):
@@ -41,7 +44,7 @@ class _Trial(NamedTuple):
     score: float
     best: float
     scale: float
-    values: Floats  # of the first fold, at that scale
+    values: Floats  # of the first fold
 
 
 def has_rival(objective: str, traits: Traits, params: Params) -> bool:
@@ -74,13 +77,14 @@ class Validation:
             tests = self._sources(self._folds.testing, tried)
         scores: dict[float, float] = {}
         for prior, values, trained in self._fits(trains, self._params, self._options, scores):
-            scores[prior] = _total(tests, values) - is_whole * trained
+            scores[prior] = _held_out(tests, values)[0] - is_whole * trained
         return Choice(max(scores, key=scores.__getitem__), objective, by_prior=scores)
 
     def best_objective(self) -> Choice:
         """Only the pseudo-likelihood recovers true weights, so the piecewise one must be clearly the better."""
+        rough = self._options._replace(roughness=_ROUGHNESS if self._is_prior_set else 1)
         try:
-            rivals = [] if self._folds.is_empty else self._trials("piecewise", self._params, self._options)
+            rivals = [] if self._folds.is_empty else self._trials("piecewise", self._params, rough)
         except PgmError:  # It does not apply to these factors.
             rivals = []
         if not rivals:
@@ -89,18 +93,23 @@ class Validation:
         trials, start = [], self._params
         if self._is_prior_set:
             # A few steps from the rival's weights often show already that the pseudo-likelihood overfits.
-            start = self._params.starting_at(rival.values)
+            start = self._params.starting_at(rival.scale * rival.values)
             trials = self._trials("pseudo", start, self._options._replace(iterations=_FEW_STEPS))
         if not trials or rival.best <= trials[0].best + _MARGIN:
             trials = self._trials("pseudo", start, self._options)
-        to_beat = max(each.best for each in trials)
-        if rival.best > to_beat + _MARGIN:
-            choice = Choice(rival.prior, "piecewise", rival.scale, {each.prior: each.best for each in rivals})
+        by_objective = {"pseudo": max(each.best for each in trials), "piecewise": rival.best}
+        if rival.best > by_objective["pseudo"] + _MARGIN:
+            objective, best, scale, by_prior = (
+                "piecewise",
+                rival,
+                rival.scale,
+                {each.prior: each.best for each in rivals},
+            )
         else:
-            scores = {each.prior: each.score for each in trials}
-            choice = Choice(max(scores, key=scores.__getitem__), "pseudo", by_prior=scores)
-        by_prior = {} if self._is_prior_set else choice.by_prior
-        return choice._replace(by_prior=by_prior, by_objective={"pseudo": to_beat, "piecewise": rival.best})
+            best = max(trials, key=lambda each: each.score)
+            objective, scale, by_prior = "pseudo", 1.0, {each.prior: each.score for each in trials}
+        fitted = best.values if best.prior else None  # Without a prior, a fold may drive a weight far out.
+        return Choice(best.prior, objective, scale, {} if self._is_prior_set else by_prior, by_objective, fitted)
 
     @cached_property
     def _each_given_the_rest(self) -> list[Source]:
@@ -131,21 +140,33 @@ class Validation:
                 return
 
 
-def _total(tests: Sequence[Source], values: Sequence[Floats]) -> float:
+def _held_out(tests: Sequence[Source], values: Sequence[Floats]) -> tuple[float, float]:
+    """The log probability, and its slope by the logarithm of a factor on all the values, if they are Reals."""
     try:
-        return sum(test.score(own).log_likelihood for test, own in zip(tests, values))
+        scores = [test.score(own) for test, own in zip(tests, values)]
     except (ImpossibleEvidence, OutOfRange):
-        return -np.inf
+        return -np.inf, -1.0
+    slope = sum(each.slopes @ own for each, own in zip(scores, values))
+    return sum(each.log_likelihood for each in scores), float(slope)
 
 
 def _calibrated(prior: float, tests: Sequence[Source], values: Sequence[Floats]) -> _Trial:
-    """Weights that are merely too bold or too timid still classify well, so each fit gets its best scale."""
+    """Weights that are merely too bold or too timid still classify well, so each fit gets its best scale.
 
-    @cache
-    def score(steps: int) -> float:
-        return _total(tests, [_SCALE_STEP**steps * each for each in values])
+    The scale is halved or doubled until the slope turns, and the last two slopes then tell where it is zero.
+    """
+    scores: dict[float, float] = {}
 
-    steps, way = 0, 1 if score(1) > score(0) else -1
-    while abs(steps) < _MOST_SCALE_STEPS and score(steps + way) > score(steps):
-        steps += way
-    return _Trial(prior, score(0), score(steps), _SCALE_STEP**steps, _SCALE_STEP**steps * values[0])
+    def slope(power: float) -> float:
+        scores[power], found = _held_out(tests, [2**power * each for each in values])
+        return found
+
+    power, last = 0, slope(0)
+    way = 1 if last > 0 else -1
+    while abs(power) < _MOST_DOUBLINGS:
+        if (following := slope(power + way)) * last < 0:
+            slope(power + way * last / (last - following))
+            break
+        power, last = power + way, following
+    best = max(scores, key=scores.__getitem__)
+    return _Trial(prior, scores[0], scores[best], 2.0**best, values[0])

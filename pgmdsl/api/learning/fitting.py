@@ -17,9 +17,10 @@ from pgmdsl.api.options import settings_of
 from pgmdsl.cases.spreading import connected
 from pgmdsl.diagnostics import Diagnostic, PgmError, closest, error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.learn.ascent import Options
 from pgmdsl.learn.doubts import doubts
 from pgmdsl.learn.imported import learns_tables
-from pgmdsl.learn.loop import Options, learn
+from pgmdsl.learn.loop import learn
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, Source
 from pgmdsl.learn.validation import Choice, Validation, has_rival
@@ -68,7 +69,8 @@ def fit(
         choice = _choice(data, source, objective, strengths, options)
         if choice.objective == "piecewise" != objective:
             source = data.source(choice.objective)
-        learned = learn(source, params, options._replace(prior=choice.prior))
+        start = params if choice.start is None else params.starting_at(choice.start)
+        learned = learn(source, start, options._replace(prior=choice.prior))
         warnings = [*data.warnings, *_unread(model, params, held), *doubts(source, params, learned, choice.prior)]
         learned = learned._replace(values=choice.scale * learned.values)
         result = FittedNetwork if learns_tables(model.program.template) else Fitted
