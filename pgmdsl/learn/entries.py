@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, owners
+from pgmdsl.arrays import Floats, Ints, offsets, owners, sums_by
+from pgmdsl.learn.graph import by_rows
 from pgmdsl.network.factors import Factors, Role
+from pgmdsl.relational.keys import stable_order
 
 
 class Entries(NamedTuple):
@@ -30,3 +32,21 @@ def entries_of(factors: Factors, given: Ints, states: Ints) -> Entries:
     factor, variable, is_hidden = factor[own], scope[own], states[scope[own]] < 0
     hidden = np.bincount(factor[is_hidden], minlength=len(arities))[factor]
     return Entries(factor, variable, strides[own], bases[factor] - shifts[own], hidden - is_hidden)
+
+
+class TableSums:
+    """For each owner, the sum of its tables. `cells` is (table, state); `tables` and `owner` are (use,)."""
+
+    def __init__(self, cells: Ints, tables: Ints, owner: Ints, owner_count: int, cell_count: int) -> None:
+        order, self._cells, self._cell_count = stable_order(owner), cells, cell_count
+        bounds = offsets(np.bincount(owner, minlength=owner_count))
+        self._uses = by_rows(np.ones(len(tables)), tables if order is None else tables[order], bounds, len(cells))
+        self._users = self._uses.T
+
+    def of(self, cells: Floats) -> Floats:
+        """(state, owner)"""
+        return np.ascontiguousarray((self._uses @ cells[self._cells]).T)
+
+    def by_cell(self, seeds: Floats) -> Floats:
+        """The way back: for each cell, the sum of the seeds (state, owner) that it went into."""
+        return sums_by(self._cells.ravel(), (self._users @ seeds.T).ravel(), self._cell_count)

@@ -135,10 +135,7 @@ class Softmax(Node):
         super().__init__([scores], self.forward(scores.now))
 
     def forward(self, *inputs: Floats) -> Floats:
-        scores = inputs[0].reshape(self._choices, -1)
-        weights: Floats = np.exp(scores - scores.max(axis=0))
-        weights /= weights.sum(axis=0)
-        return weights.ravel()
+        return softmax(inputs[0].reshape(self._choices, -1))[0].ravel()
 
     def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
         chances = result.reshape(self._choices, -1)
@@ -147,6 +144,14 @@ class Softmax(Node):
             yield (pulled * (1 - 2 * chances) + chances**2 * pulled.sum(axis=0)).ravel()
         else:
             yield (pulled - chances * pulled.sum(axis=0)).ravel()
+
+
+def softmax(scores: Floats) -> tuple[Floats, Floats]:
+    """Each column as chances, and the logarithm of its total. Both are NaN for a column of nothing but -inf."""
+    with np.errstate(invalid="ignore"):
+        chances = np.exp(scores - (tops := scores.max(axis=0)))
+    chances /= (totals := chances.sum(axis=0))
+    return chances, tops + np.log(totals)
 
 
 def by_rows(numbers: Floats, columns: Ints, bounds: Ints, width: int) -> Any:

@@ -11,7 +11,7 @@ from pgmdsl.infer.relevance import component_labels
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.known import UNSCORED_WHEN_GIVEN
 from pgmdsl.learn.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
-from pgmdsl.learn.piecewise import Piecewise
+from pgmdsl.learn.piecewise import piecewise_terms
 from pgmdsl.learn.pseudo import pseudo_terms
 from pgmdsl.learn.sources import Traits
 from pgmdsl.learn.traced import Term
@@ -123,7 +123,7 @@ class Objective:
                 states = np.where(is_barren, given.clip(min=0), states).astype(np.int32)
                 given = np.where(is_barren, states, given).astype(np.int32)
             if self._wanted == "piecewise":
-                self.terms.append(Term(1, Piecewise(factors, given, states)))
+                self.terms += piecewise_terms(factors, given, states)
             else:
                 self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
             self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))

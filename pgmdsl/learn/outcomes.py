@@ -113,7 +113,9 @@ def _chances(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Value:
     if is_row_of_dist(expr):
         return weights
     if expr.family == "Softmax":
-        return graph.Softmax(weights, len(expr.operands)) if isinstance(weights, Node) else _softmax(weights, frame)
+        if isinstance(weights, Node):
+            return graph.Softmax(weights, len(expr.operands))
+        return graph.softmax(weights.reshape(-1, frame.size))[0].ravel()
 
     def checked(values: Floats) -> Floats:
         lowest, totals = values.reshape(-1, frame.size).min(axis=0), values.reshape(-1, frame.size).sum(axis=0)
@@ -127,7 +129,3 @@ def _chances(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Value:
     weights = graph.passed(checked, weights)
     totals = graph.summed(weights, rows, frame.size)[rows]
     return operation("/", expr.span, frame.take(rows), weights, totals)
-
-
-def _softmax(scores: Floats, frame: Frame) -> Floats:
-    return graph.Softmax(Node((), scores), len(scores) // frame.size).now

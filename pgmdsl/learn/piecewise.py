@@ -4,93 +4,71 @@ It is a lower bound on the likelihood of complete data. No piece can lean on ano
 predicts well where the model is only roughly true, but it does not recover the weights of a model that is true.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.copies import alike_owners
-from pgmdsl.learn.entries import Entries, entries_of
+from pgmdsl.learn.entries import Entries, TableSums, entries_of
+from pgmdsl.learn.graph import softmax
 from pgmdsl.learn.masses import Counted
 from pgmdsl.learn.sources import COUNTING
+from pgmdsl.learn.traced import Term
 from pgmdsl.network.factors import Factors, Role
-from pgmdsl.relational.keys import Groups, group_rows
+from pgmdsl.relational.keys import group_rows, stable_order
 
 
-class Piecewise:
-    def __init__(self, factors: Factors, given: Ints, states: Ints) -> None:
-        entries = entries_of(factors, given, given)
-        if (factors.role[entries.factor] != Role.POTENTIAL).any():
-            hint = (
-                "leave `--objective` out, or write each feature over a few attributes with no `count` or `any` inside"
-            )
-            raise error(None, "a piecewise fit takes only factors that are plain tables", hint)
-        order = np.argsort(entries.factor * len(states) + entries.variable, kind="stable")
+def piecewise_terms(factors: Factors, given: Ints, states: Ints) -> Iterator[Term]:
+    """One for each shape that the pieces have. A piece in which nothing is observed adds nothing."""
+    entries = entries_of(factors, given, given)
+    if (factors.role[entries.factor] != Role.POTENTIAL).any():
+        hint = "leave `--objective` out, or write each feature over a few attributes with no `count` or `any` inside"
+        raise error(None, "a piecewise fit takes only factors that are plain tables", hint)
+    if (order := stable_order(entries.factor * len(states) + entries.variable)) is not None:
         entries = Entries(*(column[order] for column in entries))
-        entries, of_factor, self._copies = _distinct_pieces(entries, states, factors.sizes)
-        self._lay_out(entries, of_factor, states, factors)
+    firsts = np.flatnonzero(np.diff(entries.factor, prepend=-1))
+    arities = np.diff(firsts, append=len(entries.factor))
+    for arity in np.flatnonzero(np.bincount(arities)):
+        places = firsts[arities == arity] + np.arange(arity)[:, None]
+        places = places[:, (states[entries.variable[places]] >= 0).any(axis=0)]
+        shapes = group_rows([*factors.sizes[entries.variable[places]]], places.shape[1])
+        for shape in range(len(shapes.first)):
+            own = places[:, shapes.of_row == shape]
+            yield Term(1, _Pieces(Entries(*(column[own] for column in entries)), states, factors))
 
-    def _lay_out(self, entries: Entries, of_factor: Groups, states: Ints, factors: Factors) -> None:
-        """A row for each joint state of each piece."""
-        firsts = np.flatnonzero(np.diff(entries.factor, prepend=-1))
-        arities, sizes = np.diff(firsts, append=len(entries.factor)), factors.sizes[entries.variable].astype(np.int64)
-        lengths = np.multiply.reduceat(sizes, firsts) if len(firsts) else firsts
-        self._lengths, self._variables = lengths[of_factor.first], entries.variable[firsts[of_factor.first]]
-        bounds, example = offsets(self._lengths), np.repeat(of_factor.first, self._lengths)
-        rows, cells = runs(bounds[of_factor.of_row], lengths), np.repeat(entries.base[firsts], lengths)
-        joint, agrees = runs(np.zeros_like(self._lengths), self._lengths), np.ones(bounds[-1], bool)
-        for place in range(int(arities.max(initial=0))):
-            entry = firsts + np.minimum(place, arities - 1)
-            joint, state = np.divmod(joint, np.where(place < arities, sizes[entry], 1)[example])
-            observed = np.where(place < arities, states[entries.variable[entry]], -1)[example]
-            agrees &= (observed < 0) | (observed == state)
-            cells += state[rows] * np.repeat(entries.stride[entry], lengths)
-        from scipy.sparse import csr_array  # slow to import
 
-        self._matrix = csr_array((np.ones(len(rows)), (rows, cells)), (bounds[-1], len(factors.cells)))
-        self._transpose, self._kept = self._matrix.T, np.flatnonzero(agrees)
-        self._kept_lengths = np.bincount(owners(self._lengths)[self._kept], minlength=len(self._lengths))
+class _Pieces:
+    """Those of one shape. The entries' columns are (place in the piece, factor). One stands for all that are alike."""
+
+    def __init__(self, entries: Entries, states: Ints, factors: Factors) -> None:
+        count = entries.variable.shape[1]
+        pieces, tables = group_rows([*entries.variable], count), group_rows([entries.base[0], *entries.stride], count)
+        seen = group_rows([*states[entries.variable[:, pieces.first]]], len(pieces.first))
+        kinds = alike_owners([tables.of_row, seen.of_row[pieces.of_row]], pieces.of_row, len(pieces.first))
+        self._copies = np.bincount(kinds.of_row)
+        self._variables = entries.variable[:, pieces.first[kinds.first]]
+        joint = np.indices(factors.sizes[self._variables[:, 0]]).reshape(len(self._variables), -1)
+        cells = entries.base[0, tables.first, None] + entries.stride[:, tables.first].T @ joint
+        kind = kinds.of_row[pieces.of_row]
+        is_kept = kinds.first[kind] == pieces.of_row
+        self._sums = TableSums(cells, tables.of_row[is_kept], kind[is_kept], len(kinds.first), len(factors.cells))
+        observed = states[self._variables][:, None]
+        self._agrees = ((observed < 0) | (observed == joint[:, :, None])).all(axis=0)  # (joint state, piece)
 
     def __call__(self, cells: Floats) -> Counted:
-        scores = self._matrix @ cells
-        log_totals, chances = _normalised(scores, self._lengths, self._copies)
-        log_masses, posteriors = _normalised(scores[self._kept], self._kept_lengths, self._copies)
+        scores = self._sums.of(cells)
+        (chances, log_totals), (posteriors, log_masses) = (
+            softmax(scores),
+            softmax(np.where(self._agrees, scores, -np.inf)),
+        )
         if (is_impossible := ~(log_masses > -np.inf)).any():
-            raise ImpossibleEvidence(self._variables[is_impossible][:1])
-        seed = -chances
-        seed[self._kept] += posteriors
+            raise ImpossibleEvidence(self._variables[:, is_impossible.argmax()])
 
         def weights() -> Floats:
-            return np.asarray(self._transpose @ (chances * (1 - chances / np.repeat(self._copies, self._lengths))))
+            return self._sums.by_cell(self._copies * chances * (1 - chances))
 
-        return Counted(float(self._copies @ (log_masses - log_totals)), self._transpose @ seed, COUNTING, weights)
-
-
-def _normalised(scores: Floats, lengths: Ints, copies: Floats) -> tuple[Floats, Floats]:
-    """For runs of scores: the log of each run's total, and each score's share of its run's copies."""
-    if len(scores) == len(lengths):
-        return scores, copies
-    starts = offsets(lengths)[:-1]
-    tops = np.maximum.reduceat(scores, starts).clip(min=-1e300)
-    shares = np.exp(scores - np.repeat(tops, lengths))
-    totals = np.add.reduceat(shares, starts)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return tops + np.log(totals), shares * np.repeat(copies / totals, lengths)
-
-
-def _distinct_pieces(entries: Entries, states: Ints, sizes: Ints) -> tuple[Entries, Groups, Floats]:
-    """One of each kind of piece in which something is observed, the piece of each of its factors, and its copies."""
-    factor = np.cumsum(np.diff(entries.factor, prepend=-1) > 0) - 1
-    count = int(factor.max(initial=-1)) + 1
-    pieces = alike_owners([entries.variable], factor, count)
-    piece, ranks = pieces.of_row[factor], np.arange(len(factor)) - offsets(np.bincount(factor))[factor]
-    observed = states[entries.variable]
-    kinds = alike_owners(
-        [ranks, entries.base, entries.stride, observed, sizes[entries.variable]], piece, len(pieces.first)
-    )
-    is_kept = np.zeros(len(pieces.first), bool)
-    is_kept[piece[observed >= 0]] = True
-    is_kept &= kinds.first[kinds.of_row] == np.arange(len(is_kept))
-    of_factor = pieces.of_row[is_kept[pieces.of_row]]
-    copies = np.bincount(kinds.of_row)[kinds.of_row[is_kept]].astype(np.float64)
-    return Entries(*(column[is_kept[piece]] for column in entries)), group_rows([of_factor], len(of_factor)), copies
+        counts = self._sums.by_cell(self._copies * (posteriors - chances))
+        return Counted(float(self._copies @ (log_masses - log_totals)), counts, COUNTING, weights)

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn import graph
 from pgmdsl.learn.copies import alike_owners
-from pgmdsl.learn.entries import Entries
-from pgmdsl.learn.graph import Linear, Node, Value
+from pgmdsl.learn.entries import Entries, TableSums
+from pgmdsl.learn.graph import Node, Value
 from pgmdsl.learn.masses import Counted
 from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import Factors, Role
@@ -42,11 +42,10 @@ class Stars:
         self._width, self._count = int(sizes.max(initial=1)), len(sizes)
         entries = entries._replace(variable=number[entries.variable])
         self._cells = Node((), factors.cells)
-        scores: Value = self._fields(entries, sizes)
+        scores: Value = _Fields(self._cells, entries, sizes)
         self._provenance = COUNTING
         if entries.hidden_others.any():
-            # Kept apart from what follows, so that its large matrix is not multiplied into theirs.
-            scores = self._with_messages(graph.passed(np.asarray, scores), entries)
+            scores = self._with_messages(scores, entries)
         self._scored = np.flatnonzero(self._states >= 0)
         self._output = scores[self._rows(self._scored, self._count)]
         assert isinstance(self._output, Node)
@@ -54,16 +53,6 @@ class Stars:
 
     def _rows(self, which: Ints, count: int) -> Ints:
         return (np.arange(self._width)[:, None] * count + which).ravel()
-
-    def _fields(self, entries: Entries, sizes: Ints) -> Linear:
-        """For each variable, the sum of the factors whose other variables are all observed."""
-        own = np.flatnonzero(entries.hidden_others == 0)
-        own = own[np.argsort(entries.variable[own], kind="stable")]
-        state, variable = np.arange(self._width)[:, None], entries.variable[own]
-        columns = entries.base[own] + entries.stride[own] * np.minimum(state, sizes[variable] - 1)
-        bounds = offsets(np.tile(np.bincount(variable, minlength=self._count), self._width))
-        matrix = graph.by_rows(np.ones(columns.size), columns.ravel(), bounds, len(self._cells))
-        return Linear({self._cells: matrix}, np.where(state < sizes, 0, -np.inf).ravel())
 
     def _with_messages(self, fields: Value, entries: Entries) -> Value:
         senders, receivers, tables, table_of = self._edges(entries)
@@ -110,10 +99,7 @@ class Stars:
         chosen = (self._states[self._scored], np.arange(len(self._scored)))
         if (is_impossible := np.isneginf(scores[chosen])).any():
             raise ImpossibleEvidence(self._variables[self._scored[is_impossible][:1]])
-        scores = scores - scores.max(axis=0)
-        chances = np.exp(scores)
-        totals = chances.sum(axis=0)
-        chances /= totals
+        chances, log_totals = graph.softmax(scores)
         seed = -chances
         seed[chosen] += 1
         counts = self._graph.backward(results, [seed.ravel()])[self._cells]
@@ -121,7 +107,26 @@ class Stars:
         def weights() -> Floats:
             return self._graph.backward(results, [(chances * (1 - chances)).ravel()], squared=True)[self._cells]
 
-        return Counted(float(scores[chosen].sum() - np.log(totals).sum()), counts, self._provenance, weights)
+        return Counted(float((scores[chosen] - log_totals).sum()), counts, self._provenance, weights)
+
+
+class _Fields(Node):
+    """For each state and variable, the sum of the factors whose other variables are all observed."""
+
+    def __init__(self, cells: Node, entries: Entries, sizes: Ints) -> None:
+        own, state = np.flatnonzero(entries.hidden_others == 0), np.arange(sizes.max(initial=1))
+        variable, base, stride = entries.variable[own], entries.base[own], entries.stride[own]
+        first, tables = group_rows([base, stride, sizes[variable]], len(own))
+        places = base[first, None] + stride[first, None] * np.minimum(state, sizes[variable[first], None] - 1)
+        self._sums = TableSums(places, tables, variable, len(sizes), len(cells))
+        self._padding = np.where(state[:, None] < sizes, 0, -np.inf)
+        super().__init__([cells], self.forward(cells.now))
+
+    def forward(self, *inputs: Floats) -> Floats:
+        return (self._sums.of(inputs[0]) + self._padding).ravel()
+
+    def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
+        yield self._sums.by_cell(seed.reshape(self._padding.shape))
 
 
 class _Message(Node):
