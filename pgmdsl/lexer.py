@@ -6,8 +6,7 @@ from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation
 from pgmdsl.check.calls import BUILT_IN_CALLS
 from pgmdsl.check.queries import QUERY_KINDS
 from pgmdsl.check.types import BUILT_IN
-from pgmdsl.syntax.messages import STATEMENTS
-from pgmdsl.syntax.spelling import CLAUSE_WORDS, OPERATOR_WORDS
+from pgmdsl.syntax.spelling import CLAUSE_WORDS, OPERATOR_WORDS, STATEMENTS
 
 
 class PgmLexer(RegexLexer):

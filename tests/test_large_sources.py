@@ -1,8 +1,12 @@
-"""The direct readings of flat tables and plain evidence agree with the general ones."""
+"""The direct readings of flat tables and runs of plain lines agree with the general ones."""
 
-import numpy as np
 import pytest
-from support import ask, failure
+from support import ROOT, ask, failure
+
+from pgmdsl.diagnostics import Source
+from pgmdsl.editor.formatting import formatted
+from pgmdsl.syntax import grammar, tree
+from pgmdsl.syntax.parser import parse_with_runs
 
 FLAT = """
 attribute A: {lo, mid, hi} ~ {hi: 0.5, lo: 0.4995}
@@ -13,14 +17,48 @@ attribute D: Bool ~ match C, B { x, true -> Bernoulli(0.9); y, true -> false; _ 
 attribute E: {x, y} ~ match N { 2 -> [0.1, 0.9]; 3 | 4 -> x; 5 -> [0.6, 0.4] }
 """
 PLAIN = """
-class P
+const k = 2
+class P { age: Real = 1; rank: Int = 0; pal: P?; mood: {lo, none} = lo; old: Bool = false }
+class Q { age: Real = 0 }
+relation K(P, P) { w: Real = 0 }
+param r[P]: Prob = 0.5
 plate p: P {
-  attribute M(p): {lo, hi} ~ [0.5, 0.5]
+  attribute M(p): {lo, hi} ~ [1 - r[p], r[p]]
   attribute N(p): -1..1 ~ if M(p) == lo then [0.2, 0.3, 0.5] else [0.6, 0.3, 0.1]
   attribute B(p): Bool ~ Bernoulli(if N(p) < 0 then 0.9 else 0.2)
   attribute R(p): Real ~ Normal(N(p), sd: 1)
+  attribute S(p): Real = R(p) + p.age + p.rank + p.old + (p.mood == lo) + (p.pal is none) + sum(q.age for q: Q)
+    + sum(K(p, o).w for o: P where K(p, o)) + G(1)
 }
-observe N(007) = -1; observe B(7); given B(lo) = false; do M(`a b`) = hi; observe R(true) = -0.5
+plate i: 1..2 { attribute G(i): Bool ~ Bernoulli(0.3) }
+skeleton {
+  P: 007,7 ,  lo,
+     `a #b`, true,
+  Q: zoë   # of another class
+  zoë.age=1.50;7.age = -2e1 ;
+
+  # a comment
+  lo.rank = 3
+  lo.mood = none
+  7.pal = none
+  lo.pal = `a #b`
+  true.old = true
+  true.rank = k
+  K( lo,7 )
+  K(lo, 7).w = 1
+    + 4
+  observe   B(7)
+}
+observe N(007) = -1; given B(lo) = false
+do M(`a #b`) = hi
+observe R(true) = -0.5
+observe G(1)
+set r[7] = 0.1
+set r[lo]=0.9  # by hand
+observe B(007)
+  or N(7) == 1
+retract B(lo)
+observe B(true)
 """
 
 
@@ -30,11 +68,51 @@ def test_written_tables(monkeypatch):
     assert direct == pytest.approx(ask(FLAT, "P(A, B, N, C, D, E)"))
 
 
-def test_plain_evidence(monkeypatch):
-    direct = ask(PLAIN, "E(N)")
-    monkeypatch.setattr("pgmdsl.check.facts.plain_fact", lambda *_: None)
-    assert direct == ask(PLAIN, "E(N)")
-    assert len(direct) == 5 and np.isclose(direct["N(007)"], -1)
+def test_runs_mean_what_their_lines_do(monkeypatch):
+    usual, text = ask(PLAIN, "E(S)"), formatted(Source("", PLAIN))
+    monkeypatch.setattr("pgmdsl.syntax.runs.SHORTEST_SOURCE", 0)
+    assert sum(isinstance(node, tree.Run) for node in tree.walk(parse_with_runs(Source("", PLAIN)))) == 5
+    assert ask(PLAIN, "E(S)") == pytest.approx(usual) and len(usual) == 5
+    assert formatted(Source("", PLAIN)) == text
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("lo.rank = 3", "lo.rank = 3.5"),
+        ("lo.rank = 3", "lo.rnk = 3"),
+        ("lo.rank = 3", "k.age = 3"),
+        ("lo.rank = 3", "lo.rank = x²"),
+        ("lo.rank = 3", "K(lo)"),
+        ("lo.rank = 3", "M(lo)"),
+        ("lo.rank = 3", "Real: 1"),
+        ("lo.rank = 3", "set r[7] = 0.5"),
+        ("observe G(1)", "observe G(3)"),
+        ("observe G(1)", "observe M(7)"),
+        ("observe G(1)", "observe M(7) = mid"),
+        ("observe G(1)", "K(lo, lo)"),
+        ("observe G(1)", "component {\nobserve G(1)\n}"),
+        ("set r[7] = 0.1", "set r[7] = 1.1"),
+        ("set r[7] = 0.1", "set k[7] = 1"),
+    ],
+)
+def test_a_faulty_line_in_a_run_has_its_usual_message(old, new, monkeypatch):
+    usual = failure(PLAIN.replace(old, new))
+    monkeypatch.setattr("pgmdsl.syntax.runs.SHORTEST_SOURCE", 0)
+    assert failure(PLAIN.replace(old, new)).replace("^", "") == usual.replace("^", "")
+
+
+def test_a_long_match_is_checked_whole():
+    values = [f"v{at}" for at in range(2000)]
+    arms = "\n".join(f"{value} -> true" for value in values[:-1])
+    text = f"attribute A: {{{', '.join(values)}}}\nattribute B: Bool = match A {{\n{arms}\nv5 -> false\n}}"
+    assert "no arm for `v1999`" in failure(text) and "never reached" in failure(text)
+
+
+def test_the_shipped_tables_are_those_of_the_grammar():
+    fresh, kept = grammar.built((ROOT / "grammar/pgm.lark").read_text(encoding="utf-8")), grammar.shipped()
+    assert fresh[:4] == kept[:4], "run `python -m pgmdsl.syntax.grammar`"
+    assert fresh.rules == kept.rules and len(fresh.actions) == len(kept.actions)
 
 
 def test_a_fault_far_into_a_source_has_its_line():

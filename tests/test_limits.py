@@ -12,7 +12,6 @@ import pgmdsl
 from pgmdsl import files, limits
 from pgmdsl.diagnostics import Source
 from pgmdsl.editor.formatting import formatted
-from pgmdsl.syntax.grammar import grammar
 
 STUDENT = ROOT / "examples/student/student.pgm"
 DEEP = 2_000
@@ -104,16 +103,3 @@ def test_a_replaced_file_keeps_its_permissions_and_links(tmp_path):
     with files.replacing(link) as scratch:
         scratch.write_text("new")
     assert (link.is_symlink(), path.read_text(), path.stat().st_mode & 0o777) == (True, "new", 0o600)
-
-
-def test_the_grammar_needs_no_sound_or_writable_cache(tmp_path, monkeypatch):
-    usual = grammar()
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    grammar.__wrapped__()
-    (kept,) = (tmp_path / "pgmdsl").iterdir()
-    kept.write_bytes(kept.read_bytes()[:100])
-    monkeypatch.setattr("pgmdsl.syntax.grammar._built", lambda _: usual)
-    assert grammar.__wrapped__() is usual
-    assert grammar.__wrapped__() == usual  # from the file, which is whole again
-    monkeypatch.setenv("XDG_CACHE_HOME", str(kept))  # a file, so that not even root can make a folder in it
-    assert grammar.__wrapped__() is usual

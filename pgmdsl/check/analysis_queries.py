@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 
+from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path
-from pgmdsl.check.scope import Names, Scope
+from pgmdsl.check.scope import Scope
 from pgmdsl.check.types import resolve_binders
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex

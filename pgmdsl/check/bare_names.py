@@ -121,7 +121,7 @@ def _rival_type(name: tree.Name, scope: Scope) -> Type | None:
     if attribute := scope.names.attributes.get(name.text):
         return attribute.type
     declaration = scope.names.declared[name.text]
-    is_plain = isinstance(declaration, tree.Constant) and not constants.is_table(declaration, scope.names)
+    is_plain = isinstance(declaration, tree.Constant) and not constants.is_table(declaration)
     return _declared(name, scope, None).type if is_plain else None
 
 
@@ -135,7 +135,7 @@ def _local(name: tree.Name, scope: Scope, expected: Type | None) -> ex.Expr:
         return local.bound.reference
     key = expected if local.declared is None and _neediness(local.syntax, local.scope) else None
     if key not in local.checked:
-        caller = replace(local.scope, nesting=scope.nesting)
+        caller = local.scope
         value = caller.expr(local.syntax, local.declared or key)
         if local.declared:
             value = caller.coerce(value, Maybe(local.declared))
@@ -266,5 +266,5 @@ def _type_with_values(siblings: Sequence[tree.Expr], scope: Scope) -> Finite | N
     labels = [each.text for each in siblings if isinstance(each, tree.Name) and _neediness(each, scope) == _NEEDS_TYPE]
     if len(labels) < len(siblings):
         return None
-    types = [t for t in scope.names.value_types.get(labels[0], []) if all(label in t.labels for label in labels)]
+    types = [t for t in scope.names.value_types.get(labels[0], []) if t.state_by_label.keys() >= set(labels)]
     return types[0] if len(types) == 1 else None

@@ -1,7 +1,6 @@
 """Calls: attributes, relations, defs, functions and aggregates."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from pgmdsl.check import algebra, distributions
 from pgmdsl.check.algebra import arithmetic_type
@@ -94,7 +93,7 @@ def _in_place_of_a_def(
         and argument.text in (*home.locals, *home.names.value_types)
     )
     if is_value and all(isinstance(each, tree.Name) for each in unnamed_arguments(call)):
-        return replace(home, nesting=scope.nesting).expr(argument, expected)
+        return home.expr(argument, expected)
     return None
 
 
@@ -160,7 +159,7 @@ def check_comprehension(syntax: tree.Comprehension, scope: Scope, expected: Type
         raise error(callee.span, f"`{operator}` is not an aggregate", hint)
     binders = resolve_binders(generator.binders, scope)
     inner = scope.binding(binders, span)
-    guard = inner.condition(generator.guard) if generator.guard else ex.constant(1, BOOL, span)
+    guard = inner.guard(generator.guard, span)
     warn_of_dropped_tuples(ex.conjuncts(guard), scope)
     body, type_ = _aggregated(operator, syntax.body, inner, expected)
     if algebra.is_tensor(body):
@@ -171,7 +170,6 @@ def check_comprehension(syntax: tree.Comprehension, scope: Scope, expected: Type
         type_ = common_type(type_, fallback.type) or UNKNOWN
     else:
         fallback = _over_nothing(operator, type_, span)
-    if not generator.fallback:
         body, guard = _conditions_moved_to_guard(operator, body, guard)
     return ex.Aggregate(type_, span, (body, guard, fallback), operator, binders)
 

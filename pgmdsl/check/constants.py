@@ -9,7 +9,9 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.check import algebra, set_runs
-from pgmdsl.check.scope import Names, Once, Scope, constant_value, folded, forbid_draws, invalid, required_constant
+from pgmdsl.check.folding import constant_value, folded, required_constant
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import Once, Scope, around, forbid_draws, invalid
 from pgmdsl.check.types import enumerable_type, label_of, resolve_type
 from pgmdsl.diagnostics import Span, counted, error, rounded, suggest
 from pgmdsl.limits import MOST_TABLE_CELLS
@@ -22,7 +24,7 @@ from pgmdsl.syntax import tree
 _Index: TypeAlias = tuple[tree.Expr, Scope]
 
 
-def is_table(declaration: tree.Constant, names: Names) -> bool:
+def is_table(declaration: tree.Constant) -> bool:
     is_distribution = isinstance(declaration.type, tree.Call)
     return bool(
         declaration.learnable or declaration.axes or is_distribution or isinstance(declaration.value, tree.List)
@@ -31,13 +33,13 @@ def is_table(declaration: tree.Constant, names: Names) -> bool:
 
 def check_constant(declaration: tree.Constant, scope: Scope) -> None:
     """Find the errors of a declaration and its `set` statements, whether or not anything reads it."""
-    if is_table(declaration, scope.names):
+    if is_table(declaration):
         _table(declaration, scope.names)
         return
     assert declaration.value is not None
     original = _plain_value(declaration, declaration.value, scope.names, UNKNOWN)
     for setting in scope.names.settings.get(declaration.name.text, []):
-        if not isinstance(setting.target, tree.Name):
+        if not isinstance(setting.target, tree.Name) or isinstance(setting.value, tree.Run):
             raise error(setting.target.span, f"`{declaration.name.text}` has no indices", "set it as a whole")
         value = _plain_value(declaration, setting.value, scope.names, original.type)
         if common_type(value.type, original.type) is None:
@@ -48,7 +50,7 @@ def check_index(syntax: tree.Index, scope: Scope, expected: Type | None) -> ex.E
     base, home, indices = _unwrapped(syntax, scope)
     declaration = scope.names.declared.get(base.text) if isinstance(base, tree.Name) else None
     is_named = isinstance(declaration, tree.Constant) and declaration.name.text not in home.locals
-    if is_named and isinstance(declaration, tree.Constant) and is_table(declaration, scope.names):
+    if is_named and isinstance(declaration, tree.Constant) and is_table(declaration):
         return read(declaration, indices, syntax.span, scope, expected)
     if isinstance(base, tree.List) and len(indices) == 1:
         return _item_of(base, home, indices[0][1].number(indices[0][0]), syntax.span, expected)
@@ -101,9 +103,10 @@ def read(
     declaration: tree.Constant, indices: Sequence[_Index], span: Span, scope: Scope, expected: Type | None
 ) -> ex.Expr:
     name = declaration.name.text
-    if not is_table(declaration, scope.names):
-        settings = scope.names.settings.get(name)
-        value = _plain_value(declaration, settings[-1].value if settings else declaration.value, scope.names, expected)
+    if not is_table(declaration):
+        written = [declaration.value, *(each.value for each in scope.names.settings.get(name, ()))]
+        last_set = next(each for each in reversed(written) if not isinstance(each, tree.Run))
+        value = _plain_value(declaration, last_set, scope.names, expected)
         return replace(value, span=span) if isinstance(value, ex.Literal | ex.Vector) else value
     table = _table(declaration, scope.names)
     last = table.axes[-1] if len(indices) == len(table.axes) - 1 else None
@@ -124,9 +127,7 @@ def read(
         places = ([ex.constant(at, INT, span) for at in cell] for cell in np.ndindex(shape))
         lookups = tuple(ex.Lookup(REAL, span, (*references, *place), table) for place in places)
         result = folded(ex.Vector(Tensor(shape), span, lookups))
-    for key in keys:
-        result = key.around(result)
-    return result
+    return around(keys, result)
 
 
 def _vector_shape(table: Table, given: int, declared: int) -> tuple[int, ...]:
@@ -144,7 +145,7 @@ def _drawn_type(last: Type | None, expected: Type | None) -> Finite | None:
 
 def _plain_value(declaration: tree.Constant, syntax: tree.Expr | None, names: Names, expected: Type | None) -> ex.Expr:
     assert syntax is not None
-    key = (f"const at {id(syntax)} as {expected!r}", declaration.name.text)
+    key = ((id(syntax), expected, getattr(expected, "name", "")), declaration.name.text)
     if key not in names.resolved:
         with names.resolving("const", declaration.name):
             scope = Scope(names, known_only="a const")
@@ -237,17 +238,18 @@ class _TableBuilder:
             message = f"`{declaration.name.text}` has {cells:,} cells; the limit is {MOST_TABLE_CELLS:,}"
             raise error(declaration.name.span, message, "index it by fewer or smaller types")
         settings: list[Setting | Cells] = [] if declaration.value is None else [self._setting([], declaration.value)]
+        with_objects = replace(self._scope, names_objects=True)
         for statement in set_runs.taken(names.settings.get(declaration.name.text, []), self._axes, self._kind.name):
             if isinstance(statement, Cells):
                 settings.append(statement)
                 continue
             with names.reporting():
-                _, _, indices = _unwrapped(statement.target, replace(self._scope, names_objects=True))
-                settings.append(self._setting(indices, statement.value))
+                _, _, indices = _unwrapped(statement[0], with_objects)
+                settings.append(self._setting(indices, statement[1]))
         is_distribution, name = self._kind.outcomes is not None, declaration.name
         axes, type_ = tuple(self._axes), self._type or REAL
         learnable, kind = declaration.learnable, self._kind.name
-        is_open = learnable and set_runs.has_whole(names.settings.get(name.text, []))
+        is_open = learnable and any(isinstance(each.target, tree.Name) for each in names.settings.get(name.text, []))
         return Table(name.text, axes, type_, tuple(settings), is_distribution, learnable, name.span, kind, is_open)
 
     def _setting(self, indices: list[_Index], value: tree.Expr) -> Setting:
@@ -284,7 +286,8 @@ class _TableBuilder:
             hint = f"give one value for all, then `set {self._declaration.name.text}[object] = ...`"
             raise error(syntax.span, f"the objects of {axis} are not known here", hint)
         may_omit = len(axes) == 1 and self._kind.outcomes is not None
-        return [0 if item is None else self._values(item, axes[1:]) for item in by_state(syntax, axis, may_omit)]
+        entries = by_state(syntax, axis, may_omit)
+        return [self._values(entries[state], axes[1:]) if state in entries else 0 for state in range(len(axis))]
 
 
 def _nesting(syntax: tree.Expr) -> list[tree.List | tree.Braces]:
@@ -296,14 +299,14 @@ def _nesting(syntax: tree.Expr) -> list[tree.List | tree.Braces]:
     return []
 
 
-def by_state(syntax: tree.Expr, type_: Finite, may_omit: bool) -> list[tree.Expr | None]:
+def by_state(syntax: tree.Expr, type_: Finite, may_omit: bool) -> dict[int, tree.Expr]:
     """The entries of `[a, b]` or `{low: a, high: b}`, in the order of the type."""
     if isinstance(syntax, tree.List) and len(syntax.items) == len(type_):
-        return list(syntax.items)
+        return dict(enumerate(syntax.items))
     if not isinstance(syntax, tree.Braces | tree.Call):
         found = counted(len(syntax.items), "item") if isinstance(syntax, tree.List) else "one value"
         raise error(syntax.span, f"expected {counted(len(type_), 'item')}, found {found}", _one_each(type_))
-    entries: list[tree.Expr | None] = [None] * len(type_)
+    entries: dict[int, tree.Expr] = {}
     for item in syntax.items if isinstance(syntax, tree.Braces) else syntax.arguments:
         label = item.key and label_of(item.key)
         if item.key is None or label is None:
@@ -312,12 +315,13 @@ def by_state(syntax: tree.Expr, type_: Finite, may_omit: bool) -> list[tree.Expr
         if state is None:
             hint = suggest(label, type_.labels, f"its values are {type_.spelled_out}")
             raise error(item.key.span, f"`{label}` is not a value of {type_}", hint)
-        if entries[state] is not None:
+        if state in entries:
             raise error(item.key.span, f"`{label}` is given twice", "give each value once")
         entries[state] = item.value
-    if None in entries and not may_omit:
-        raise error(syntax.span, f"there is no entry for `{type_.labels[entries.index(None)]}`", _one_each(type_))
-    return entries
+    if not may_omit and len(entries) < len(type_):
+        absent = next(label for state, label in enumerate(type_.labels) if state not in entries)
+        raise error(syntax.span, f"there is no entry for `{absent}`", _one_each(type_))
+    return dict(sorted(entries.items()))
 
 
 def _one_each(type_: Finite) -> str:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pgmdsl.check import algebra
-from pgmdsl.check.scope import TOP_LEVEL, Names, Scope, required_constant
+from pgmdsl.check.folding import required_constant
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import TOP_LEVEL, Scope
 from pgmdsl.check.types import BUILT_IN, finite_type, named_type, resolve_relation, resolve_type
 from pgmdsl.diagnostics import PgmError, Span, error, rounded, suggest
 from pgmdsl.model.declarations import Attribute, Field, Relation, VectorField

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pgmdsl.check.reads import require_arity, unnamed_arguments
-from pgmdsl.check.scope import Argument, Scope
+from pgmdsl.check.scope import Argument, Scope, around
 from pgmdsl.check.types import resolve_type
 from pgmdsl.diagnostics import Span, error
 from pgmdsl.model import expressions as ex
@@ -50,7 +50,7 @@ def check_def_call(
     definition: tree.Def | tree.BlockDef, call: tree.Call, scope: Scope, expected: Type | None
 ) -> ex.Expr:
     if opened := scope.names.opened.get((scope.owner, id(call))):
-        return replace(opened[0], nesting=scope.nesting).expr(opened[1], expected)
+        return opened[0].expr(opened[1], expected)
     if isinstance(definition, tree.BlockDef):
         name = definition.name.text
         if not any(isinstance(statement, tree.Return) for statement in definition.body):
@@ -61,18 +61,13 @@ def check_def_call(
     with scope.names.expansion(call.span):
         body = inner.expr(as_called(definition, call).body, expected)
     check_unread_arguments(inner)
-    for argument in inner.locals.values():
-        if isinstance(argument, Argument) and argument.bound:
-            body = argument.bound.around(body)
-    return body
+    return around((each.bound for each in inner.locals.values() if isinstance(each, Argument) and each.bound), body)
 
 
 def check_unread_arguments(scope: Scope) -> None:
     for argument in scope.locals.values():
         if isinstance(argument, Argument) and not argument.checked and not argument.is_followed:
             syntax, home = argument.scope.follow(argument.syntax)
-            if not (
-                isinstance(syntax, tree.Name)
-                and any(syntax.text in each for each in (home.names.types, home.names.declared))
-            ):
+            name = syntax.text if isinstance(syntax, tree.Name) else ""
+            if name not in home.names.types and name not in home.names.declared:
                 argument.scope.expr(argument.syntax, argument.declared or UNKNOWN)

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from pgmdsl.check.scope import Names, Scope
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import Scope
 from pgmdsl.check.types import finite_type, label_of
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex

@@ -5,15 +5,14 @@ from math import inf
 
 from pgmdsl.check.algebra import elements
 from pgmdsl.check.constants import by_state
+from pgmdsl.check.folding import folded, without_data
 from pgmdsl.check.numeric_draws import UNBOUNDED, check_numeric_draw
-from pgmdsl.check.scope import Scope, folded, invalid
+from pgmdsl.check.scope import Scope, invalid
 from pgmdsl.check.types import label_of, resolve_binders
 from pgmdsl.diagnostics import PgmError, Span, error, listing
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Tensor, Type, integers, shape_of
 from pgmdsl.relational.draws import outcomes
-from pgmdsl.relational.frame import Fault, Frame, World
-from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
 FINITE = ("Bernoulli", "Binomial", "Choice", "Softmax")
@@ -72,7 +71,7 @@ def check_choice(name: str, syntax: tree.Comprehension, scope: Scope) -> ex.Expr
         return invalid(span)
     if not isinstance(binder.type, Finite):
         inner = scope.binding([binder], span)
-        guard = inner.condition(generator.guard) if generator.guard else ex.constant(1, BOOL, span)
+        guard = inner.guard(generator.guard, span)
         return ex.Pick(binder.type, span, (inner.number(syntax.body), guard), name, binder)
     weights, values = [], binder.type.values.tolist()
     for value in values:
@@ -89,6 +88,8 @@ def _never(family: str, span: Span) -> ex.Expr:
 
 
 def _type_of_keys(items: tuple[tree.Item, ...], span: Span, scope: Scope, expected: Type | None) -> Finite | None:
+    if isinstance(expected, Finite) and expected.kind != "integers" and items and items[0].key:
+        return expected
     labels = [label_of(item.key) or "" for item in items if item.key]
     if not labels:
         raise error(span, "expected `value: number` pairs", "for example `{low: 0.7, high: 0.3}`")
@@ -109,26 +110,25 @@ def _type_of_keys(items: tuple[tree.Item, ...], span: Span, scope: Scope, expect
 def _categorical(family: str, syntax: tree.Expr, type_: Finite | None, scope: Scope) -> ex.Expr:
     if type_ is None:
         return invalid(syntax.span)
-    written = zip(type_.values.tolist(), by_state(syntax, type_, may_omit=True))
-    entries = [(value, entry) for value, entry in written if entry is not None]
-    weights = tuple(_weight(entry, scope) for _, entry in entries)
-    return _checked(ex.Draw(type_, syntax.span, weights, family, tuple(value for value, _ in entries)))
+    entries = by_state(syntax, type_, may_omit=True)
+    weights = tuple([_weight(entry, scope) for entry in entries.values()])
+    return _checked(ex.Draw(type_, syntax.span, weights, family, tuple(map(type_.held_as.__getitem__, entries))))
 
 
 def _weight(entry: tree.Expr, scope: Scope) -> ex.Expr:
     """A flat model is mostly fractions, which need no checking."""
     if isinstance(entry, tree.Number) and "." in entry.text:
-        return ex.constant(float(entry.text), REAL, entry.span)
+        return ex.Literal(REAL, entry.span, (), float(entry.text))
     return scope.number(entry)
 
 
 def _checked(draw: ex.Draw) -> ex.Draw:
     """A draw with written numbers needs no data to be found wrong."""
     numbers = [operand.value for operand in draw.operands if isinstance(operand, ex.Literal)]
-    is_plain_row = draw.family == "Table" and min(numbers, default=-1) >= 0 and abs(sum(numbers) - 1) < 1e-6
-    if len(numbers) == len(draw.operands) and not (is_plain_row and max(numbers) <= 1):
-        try:
-            outcomes(draw, Frame(World(Skeleton()), 1))
-        except Fault as fault:
-            raise fault.as_error() from None
+    if len(numbers) < len(draw.operands):
+        return draw
+    is_whole = draw.family == "Bernoulli" or (draw.family == "Table" and abs(sum(numbers) - 1) < 1e-6)
+    if not (is_whole and min(numbers) >= 0 and max(numbers) <= 1):
+        with without_data() as frame:
+            outcomes(draw, frame)
     return draw

@@ -7,7 +7,7 @@ from typing import Any
 from pgmdsl.check import algebra, bare_names, calls, constants, distributions, matches
 from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.reads import attribute_path, read
-from pgmdsl.check.scope import Scope, invalid, present
+from pgmdsl.check.scope import Scope, around, invalid, present
 from pgmdsl.check.types import label_of, resolve_type
 from pgmdsl.diagnostics import PgmError, Span, error, listing, suggest
 from pgmdsl.limits import MOST_EXPRESSION_SIZE, MOST_NESTING
@@ -37,17 +37,20 @@ _CHAINS = {"+": ("+", "-"), "-": ("+", "-"), "*": ("*",), "and": ("and",), "or":
 
 
 def check_expression(syntax: tree.Expr, scope: Scope, expected: Type | None) -> ex.Expr:
+    names = scope.names
+    nesting, names.nesting = names.nesting, names.nesting + (type(syntax) is not tree.Name)
     try:
-        if scope.nesting > MOST_NESTING:
+        if nesting > MOST_NESTING:
             raise _too_complex(syntax.span)
-        inner = scope if isinstance(syntax, tree.Name | tree.Number) else replace(scope, nesting=scope.nesting + 1)
-        expr = _CHECKERS[type(syntax)](syntax, inner, expected)
+        expr = _CHECKERS[type(syntax)](syntax, scope, expected)
         if expr.depth > MOST_NESTING or expr.size > MOST_EXPRESSION_SIZE:
             raise _too_complex(syntax.span)
     except PgmError as failure:
         return scope.report(failure, syntax.span)
     except RecursionError:
         return scope.report(_too_complex(syntax.span), syntax.span)
+    finally:
+        names.nesting = nesting
     return expr
 
 
@@ -240,10 +243,7 @@ def _field(syntax: tree.FieldOf, scope: Scope, expected: Type | None) -> ex.Expr
     once = [scope.once(present(key)) for key in keys]  # all the elements see the same draw of an owner
     keys = tuple(each.reference for each in once)
     cells = [present(ex.FieldOf(each.type, syntax.span, keys, each)) for each in scope.names.elements[field]]
-    result = ex.whole(field.vector.type, cells, syntax.span)
-    for each in once:
-        result = each.around(result)
-    return result
+    return around(once, ex.whole(field.vector.type, cells, syntax.span))
 
 
 def _field_of(owner: Any, name: tree.Name, scope: Scope) -> Field:

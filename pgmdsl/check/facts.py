@@ -8,10 +8,12 @@ import numpy as np
 
 from pgmdsl.check.bare_names import column_named
 from pgmdsl.check.constants import by_state
+from pgmdsl.check.fact_runs import read_run
+from pgmdsl.check.folding import required_constant
 from pgmdsl.check.ids import WrittenIds
-from pgmdsl.check.plain_evidence import plain_fact
+from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path, require_arity, unnamed_arguments
-from pgmdsl.check.scope import Columns, Names, Scope, forbid_draws, required_constant
+from pgmdsl.check.scope import Columns, Scope, forbid_draws
 from pgmdsl.check.types import integer_range, label_of, named_type, resolve_relation
 from pgmdsl.diagnostics import Span, error, listing, suggest
 from pgmdsl.limits import MOST_OBJECTS_IN_RANGE
@@ -32,6 +34,7 @@ from pgmdsl.model.template import (
 )
 from pgmdsl.model.types import BOOL, INT, TEXT, Finite, Type, base_of, has_objects, is_numeric, is_unbounded, shape_of
 from pgmdsl.syntax import tree
+from pgmdsl.syntax.parser import parse_run
 
 
 def check_evidence(syntax: tree.Evidence, scope: Scope) -> Observation:
@@ -69,8 +72,8 @@ def _likelihood(syntax: tree.Evidence, weights: tree.Expr, scope: Scope) -> Obse
 
 def _weighed(weights: tree.Expr, type_: Type, scope: Scope) -> list[tuple[ex.Expr, tree.Expr]]:
     if isinstance(type_, Finite):
-        entries = zip(type_.values.tolist(), by_state(weights, type_, may_omit=True))
-        return [(ex.constant(value, type_, entry.span), entry) for value, entry in entries if entry]
+        entries = by_state(weights, type_, may_omit=True).items()
+        return [(ex.constant(type_.held_as[state], type_, entry.span), entry) for state, entry in entries]
     items = weights.items if isinstance(weights, tree.Braces) else ()
     keys = [item.key for item in items if item.key]
     if not items or len({label_of(key) for key in keys}) < len(items):
@@ -81,19 +84,44 @@ def _weighed(weights: tree.Expr, type_: Type, scope: Scope) -> list[tuple[ex.Exp
 def check_finding(finding: TableFinding, names: Names) -> Observation:
     """Evidence that came with an imported network."""
     attribute, span = names.attributes.get(finding.name), finding.span
-    if attribute is None or not isinstance(type_ := attribute.type, Finite) or finding.state not in type_.labels:
+    if (
+        attribute is None
+        or not isinstance(type_ := attribute.type, Finite)
+        or finding.state not in type_.state_by_label
+    ):
         message = f"there is no variable `{finding.name}` with the value `{finding.state}`"
         raise error(span, message, "give this evidence together with its own network")
     value = ex.constant(type_.values[type_.state_by_label[finding.state]], type_, span)
     return Observation("observe", ex.Apply(BOOL, span, (ex.Read(type_, span, (), attribute), value), "=="), None, span)
 
 
-def check_written(syntax: tree.Evidence, names: Names) -> Fact | Observation:
-    """Evidence that stands on its own or in a skeleton."""
-    return plain_fact(syntax, names) or plain(check_evidence(syntax, Scope(names, names_objects=True)))
+def check_written(syntax: tree.Evidence | tree.Skeleton | tree.Run, names: Names) -> list[Fact | Observation]:
+    """Evidence that stands on its own, or the facts of a skeleton."""
+    reader = _FactReader(Scope(names, names_objects=True), names.classes_of)
+    found: list[Fact | Observation] = []
+
+    def add(content: tree.Listing | tree.Claim | tree.Evidence) -> None:
+        with names.reporting():
+            found.extend(reader.read(content))
+
+    for entry in syntax.facts if isinstance(syntax, tree.Skeleton) else [syntax]:
+        with names.reporting():
+            if isinstance(entry, tree.Run):
+                for each in read_run(entry.span, names):
+                    if isinstance(each, Fact):
+                        found.append(each)
+                    else:
+                        add(*parse_run(each))
+            elif isinstance(entry, tree.Evidence):
+                add(entry)
+            elif entry.guard:
+                raise error(entry.guard.span, "`where` belongs in a `load` block", "a skeleton lists plain facts")
+            else:
+                add(entry.content)
+    return found
 
 
-def plain(observation: Observation) -> Fact | Observation:
+def _plain(observation: Observation) -> Fact | Observation:
     """`X(ann) = value` as a fact, so that thousands of them are applied together."""
     assignment = None if observation.likelihood else ex.as_assignment(observation.subject)
     if assignment is not None:
@@ -105,17 +133,6 @@ def plain(observation: Observation) -> Fact | Observation:
     return observation
 
 
-def check_skeleton(block: tree.Skeleton, names: Names) -> list[Fact | Observation]:
-    reader = _FactReader(Scope(names, names_objects=True), names.classes_of)
-    found: list[Fact | Observation] = []
-    for fact in block.facts:
-        with names.reporting():
-            if fact.guard:
-                raise error(fact.guard.span, "`where` belongs in a `load` block", "a skeleton lists plain facts")
-            found += reader.read(fact)
-    return found
-
-
 def check_load(syntax: tree.Load, names: Names, headers_of: Callable[[TableFile], Sequence[str]]) -> Load:
     file = _table_file(syntax)
     columns = Columns(headers_of(file))
@@ -123,9 +140,9 @@ def check_load(syntax: tree.Load, names: Names, headers_of: Callable[[TableFile]
     reader, lines = _FactReader(scope, WrittenIds(syntax.facts, names).classes_of), []
     for fact in syntax.facts:
         with names.reporting():
-            guard = reader.known.condition(fact.guard) if fact.guard else ex.constant(1, BOOL, fact.span)
+            guard = reader.known.guard(fact.guard, fact.span)
             forbid_draws(guard, "a `where`", "it may read only the row and the skeleton")
-            lines += [LoadLine(content, guard, fact.span) for content in reader.read(fact)]
+            lines += [LoadLine(content, guard, fact.span) for content in reader.read(fact.content)]
     return Load(file, tuple(columns.cells.values()), tuple(lines))
 
 
@@ -154,14 +171,13 @@ class _FactReader:
         self.known = Scope(scope.names, names_objects=True, columns=scope.columns, known_only="data")
         self._classes_of = classes_of
 
-    def read(self, fact: tree.Fact) -> Iterator[Fact | Observation]:
-        content = fact.content
+    def read(self, content: tree.Listing | tree.Claim | tree.Evidence) -> Iterator[Fact | Observation]:
         if isinstance(content, tree.Listing):
             yield from self._listing(content)
         elif isinstance(content, tree.Claim):
             yield from self._claim(content)
         elif self._scope.columns is None:
-            yield check_written(content, self._scope.names)
+            yield _plain(check_evidence(content, self._scope))
         else:
             facts = self._observed(content)
             yield from facts if facts else [check_evidence(content, self._scope)]

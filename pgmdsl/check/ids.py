@@ -3,18 +3,21 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 
-from pgmdsl.check.scope import Names, Scope
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import Scope
 from pgmdsl.check.types import integer_range, label_of, named_type, resolve_relation
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.model.types import Class, Type
 from pgmdsl.syntax import tree
+from pgmdsl.syntax.runs import rows
 
 
 class WrittenIds:
     """As far as these facts show. In a load block, an id is a column's name."""
 
-    def __init__(self, facts: Sequence[tree.Fact | tree.Evidence], names: Names) -> None:
+    def __init__(self, facts: Sequence[tree.Fact | tree.Evidence | tree.Run], names: Names) -> None:
         self._facts = facts
         self._names = names
 
@@ -35,17 +38,27 @@ class WrittenIds:
                     if isinstance(key, tree.Range):
                         ranges.append((integer_range(key, Scope(self._names)), type_))
                     else:
-                        labelled.setdefault(label_of(key), set()).add(type_)
+                        labelled.setdefault(key.strip("`") if isinstance(key, str) else label_of(key), set()).add(type_)
         return labelled, ranges
 
-    def _typed_keys(self, content: tree.Listing | tree.Claim | tree.Evidence) -> Iterator[tuple[tree.Expr, Type]]:
-        if isinstance(content, tree.Listing):
-            if isinstance(content.owner, tree.Name):
-                yield from ((member, named_type(content.owner, self._names)) for member in content.members)
-            return
-        for call in tree.calls_in(content):
-            name, keys = label_of(call.callee) or "", [item.value for item in call.arguments]
-            if isinstance(declaration := self._names.declared.get(name), tree.Relation):
-                yield from zip(keys, resolve_relation(declaration, self._names).place_types)
-            elif attribute := self._names.attributes.get(name):
-                yield from zip(keys, (binder.type for binder in attribute.arguments))
+    def _typed_keys(
+        self, content: tree.Listing | tree.Claim | tree.Evidence | tree.Run
+    ) -> Iterator[tuple[tree.Expr | str, Type]]:
+        if isinstance(content, tree.Run):
+            for _, _, head, keys, _, _, members in rows(content.span):
+                name = tree.Name(content.span, head.strip("`"))
+                yield from zip(members, self._listed(name)) if members else zip(keys, self._places(name.text))
+        elif not isinstance(content, tree.Listing):
+            for call in tree.calls_in(content):
+                yield from zip((item.value for item in call.arguments), self._places(label_of(call.callee) or ""))
+        elif isinstance(content.owner, tree.Name):
+            yield from zip(content.members, self._listed(content.owner))
+
+    def _listed(self, owner: tree.Name) -> Iterator[Type]:
+        return repeat(named_type(owner, self._names))
+
+    def _places(self, name: str) -> Sequence[Type]:
+        if isinstance(declaration := self._names.declared.get(name), tree.Relation):
+            return resolve_relation(declaration, self._names).place_types
+        attribute = self._names.attributes.get(name)
+        return [binder.type for binder in attribute.arguments] if attribute else ()

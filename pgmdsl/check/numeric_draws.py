@@ -5,14 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from pgmdsl.check import algebra
-from pgmdsl.check.scope import Scope, constant_value, folded
+from pgmdsl.check.folding import constant_value, folded, without_data
+from pgmdsl.check.scope import Scope
 from pgmdsl.check.types import label_of
 from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import INT, REAL, UNKNOWN, Tensor, shape_of, width_of
 from pgmdsl.relational import families
-from pgmdsl.relational.frame import Fault, Frame, World
-from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
 # For each argument, the names that it may have. One with a choice of meanings must be named.
@@ -96,13 +95,11 @@ def _normal(mean: ex.Expr, kind: str, spread: ex.Expr, span: Span) -> ex.Expr:
 
 def _checked(draw: ex.Draw) -> ex.Draw:
     """Written numbers need no data to be found wrong."""
-    is_written, one_row = [constant_value(each) is not None for each in draw.operands], Frame(World(Skeleton()), 1)
-    try:
+    is_written = [constant_value(each) is not None for each in draw.operands]
+    with without_data() as one_row:
         if all(is_written):
             families.parameters(draw, one_row)
         elif width_of(draw.type) == 1 and draw.family in families.FAMILIES:
             for place in np.flatnonzero(is_written):
                 families.parameter(draw, int(place), one_row)
-    except Fault as fault:
-        raise fault.as_error() from None
     return draw

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from pgmdsl.check.calls import warn_of_dropped_tuples
 from pgmdsl.check.defs import as_called, inside_def
-from pgmdsl.check.scope import TOP_LEVEL, Inner, Names, Scope, forbid_draws
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import TOP_LEVEL, Inner, Scope, forbid_draws
 from pgmdsl.check.types import resolve_binders, resolve_type
 from pgmdsl.diagnostics import PgmError, Span, error, suggest
 from pgmdsl.model import expressions as ex

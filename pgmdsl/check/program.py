@@ -10,9 +10,10 @@ from pgmdsl.check.declarations import declare, declare_fields, declare_imported,
 from pgmdsl.check.defs import check_unread_arguments
 from pgmdsl.check.expressions import check_expression
 from pgmdsl.check.ids import WrittenIds
+from pgmdsl.check.names import Names
 from pgmdsl.check.placing import Placed, Placer
 from pgmdsl.check.queries import check_query, check_retraction
-from pgmdsl.check.scope import Names, Scope, forbid_draws, invalid
+from pgmdsl.check.scope import Scope, forbid_draws, invalid
 from pgmdsl.check.types import label_of, named_type, resolve_relation
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.model import expressions as ex
@@ -21,6 +22,7 @@ from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Cpd, Fact, Factor, Load, Observation, TableFile, Template
 from pgmdsl.model.types import TIME, UNKNOWN, is_unbounded
 from pgmdsl.syntax import tree
+from pgmdsl.syntax.parser import parse_run
 
 
 class Program(NamedTuple):
@@ -112,21 +114,19 @@ def check_data(
     data: list[Fact | Observation | Load] = []
     amendments: list[tree.Evidence | tree.Retract] = []
     written = [fact for each in statements if isinstance(each, tree.Skeleton) for fact in each.facts]
-    names.classes_of = WrittenIds(
-        [*written, *(s for s in statements if isinstance(s, tree.Evidence))], names
-    ).classes_of
+    evidence = (each for each in statements if isinstance(each, tree.Evidence | tree.Run))
+    names.classes_of = WrittenIds([*written, *evidence], names).classes_of
     for statement in statements:
         with names.reporting():
-            if isinstance(statement, tree.Skeleton):
-                data += facts.check_skeleton(statement, names)
-            elif isinstance(statement, tree.Retract):
+            if isinstance(statement, tree.Retract):
                 amendments.append(statement)
                 check_retraction(statement, replace(names, awaits_data=True))
-            elif isinstance(statement, tree.Evidence) and amendments:
-                amendments.append(statement)
-                facts.check_evidence(statement, Scope(replace(names, awaits_data=True), names_objects=True))
-            elif isinstance(statement, tree.Evidence):
-                data.append(facts.check_written(statement, names))
+            elif isinstance(statement, tree.Evidence | tree.Run) and amendments:
+                for each in parse_run(statement.span) if isinstance(statement, tree.Run) else [statement]:
+                    amendments.append(each)
+                    facts.check_evidence(each, Scope(replace(names, awaits_data=True), names_objects=True))
+            elif isinstance(statement, tree.Evidence | tree.Skeleton | tree.Run):
+                data += facts.check_written(statement, names)
             elif isinstance(statement, tree.Load):
                 data.append(facts.check_load(statement, names, headers_of))
             elif isinstance(statement, tree.Query):

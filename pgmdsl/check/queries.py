@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS, check_analysis_query
 from pgmdsl.check.facts import check_evidence
+from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path
-from pgmdsl.check.scope import Names, Scope, forbid_draws, present
+from pgmdsl.check.scope import Scope, forbid_draws, present
 from pgmdsl.check.types import resolve_binders
 from pgmdsl.diagnostics import error, listing, suggest
 from pgmdsl.model import expressions as ex

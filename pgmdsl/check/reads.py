@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pgmdsl.check.scope import Inner, Scope
+from pgmdsl.check.scope import Inner, Scope, around
 from pgmdsl.check.selection import selected
 from pgmdsl.diagnostics import PgmError, Span, counted, error, listing, suggest
 from pgmdsl.model import expressions as ex
@@ -72,10 +72,7 @@ def read(path: Path, span: Span, scope: Scope) -> ex.Expr:
         return selected(ex.Read(attribute.type, span, operands, attribute), scope)
     once = [scope.once(operand) for operand in operands]  # all the elements see the same draw of an argument
     elements = ex.reads(attribute, tuple(each.reference for each in once), span)
-    result = ex.whole(attribute.type, [selected(each, scope) for each in elements], span)
-    for each in once:
-        result = each.around(result)
-    return result
+    return around(once, ex.whole(attribute.type, [selected(each, scope) for each in elements], span))
 
 
 def unnamed_arguments(call: tree.Call) -> list[tree.Expr]:

@@ -3,120 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
+from pgmdsl.check.names import Names
 from pgmdsl.check.vector_draws import without_draws
-from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, squeezed
-from pgmdsl.limits import MOST_CALLS
+from pgmdsl.diagnostics import PgmError, Span, error, squeezed
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute, Binder, Component, Field, Plate, Relation, Table
+from pgmdsl.model.declarations import Attribute, Binder, Component, Plate
 from pgmdsl.model.template import Cell
 from pgmdsl.model.types import BOOL, REAL, TIME, UNKNOWN, Class, Finite, Maybe, Tensor, Type, base_of, fits, is_names
-from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.frame import Fault, Frame, World
-from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
 TOP_LEVEL = Plate((), (), None)
 _SLICE_NAME = re.compile(r"[\d.]+|\d{4}-\d\d-\d\d")
-
-Declaration: TypeAlias = tree.Attribute | tree.Relation | tree.Constant | tree.Def | tree.BlockDef | Attribute
-
-
-@dataclass
-class Names:
-    """A program's declarations. Each is worked out when first needed, so they may come in any order."""
-
-    check: Callable[[tree.Expr, Scope, Type | None], ex.Expr]
-    types: dict[str, tree.TypeAliasOf | tree.Class] = field(default_factory=dict)
-    declared: dict[str, Declaration] = field(default_factory=dict)
-    settings: dict[str, list[tree.Set]] = field(default_factory=dict)
-    value_types: dict[str, list[Finite]] = field(default_factory=dict)  # the types that have a value of each name
-    fields: dict[str, list[Field]] = field(default_factory=dict)  # A vector is known by its first element.
-    elements: dict[Field, tuple[Field, ...]] = field(default_factory=dict)  # of each of those; a scalar's is itself
-    attributes: dict[str, Attribute] = field(default_factory=dict)
-    problems: dict[Diagnostic, None] = field(default_factory=dict)
-    opened: dict[tuple[Attribute | None, int], tuple[Scope, tree.Expr]] = field(default_factory=dict)  # by CPD and call
-    called: set[str] = field(default_factory=set)
-    uses_time: bool = False
-    classes_of: Callable[[str], Collection[Type]] = lambda _: ()  # for an id that no type places
-    awaits_data: bool = False  # whether this will be checked again when `classes_of` knows every object
-    resolved: dict[tuple[str, str], Any] = field(default_factory=dict)
-    _resolving: list[tuple[str, str]] = field(default_factory=list)
-    _outer_calls: list[Span] = field(default_factory=list)
-    _calls_within: int = 0
-    _let_slots: Iterator[int] = field(default_factory=lambda: count(-1, -1))
-
-    def once(self, kind: str, name: tree.Name, resolve: Callable[[], Type | Relation | Table | ex.Expr]) -> Any:
-        """The meaning of a declaration, remembered; a failure is remembered too."""
-        key = (kind, name.text)
-        if key not in self.resolved:
-            with self.resolving(kind, name):
-                try:
-                    self.resolved[key] = resolve()
-                except PgmError as failure:
-                    self.resolved[key] = failure
-        if isinstance(self.resolved[key], PgmError):
-            raise self.resolved[key]
-        return self.resolved[key]
-
-    @contextmanager
-    def resolving(self, kind: str, name: tree.Name) -> Iterator[None]:
-        key = (kind, name.text)
-        if key in self._resolving:
-            chain = " -> ".join(text for _, text in [*self._resolving[self._resolving.index(key) :], key])
-            raise error(name.span, f"`{name.text}` is defined in terms of itself: {chain}", "there is no recursion")
-        self._resolving.append(key)
-        try:
-            yield
-        except RecursionError:
-            message = f"`{name.text}` is defined through too long a chain of other declarations"
-            raise error(name.span, message, "write some of them out") from None
-        finally:
-            self._resolving.pop()
-
-    @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """Record the errors of a block and go on after it."""
-        try:
-            yield
-        except PgmError as failure:
-            self.problems.update(dict.fromkeys(failure.diagnostics))
-
-    @property
-    def has_errors(self) -> bool:
-        return any(problem.severity == "error" for problem in self.problems)
-
-    def raise_errors(self) -> None:
-        """Raise all that has been reported, in the order of the text, if any of it is an error."""
-        if self.has_errors:
-            files = list(dict.fromkeys(problem.span.source.name for problem in self.problems if problem.span))
-
-            def place(problem: Diagnostic) -> tuple[int, int]:
-                return (files.index(problem.span.source.name), problem.span.start) if problem.span else (-1, 0)
-
-            raise PgmError(*sorted(self.problems, key=place))
-
-    @contextmanager
-    def expansion(self, call: Span) -> Iterator[None]:
-        """Defs that each call the last twice double the work at every level, so calls within a call are counted."""
-        self._outer_calls.append(call)
-        cost = max(1, len(self._outer_calls) // 8) ** 2  # an argument is traced back through every call above it
-        self._calls_within = self._calls_within + cost if len(self._outer_calls) > 1 else 0
-        try:
-            if self._calls_within > MOST_CALLS:
-                message = f"this expands to too many calls of defs; the limit is {MOST_CALLS:,}"
-                raise error(self._outer_calls[0], message, "give a part of it an attribute of its own")
-            yield
-        finally:
-            self._outer_calls.pop()
-
-    def new_let_slot(self) -> int:
-        return next(self._let_slots)
 
 
 @dataclass
@@ -160,8 +61,7 @@ class Once:
     parts: Sequence[Once] = ()  # for a vector, its draws, each of which may read those before it
 
     def around(self, body: ex.Expr) -> ex.Expr:
-        for part in reversed(self.parts):
-            body = part.around(body)
+        body = around(reversed(self.parts), body)
         if self.reference is self.value or not isinstance(self.reference, ex.Parent):
             return body
         return ex.Let(body.type, body.span, (self.value, body), self.reference.slot)
@@ -176,7 +76,6 @@ class Scope:
     names_objects: bool = False
     known_only: str = ""  # what is being checked, if it may not read attributes
     columns: Columns | None = None
-    nesting: int = 0
     expanding: tuple[str, ...] = ()  # the defs whose bodies this lies in
     owner: Attribute | None = None  # whose CPD this lies in
     component: Component | None = None
@@ -206,6 +105,9 @@ class Scope:
         """A number, a vector or a matrix."""
         expr = self.expr(syntax, REAL)
         return expr if isinstance(expr.type, Tensor) else self.coerce(expr, REAL)
+
+    def guard(self, syntax: tree.Expr | None, span: Span) -> ex.Expr:
+        return self.condition(syntax) if syntax else ex.constant(1, BOOL, span)
 
     def argument(self, syntax: tree.Expr, type_: Type) -> ex.Expr:
         """An argument or an index. In data and queries, a number or a date names a time slice, whatever its labels."""
@@ -253,6 +155,12 @@ class Scope:
         return Once(value, value)
 
 
+def around(onces: Iterable[Once], body: ex.Expr) -> ex.Expr:
+    for once in onces:
+        body = once.around(body)
+    return body
+
+
 def invalid(span: Span) -> ex.Expr:
     return ex.Fail(UNKNOWN, span, (), "", "")
 
@@ -261,47 +169,10 @@ def present(expr: ex.Expr) -> ex.Expr:
     return ex.Apply(expr.type.base, expr.span, (expr,), "present") if isinstance(expr.type, Maybe) else expr
 
 
-def constant_value(expr: ex.Expr) -> float | None:
-    """The expression's value, if neither data nor params can change it."""
-    if isinstance(expr, ex.Literal):
-        return expr.value
-    if not expr.is_known or expr.slots or isinstance(expr.type, Tensor) or any(map(_needs_data, expr.walk())):
-        return None
-    try:
-        return float(evaluate(expr, Frame(World(Skeleton()), 1))[0])
-    except Fault as fault:
-        raise fault.as_error() from None
-
-
-def folded(expr: ex.Expr) -> ex.Expr:
-    """A literal in place of a constant, and of each constant element of a vector."""
-    if isinstance(expr, ex.Vector):
-        return replace(expr, operands=tuple(map(folded, expr.operands)))
-    value = constant_value(expr)
-    return expr if value is None else ex.constant(value, expr.type, expr.span)
-
-
-def required_constant(expr: ex.Expr, what: str) -> float:
-    if any(part.type == UNKNOWN for part in expr.walk()):
-        raise PgmError()
-    value = constant_value(expr)
-    if value is None:
-        raise error(expr.span, f"{what} must be a constant", "use numbers, values and consts only")
-    return value
-
-
 def forbid_draws(expr: ex.Expr, place: str, hint: str) -> None:
     if expr.has_draws:
         draw = next(part for part in expr.walk() if isinstance(part, ex.Draw | ex.Pick))
         raise error(draw.span, f"{place} cannot hold a draw", hint)
-
-
-def _needs_data(expr: ex.Expr) -> bool:
-    if isinstance(expr, ex.Aggregate):
-        return not all(isinstance(binder.type, Finite) for binder in expr.binders)
-    if isinstance(expr, ex.Lookup):
-        return expr.table.learnable or not all(isinstance(axis, Finite) for axis in expr.table.axes)
-    return isinstance(expr, ex.Named | ex.FieldOf | ex.Holds | ex.IsA | ex.InPlate) or expr.type == UNKNOWN
 
 
 def _short(span: Span) -> str:

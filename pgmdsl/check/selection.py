@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from pgmdsl.check.scope import Scope, present
+from pgmdsl.check.scope import Scope, around, present
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Binder
 from pgmdsl.model.types import BOOL, TIME, Class, Finite, Maybe, Type
@@ -43,9 +43,7 @@ def selected(read: ex.Read, scope: Scope) -> ex.Expr:
         hint = "what a selector may read must exist for every value of its type: guard the read with `if`"
         absent = ex.Fail(read.type, span, tuple(operands), f"`{attribute.name}` does not exist for", hint)
         result = ex.Cases(read.type, span, (_exists(read, operands), result, absent))
-    for each in once:
-        result = each.around(result)
-    return result
+    return around(once, result)
 
 
 def _by_cases(read: ex.Read, scope: Scope) -> ex.Expr | None:

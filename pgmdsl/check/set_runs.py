@@ -11,24 +11,22 @@ from pgmdsl.diagnostics import Span
 from pgmdsl.model.declarations import Cells
 from pgmdsl.model.types import Finite, Type
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.set_runs import LABEL, NUMBER, Lines
+from pgmdsl.syntax.parser import parse_run
+from pgmdsl.syntax.runs import NAME, NUMBER
 from pgmdsl.syntax.spelling import quoted
 
 
-def taken(statements: Sequence[tree.Set], axes: Sequence[Type], kind: str) -> Iterator[tree.Set | Cells]:
-    for statement in statements:
-        lines: object = statement.value
-        if not isinstance(lines, Lines):
-            yield statement
-        elif cells := _cells(lines.span, axes, kind):
+def taken(
+    statements: Sequence[tree.Set], axes: Sequence[Type], kind: str
+) -> Iterator[tuple[tree.Expr, tree.Expr] | Cells]:
+    """Each target with its value, or many cells at once."""
+    for _, target, value in statements:
+        if not isinstance(value, tree.Run):
+            yield target, value
+        elif cells := _cells(value.span, axes, kind):
             yield cells
         else:
-            yield from (each for each in lines.parsed() if isinstance(each, tree.Set))
-
-
-def has_whole(statements: Sequence[tree.Set]) -> bool:
-    values: Iterator[object] = (each.value for each in statements if isinstance(each.target, tree.Name))
-    return not all(isinstance(value, Lines) for value in values)
+            yield from ((each.target, each.value) for each in parse_run(value.span))
 
 
 def _cells(span: Span, axes: Sequence[Type], kind: str) -> Cells | None:
@@ -36,14 +34,16 @@ def _cells(span: Span, axes: Sequence[Type], kind: str) -> Cells | None:
     if isinstance(outcomes, Finite):
         axes = axes[:-1]
         value = r"\{" + ", ".join(f"{re.escape(quoted(label))}: ({NUMBER})" for label in outcomes.labels) + r"\}"
-    text, indices = span.text, ", ".join([f"({LABEL})"] * len(axes))
-    found = re.findall(rf"^set (?:\w+|`[^`\n]+`)\[{indices}\] = {value}$", text, re.M) if kind and axes else []
-    if len(found) != text.count("\n"):
+    text, indices = span.text, ", ".join([f"({NAME}|-?[0-9]+)"] * len(axes))
+    found = re.findall(rf"^set {NAME}\[{indices}\] = {value}$", text, re.M) if kind and axes else []
+    if len(found) != text.count("\n") + 1:
         return None
     columns = list(zip(*found))
     labels = ["\n".join(column).replace("`", "").split("\n") for column in columns[: len(axes)]]
     values = np.array([list(map(float, column)) for column in columns[len(axes) :]]).T
-    is_unknown = (isinstance(axis, Finite) and set(column) - set(axis.labels) for axis, column in zip(axes, labels))
+    is_unknown = (
+        isinstance(axis, Finite) and set(column).difference(axis.state_by_label) for axis, column in zip(axes, labels)
+    )
     if any(is_unknown) or not _are_valid(values, kind):
         return None
     values = values / values.sum(axis=1, keepdims=True) if kind == "Dist" else values[:, 0]

@@ -1,7 +1,6 @@
 """Gathering a program from its files and their imports."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -10,7 +9,8 @@ from pgmdsl.files import format_of, is_data, read_source
 from pgmdsl.formats import is_network_file, read_networks
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.set_runs import parse_with_runs
+from pgmdsl.syntax.grammar import shipped_folder
+from pgmdsl.syntax.parser import parse_with_runs
 
 Parsed: TypeAlias = dict[Path | Source, list[tree.Statement] | TableNetwork]
 
@@ -52,9 +52,9 @@ class _Gatherer:
 
     def _add(self, source: Path | Source, named_at: Span | None) -> None:
         if isinstance(source, Path):
-            if source.resolve() in self._seen:
+            if (whole := source.resolve()) in self._seen:
                 return
-            self._seen.add(source.resolve())
+            self._seen.add(whole)
             if is_data(source):
                 self.tables.append(source)
                 return
@@ -85,7 +85,7 @@ def _imported_path(statement: tree.Import) -> Path:
     if isinstance(statement.target, tree.String):
         return Path(statement.span.source.name).parent / statement.target.text
     name = ".".join(part.text for part in statement.target)
-    folder = Path(str(files("pgmdsl.stdlib")))
+    folder = shipped_folder("stdlib")
     modules = {f"std.{path.stem}": path for path in sorted(folder.glob("*.pgm"))}
     if name not in modules:
         otherwise = f'the modules are {listing(modules)}; import a file of your own as `import "name.pgm"`'

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
 
-from pgmdsl.check.scope import Names, Scope, required_constant
+from pgmdsl.check.folding import required_constant
+from pgmdsl.check.names import Names
+from pgmdsl.check.scope import Scope
 from pgmdsl.diagnostics import error, suggest
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model.declarations import Binder, Relation

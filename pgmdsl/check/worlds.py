@@ -14,7 +14,7 @@ from pgmdsl.syntax import tree
 
 def with_files(program: Program, paths: Sequence[Path], headers_of: Callable[[TableFile], Sequence[str]]) -> Program:
     own = gather(paths, {}).statements
-    for other in (each for each in own if not isinstance(each, tree.Skeleton | tree.Evidence | tree.Load)):
+    for other in (each for each in own if not isinstance(each, tree.Skeleton | tree.Evidence | tree.Run | tree.Load)):
         hint = "the model is the same in every world: move this to it"
         raise error(other.span, "a world's file holds only `skeleton`, `load` and evidence", hint)
     names, statements = replace(program.names, problems={}), [*program.statements, *own]

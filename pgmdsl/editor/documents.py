@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,11 @@ from pgmdsl.diagnostics import Diagnostic, PgmError, Source
 from pgmdsl.editor import suggestions, symbols
 from pgmdsl.editor.slips import likely_slips
 from pgmdsl.editor.suggestions import Typing
+from pgmdsl.garbage import without_collecting
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import parse_program
+from pgmdsl.syntax.parser import parse_with_runs
+
+_parsed_once = lru_cache(maxsize=16)(parse_with_runs)  # The other open files seldom change between two keys.
 
 
 class Reading(NamedTuple):
@@ -24,15 +28,16 @@ class Reading(NamedTuple):
     program: Program | None  # None if it has errors
 
 
+@without_collecting()
 def read(source: Source, unsaved: Mapping[Path, str]) -> Reading:
     """Check a text as a program of its own. `unsaved` has the texts of other open files, which it may import."""
     parsed: Parsed = {}
     path, statements = Path(source.name), []
-    for other, text in unsaved.items():
+    for other, text in unsaved.items() if "import" in source.text else ():
         with suppress(PgmError):
-            parsed[other] = parse_program(Source(str(other), text))
+            parsed[other] = _parsed_once(Source(str(other), text))
     try:
-        parsed[path] = statements = parse_program(source)
+        parsed[path] = statements = parse_with_runs(source)
         statements = gather([path], parsed).statements
         model = load_sources([path], (), parsed)
     except PgmError as failure:

@@ -1,27 +1,32 @@
 """The formatter. It changes only spaces and blank lines: where a line breaks is the author's choice."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, get_args
 
-from pgmdsl.diagnostics import Source, display_width, error
-from pgmdsl.editor.nodes import walk
+from pgmdsl.diagnostics import Source, display_width
 from pgmdsl.garbage import without_collecting
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import parse_program, tokens_of
+from pgmdsl.syntax.parser import parse_program
+from pgmdsl.syntax.runs import tokens_with_runs
+from pgmdsl.syntax.spelling import KEYWORDS
 from pgmdsl.syntax.tokens import Token
 
 _STEP = 2
 _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
-_ENTRIES = (*get_args(tree.Statement), tree.Arm, tree.Fact, tree.Field)
+_BRACKETS_AND_SIGN = {*_OPENERS, *_CLOSERS, "-"}
+_ENTRIES = {*get_args(tree.Statement), tree.Arm, tree.Fact, tree.Field}
+_KEYWORDS, _VALUES = set(KEYWORDS), {"NAME", "QUOTED_NAME", "NUMBER", "STRING"}
+_TIGHT_BEFORE, _TIGHT_AFTER = {",", ";", ":", "?", ")", "]", ".", ".."}, {"(", "[", ".", ".."}
 
 
 class _Marks(NamedTuple):
     """What the tree says about tokens, by their numbers."""
 
-    names: set[int]  # as opposed to keywords
+    names: set[int]  # as opposed to keywords; only for the words that may be either
     entries: set[int]  # the first tokens of statements, arms, facts and fields
     arms: set[int]
     literals: set[int]  # braces around values, and not around a block
@@ -50,36 +55,28 @@ class _Line:
 @without_collecting()
 def formatted(source: Source) -> str:
     """Raises the errors of a text that does not parse."""
-    tokens = tokens_of(source)
+    tokens = tokens_with_runs(source)
     statements = parse_program(source, tokens)
     lines = _without_spare_blanks(list(_Layout(source.text, tokens, _marks(statements, tokens)).lines()))
     _align_arms(lines)
-    text = "".join(f"{line}\n" for line in _with_comments(lines))
-    if text != source.text and _words(tokens_of(Source(source.name, text))) != _words(tokens):
-        raise error(
-            None, f"{source.name} is left as it is, since closing up its spaces would change it", "add brackets"
-        )
-    return text
-
-
-def _words(tokens: list[Token]) -> list[str]:
-    return [token for token in tokens if token != "\n"]
+    return "".join(f"{line}\n" for line in _with_comments(lines))
 
 
 def _marks(statements: list[tree.Statement], tokens: list[Token]) -> _Marks:
     marks, starts = _Marks(set(), set(), set(), set(), {}), [token.start for token in tokens]
-    for node in walk(statements):
-        number = bisect_left(starts, node.span.start)
-        if isinstance(node, tree.Name | tree.Braces):
+    for node in tree.walk(statements, skipping=tree.Number):
+        kind = type(node)
+        if kind is tree.Braces or (kind is tree.Name and node.text in _KEYWORDS):
+            number = bisect_left(starts, node.span.start)
             while tokens[number] in ("(", "\n"):  # Its span takes in the brackets around it.
                 number += 1
-            (marks.names if isinstance(node, tree.Name) else marks.literals).add(number)
-        elif isinstance(node, tree.If):
-            before = range(bisect_left(starts, node.otherwise.span.start) - 1, number, -1)
-            marks.ifs[next(each for each in before if tokens[each] != "\n")] = number
-        elif isinstance(node, _ENTRIES):
-            marks.entries.add(number - isinstance(node, tree.Query))
-            if isinstance(node, tree.Arm):
+            (marks.names if kind is tree.Name else marks.literals).add(number)
+        elif kind is tree.If:
+            before = range(bisect_left(starts, node.otherwise.span.start) - 1, 0, -1)
+            marks.ifs[next(each for each in before if tokens[each] != "\n")] = bisect_left(starts, node.span.start)
+        elif kind in _ENTRIES:
+            marks.entries.add((number := bisect_left(starts, node.span.start)) - (kind is tree.Query))
+            if kind is tree.Arm:
                 marks.arms.add(number)
     return marks
 
@@ -89,7 +86,7 @@ class _Layout:
         self._text, self._tokens, self._marks = text, tokens, marks
         self._levels = [_Level(0, 0, is_block=True)]
         self._signs: set[int] = set()  # the minuses that are not subtractions
-        self._indents: dict[int, int] = {}  # of each token's line
+        self._indents: list[int] = []  # of each token's line
         self._last = -1  # the latest token that is not a line break
 
     def lines(self) -> Iterator[_Line]:
@@ -101,20 +98,24 @@ class _Layout:
             if first == end:
                 comments.append(_Line(self._levels[-1].inner, comment=comment))
                 continue
-            line = self._line(first, end)
-            line.comment = comment
+            if self._tokens[first].type in ("RUN", "SET_RUN"):
+                line, *others = _lines_of_run(self._tokens[first], self._levels[-1].inner)
+                self._last = first
+            else:
+                line, others = self._line(first, end), []
+                line.comment = comment
             for above in comments:  # A comment stands over what it is about.
                 above.indent = above.indent if self._tokens[first] in _CLOSERS else line.indent
-            yield from (*comments, line)
+            yield from (*comments, line, *others)
             comments = []
         yield from comments
 
     def _line(self, first: int, end: int) -> _Line:
         line, level = _Line(self._indent(first)), self._levels[-1]
         cells: list[list[str]] = [[]]  # joined once, since a line may list 100,000 ids
-        column = line.indent
         in_patterns = first in self._marks.arms and "->" in self._tokens[first:end]
         line.table = level if in_patterns else None
+        column = line.indent
         for number in range(first, end):
             token, gap = self._tokens[number], self._gap(number) if number > first else ""
             if in_patterns and self._levels[-1] is level and (token == "->" or self._tokens[number - 1] == ","):
@@ -122,8 +123,11 @@ class _Layout:
                 in_patterns = token != "->"
             else:
                 cells[-1].append(gap + token)
-                column += display_width(cells[-1][-1])
-            self._pass(number, line, column, is_last=number + 1 == end)
+                column += len(gap) + (len(token) if token.isascii() else display_width(token))
+            if token in _BRACKETS_AND_SIGN or number in self._marks.entries:
+                self._pass(number, line, column, is_last=number + 1 == end)
+            self._last = number
+        self._indents += [line.indent] * (end - len(self._indents))
         line.cells = list(map("".join, cells))
         return line
 
@@ -162,7 +166,6 @@ class _Layout:
             is_hanging = is_last or is_block or line.table is not None
             inner = outer + _STEP if is_hanging else column
             self._levels.append(_Level(outer, inner, is_block, inner))
-        self._last, self._indents[number] = number, line.indent
 
     def _holds_arms(self, opener: int) -> bool:
         first = next(number for number in range(opener + 1, len(self._tokens)) if self._tokens[number] != "\n")
@@ -170,16 +173,32 @@ class _Layout:
 
     def _ends_a_value(self, number: int) -> bool:
         token = self._tokens[number]
-        return number in self._marks.names or token.type in ("NUMBER", "STRING") or token in _CLOSERS
+        return token.type in _VALUES or token in _CLOSERS or number in self._marks.names
 
     def _gap(self, number: int) -> str:
         before, token = self._tokens[number - 1], self._tokens[number]
         if before == "{" or token == "}":
             return " " if self._levels[-1].is_block and (before, token) != ("{", "}") else ""
-        if token in (",", ";", ":", "?", ")", "]", ".", "..") or before in ("(", "[", ".", ".."):
+        if token in _TIGHT_BEFORE or before in _TIGHT_AFTER:
             return ""
         is_applied = token in ("(", "[") and self._ends_a_value(number - 1) and before.type != "STRING"
         return "" if is_applied or number - 1 in self._signs else " "
+
+
+def _lines_of_run(run: str, indent: int) -> Iterator[_Line]:
+    """Its statements are so plain that their punctuation alone says where spaces go."""
+    goes_on = False
+    for code, comment in re.findall(r"^[^\S\n]*((?:[^`#\n]+|`.*?`)*)(.*)", run, re.M):
+        pieces = code.split("`")
+        pieces[::2] = map(_spaced, pieces[::2])
+        yield _Line(indent + _STEP * goes_on, ["`".join(pieces).rstrip()] if code else [], comment.rstrip())
+        goes_on = code.rstrip().endswith(",") if code else goes_on
+
+
+def _spaced(code: str) -> str:
+    text = code.replace(",", ", ").replace(";", "; ").replace(":", ": ").replace("=", " = ")
+    text = re.sub(r"\s\s+", " ", text) if "  " in text or not text.isprintable() else text
+    return text.replace("( ", "(").replace(" )", ")").replace(" ,", ",").replace(" ;", ";")
 
 
 def _without_spare_blanks(lines: list[_Line]) -> list[_Line]:

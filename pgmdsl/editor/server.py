@@ -1,5 +1,7 @@
 """The language server: it turns the protocol's positions and messages into questions about documents, and back."""
 
+import asyncio
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from pgmdsl.editor.suggestions import Typing
 from pgmdsl.editor.symbols import Symbol, symbols_at
 
 _SEVERITIES = {"error": lsp.DiagnosticSeverity.Error, "warning": lsp.DiagnosticSeverity.Warning}
+_PAUSE = 0.05  # seconds
 _Kind = lsp.CompletionItemKind
 _KINDS = {
     **dict.fromkeys(("attribute", "relation", "def"), _Kind.Function),
@@ -33,7 +36,7 @@ class Server(LanguageServer):
         self._last_sound: dict[str, Program] = {}
         handlers: dict[str, Any] = {
             lsp.TEXT_DOCUMENT_DID_OPEN: self._check,
-            lsp.TEXT_DOCUMENT_DID_CHANGE: self._check,
+            lsp.TEXT_DOCUMENT_DID_CHANGE: self._changed,
             lsp.TEXT_DOCUMENT_DID_SAVE: self._check,
             lsp.TEXT_DOCUMENT_DID_CLOSE: self._forget,
             lsp.TEXT_DOCUMENT_HOVER: self._hover,
@@ -43,7 +46,7 @@ class Server(LanguageServer):
         }
         options = {lsp.TEXT_DOCUMENT_COMPLETION: lsp.CompletionOptions(trigger_characters=["."])}
         for method, handler in handlers.items():
-            self.feature(method, options.get(method))(_as_function(handler))
+            self.feature(method, options.get(method))(partial(handler))  # pygls sets attributes on it
 
     def _document(self, params: Any) -> TextDocument:
         return self.workspace.get_text_document(params.text_document.uri)
@@ -51,6 +54,20 @@ class Server(LanguageServer):
     def _unsaved(self, but: TextDocument) -> dict[Path, str]:
         others = (each for each in self.workspace.text_documents.values() if each.uri != but.uri)
         return {Path(each.path): _text_of(each) for each in others}
+
+    def _reading(self, params: Any) -> documents.Reading:
+        """Of the text as it is now."""
+        document, last = self._document(params), self._readings.get(params.text_document.uri)
+        if last is None or last.source.text != _text_of(document):
+            self._check(params)
+        return self._readings[document.uri]
+
+    async def _changed(self, params: lsp.DidChangeTextDocumentParams) -> None:
+        """Keys may come faster than a long file is checked. Those that are waiting are taken in first."""
+        await asyncio.sleep(_PAUSE)
+        latest = self.workspace.text_documents.get(params.text_document.uri)
+        if latest and latest.version == params.text_document.version:
+            self._reading(params)
 
     def _check(self, params: Any) -> None:
         """The document, and then the open ones that may import it."""
@@ -89,14 +106,14 @@ class Server(LanguageServer):
         return lsp.Range(position(span.start), position(span.end))
 
     def _offset(self, params: Any) -> int:
-        lines = self._readings[params.text_document.uri].source.text.split("\n")
+        lines = self._reading(params).source.text.split("\n")
         position = self.workspace.position_codec.position_from_client_units(
             [f"{each}\n" for each in lines], params.position
         )
         return sum(len(line) + 1 for line in lines[: position.line]) + position.character
 
     def _symbols(self, params: Any) -> list[Symbol]:
-        reading = self._readings[params.text_document.uri]
+        reading = self._reading(params)
         if not reading.statements:
             reading = documents.without_broken_lines(reading, self._unsaved(self._document(params)))
         return symbols_at(reading.statements, reading.source.name, self._offset(params))
@@ -129,18 +146,13 @@ class Server(LanguageServer):
         ]
 
     def _format(self, params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit]:
-        source = self._readings[params.text_document.uri].source
+        source = self._reading(params).source
         try:
             text = formatted(source)
         except PgmError:
             return []  # Its errors are on show already.
         whole, newline = Span(source, 0, len(source.text)), "\r\n" if "\r\n" in self._document(params).source else "\n"
         return [] if text == source.text else [lsp.TextEdit(self._range(whole), text.replace("\n", newline))]
-
-
-def _as_function(method: Any) -> Any:
-    """pygls sets attributes on a handler, which a bound method does not allow."""
-    return lambda params: method(params)
 
 
 def _text_of(document: TextDocument) -> str:

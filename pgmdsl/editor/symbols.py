@@ -5,8 +5,8 @@ from textwrap import dedent
 from typing import Any, NamedTuple
 
 from pgmdsl.diagnostics import Span
-from pgmdsl.editor.nodes import walk
 from pgmdsl.syntax import tree
+from pgmdsl.syntax.parser import parse_run
 
 _KINDS = {
     tree.TypeAliasOf: "type",
@@ -55,10 +55,15 @@ def _symbol(declaration: Any) -> Symbol:
 
 def _path_to(statements: Sequence[tree.Statement], file: str, offset: int) -> list[Any]:
     """The nodes around a place, outermost first."""
-    around = [
-        each for each in statements if each.span.source.name == file and each.span.start <= offset <= each.span.end
-    ]
-    return [node for node in walk(around) if node.span.start <= offset <= node.span.end]
+    path = []
+    pending: list[Any] = [each for each in reversed(statements) if each.span.source.name == file]
+    while pending:
+        if type(node := pending.pop()) is tuple:
+            pending += node[::-1]
+        elif isinstance(node, tuple) and (span := node[0]).start <= offset <= span.end:
+            path.append(node)
+            pending += parse_run(span)[::-1] if isinstance(node, tree.Run) else node[:0:-1]
+    return path
 
 
 def locals_at(statements: Sequence[tree.Statement], file: str, offset: int) -> Iterator[Symbol]:

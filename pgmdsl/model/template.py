@@ -81,10 +81,13 @@ def value_type(target: Target) -> Type | None:
 
 
 class Fact(NamedTuple):
-    """One piece of plain data: the keys, then the value if the target takes one. A range lists many ids."""
+    """One piece of plain data: the keys, then the value if the target takes one. A range lists many ids.
+
+    Long runs of facts come with their parts as text already, in a list.
+    """
 
     target: Target
-    parts: tuple[Expr, ...] | range
+    parts: tuple[Expr, ...] | list[str] | range
     span: Span
 
 

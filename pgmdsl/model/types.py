@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -27,6 +27,10 @@ class Finite:
     name: str = field(default="", compare=False)
     object_names: tuple[str, ...] | None = None  # once the data is known, a class is the integers that hold its objects
 
+    def __hash__(self) -> int:
+        """Not of every member, since there may be a million."""
+        return hash((len(self.members), *self.members[:2], *self.members[-1:]))
+
     def __len__(self) -> int:
         return len(self.members)
 
@@ -40,9 +44,14 @@ class Finite:
     def state_by_label(self) -> dict[str, int]:
         return {label: state for state, label in enumerate(self.labels)}
 
+    @property
+    def held_as(self) -> Sequence[int]:
+        """The number that holds each state."""
+        return cast(Sequence[int], self.members) if self.kind == "integers" else range(len(self.members))
+
     @cached_property
     def values(self) -> Ints:
-        """How each state is held in an array."""
+        """`held_as`, as an array."""
         return np.array(self.members, np.int64) if self.kind == "integers" else np.arange(len(self))
 
     def states(self, values: Array) -> Ints:
@@ -171,6 +180,8 @@ def has_objects(type_: Type | None) -> bool:
 
 def common_type(first: Type, second: Type) -> Type | None:
     """The narrowest type that holds the values of both, if there is one."""
+    if first is second:
+        return first
     if UNKNOWN in (first, second):
         return UNKNOWN
     if first == second:
@@ -188,6 +199,8 @@ def common_type(first: Type, second: Type) -> Type | None:
 def fits(actual: Type, expected: Type) -> bool:
     """Whether a value may stand where `expected` is. Ranges and subclasses are checked with the data."""
     actual, expected = base_of(actual), base_of(expected)
+    if actual is expected:
+        return True
     if expected == BOOL:
         return actual in (BOOL, UNKNOWN)
     if expected in (INT, TIME) and actual == REAL:

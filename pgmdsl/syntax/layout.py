@@ -3,17 +3,12 @@
 from collections.abc import Container
 from dataclasses import dataclass
 
+from pgmdsl.syntax.spelling import EXPECTS_MORE, JOINS, LOGICAL_WORDS
 from pgmdsl.syntax.tokens import Token
 
-_OPERATORS = frozenset(
-    {"+", "-", "*", "/", "%", "@", "**", "==", "!=", "<", "<=", ">", ">=", "~", "=", "->", "|", ".."}
-    | {"and", "or", "xor", "iff", "implies", "is", "in", "then", "else", "where", "for", "likelihood"}
-)
-_EXPECTS_MORE = _OPERATORS | {",", ":", "{", "if", "not", "match"}
 _FOLLOWS_A_NAME = frozenset({",", ":", "->", "|", ")", "}", "]", ".", "=", "==", "!=", "\n", ";", ""})
 _OPENS_AN_EXPRESSION = frozenset({"if", "not", "match", "observe", "given", "do"})
-_LOGICAL = frozenset({"and", "or", "xor", "iff", "implies", "not"})
-_ALWAYS_ITSELF = frozenset({"NAME", "NUMBER", "QUOTED_NAME", "DOT", "COLON"})
+_ALWAYS_ITSELF = frozenset({"NAME", "NUMBER", "QUOTED_NAME", "DOT", "COLON", "RUN", "SET_RUN"})
 _EVIDENCE = frozenset({"observe", "given", "do"})
 
 
@@ -46,7 +41,7 @@ class Layout:
         while self.position < len(self.tokens):
             token = self.tokens[self.position]
             self.position += 1
-            if token.type in _ALWAYS_ITSELF:
+            if token.type in _ALWAYS_ITSELF or (token == "," and not self._brackets[-1].is_past_assignment):
                 pass
             elif self._is_separator(token):
                 while self._peek(0) == "\n" or (self._peek(0) == ";" and not self._in_parentheses()):
@@ -84,13 +79,15 @@ class Layout:
             return False
         if self.previous == "," and self._brackets[-1].holds_facts:
             # A trailing comma, if the next line is plainly another fact.
-            return following not in _OPENS_AN_EXPRESSION and self._peek(1) not in (":", "(", ".")
-        if self.previous.type != "NAME" and self.previous in _EXPECTS_MORE:
+            is_run = isinstance(following, Token) and following.type == "RUN"
+            return not (is_run or following in _OPENS_AN_EXPRESSION or self._peek(1) in (":", "(", "."))
+        if self.previous.type != "NAME" and self.previous in EXPECTS_MORE:
             return True
         if following == "-":
             return not self._brackets[-1].holds_arms
-        is_name = following.isidentifier() and self._peek(1) in _FOLLOWS_A_NAME - {"\n"}
-        return following == "{" or (following in _OPERATORS and not is_name)
+        if following in JOINS:
+            return not (following.isidentifier() and self._peek(1) in _FOLLOWS_A_NAME - {"\n"})
+        return following == "{"
 
     def _in_context(self, token: Token, acceptable: Container[str]) -> Token:
         text, inner = token, self._brackets[-1]
@@ -98,7 +95,7 @@ class Layout:
             if token.type not in acceptable or (text in _OPENS_AN_EXPRESSION and self._peek(0) in _FOLLOWS_A_NAME):
                 return token.retyped("NAME")
             inner.awaits_arms |= text == "match"
-            inner.is_past_assignment |= not inner.holds_arms and (text == "where" or text in _LOGICAL)
+            inner.is_past_assignment |= not inner.holds_arms and (text == "where" or text in LOGICAL_WORDS)
         elif text == "->":
             inner.is_past_assignment = True
         elif text in ("(", "["):
@@ -122,7 +119,7 @@ class Layout:
         while (text := self._peek(ahead)) not in ("", "\n", ";", "}", "where", "if", "("):
             if text == "=":
                 return is_joined
-            ahead, is_joined = ahead + 1, is_joined or text in _LOGICAL
+            ahead, is_joined = ahead + 1, is_joined or text in LOGICAL_WORDS
             ahead += self._length_of_parentheses(ahead)
         return False
 

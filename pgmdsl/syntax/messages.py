@@ -3,25 +3,10 @@
 import re
 
 from pgmdsl.diagnostics import Diagnostic, Source, Span, closest
+from pgmdsl.syntax.machine import Stuck
+from pgmdsl.syntax.spelling import STATEMENTS
 from pgmdsl.syntax.tokens import Token
 
-STATEMENTS = (
-    *("attribute", "class", "component", "const", "constraint", "def", "do", "factor", "feature", "given", "import"),
-    *(
-        "load",
-        "observe",
-        "param",
-        "plate",
-        "query",
-        "relation",
-        "retract",
-        "set",
-        "skeleton",
-        "symmetric",
-        "type",
-        "use",
-    ),
-)
 # Habits from other languages, as the text that runs up to the unexpected token.
 _SLIPS = (
     (r"//|/\*", "a comment starts with `#`"),
@@ -36,42 +21,27 @@ _SLIPS = (
     (r"([-+*/<>]|[=!<>]=) *not\b *\S*", "put the `not` expression in parentheses"),
     (r"[{;\n] *not \w+", "a skeleton lists what holds; all other tuples are false"),
 )
-_BORROWED_OPERATORS = {"&": "and", "!": "not", "^": "**", "'": '"'}
 _OPERATOR_TYPES = frozenset(
     {"IFF", "XOR", "IMPLIES", "OR", "AND", "NOT", "DOUBLE_EQUAL", "COMPARE", "PLUS", "MINUS", "POWER", "TIMES"}
     | {"IS", "IN", "DOT", "LPAR", "LSQB"}
 )
 
 
-def token_span(source: Source, token: Token) -> Span:
+def _span(source: Source, token: Token) -> Span:
     return Span(source, token.start, token.end)
 
 
-def stray_character(source: Source, position: int) -> Diagnostic:
-    character = source.text[position]
-    span = Span(source, position, position + 1)
-    if character in '`"':
-        return Diagnostic(span, f"this {character} is never closed", f"close it with {character} on the same line")
-    hint = "put a name that holds it in backticks"
-    if character in _BORROWED_OPERATORS:
-        hint = f"write `{_BORROWED_OPERATORS[character]}`, or {hint}"
-    shown = f"`{character}`" if character.isprintable() else f"U+{ord(character):04X}"
-    return Diagnostic(span, f"unexpected character {shown}", hint)
-
-
-def unexpected(
-    source: Source, found: Token | None, previous: Token | None, opener: Token | None, accepted: dict[str, str]
-) -> Diagnostic:
-    """`found` is None at the end of a statement. `accepted` maps each possible token type to its spelling."""
+def unexpected(source: Source, stuck: Stuck) -> Diagnostic:
+    found, previous, opener, accepted = stuck.found, stuck.previous, stuck.opener, stuck.accepted
     wanted = _summary(accepted)
     if found is None or found.type == "_END":
         end = previous.end if previous else 0
         if found is None and opener is not None:
-            return Diagnostic(token_span(source, opener), f"this `{opener}` is never closed", f"expected {wanted}")
+            return Diagnostic(_span(source, opener), f"this `{opener}` is never closed", f"expected {wanted}")
         hint = "put a comma between items" if {"COMMA", "RBRACE"} <= accepted.keys() else "finish it on this line"
         return Diagnostic(Span(source, end, end), f"expected {wanted} before the line ends", hint)
     hint = _hint(source, found, previous, opener, accepted) or f"write {wanted} here"
-    return Diagnostic(token_span(source, found), f"expected {wanted}, found `{found}`", hint)
+    return Diagnostic(_span(source, found), f"expected {wanted}, found `{found}`", hint)
 
 
 def _summary(accepted: dict[str, str]) -> str:
@@ -100,7 +70,7 @@ def _hint(source: Source, found: Token, previous: Token | None, opener: Token | 
     if "ATTRIBUTE" in accepted:
         return "a statement starts with a keyword such as `attribute`, `plate`, `class`, `observe` or `query`"
     if opener is not None and opener != "{" and found in STATEMENTS and "\n" in source.text[opener.end : end]:
-        return f"the `{opener}` on line {token_span(source, opener).line} is not closed"
+        return f"the `{opener}` on line {_span(source, opener).line} is not closed"
     if previous is not None and previous.type == "NUMBER" and previous.end == found.start and found[0].isalpha():
         return f"put a name that starts with a digit in backticks: `{previous}{found}`"
     if found == "=" and "NUMBER" not in accepted:

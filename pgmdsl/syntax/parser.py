@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from pgmdsl.diagnostics import Diagnostic, PgmError, Source, error
+from pgmdsl.diagnostics import Diagnostic, PgmError, Source, Span, error
 from pgmdsl.syntax import machine, messages, tree
-from pgmdsl.syntax.grammar import grammar
 from pgmdsl.syntax.layout import Layout
+from pgmdsl.syntax.runs import tokens_with_runs
 from pgmdsl.syntax.tokens import Token, lexed
 
 _MOST_ERRORS = 50
@@ -17,7 +17,17 @@ class _Unfinished(PgmError):
 
 def parse_program(source: Source, tokens: list[Token] | None = None) -> list[tree.Statement]:
     """`tokens` are the source's, for a caller that has them already."""
-    return _parse(source, "statement", tokens)
+    return _parse(source, "statement", lexed(source) if tokens is None else tokens)
+
+
+def parse_with_runs(source: Source) -> list[tree.Statement]:
+    """A long source may have `tree.Run`s in place of its plain lines."""
+    return parse_program(source, tokens_with_runs(source))
+
+
+def parse_run(span: Span) -> list[Any]:
+    """The `Listing`, `Claim`, `Evidence` or `Set` nodes of a run, or of some of its statements."""
+    return _parse(span.source, "plain", lexed(span.source, span.start, span.end))
 
 
 def parse_statement(source: Source) -> tree.Statement:
@@ -29,8 +39,9 @@ def parse_statement(source: Source) -> tree.Statement:
 
 def is_unfinished(text: str, is_query: bool) -> bool:
     """Whether the text is sound so far, and needs more."""
+    source = Source("", text)
     try:
-        _parse(Source("", text), "query" if is_query else "statement")
+        _parse(source, "query" if is_query else "statement", lexed(source))
     except PgmError as failure:
         return isinstance(failure, _Unfinished)
     return False
@@ -38,54 +49,32 @@ def is_unfinished(text: str, is_query: bool) -> bool:
 
 def parse_query(source: Source) -> tree.Query:
     """One query, with or without the word `query` before it."""
-    queries = _parse(source, "query")
+    queries = _parse(source, "query", lexed(source))
     if len(queries) != 1:
         span = queries[1].span if queries else None
         raise error(span, f"expected one query, found {len(queries)}", "a query looks like `P(X | Y = y)`")
     return queries[0]
 
 
-def _parse(source: Source, start: str, tokens: list[Token] | None = None) -> list[Any]:
-    tokens = tokens or tokens_of(source)
+def _parse(source: Source, start: str, tokens: list[Token]) -> list[Any]:
     nodes: list[Any] = []
     problems: list[Diagnostic] = []
-    position = 0
+    position = int(start == "query" and tokens[:1] == ["query"])
     while position < len(tokens) and len(problems) < _MOST_ERRORS:
-        if tokens[position] in ("\n", ";") or (start == "query" and position == 0 and tokens[0] == "query"):
+        if tokens[position] in ("\n", ";"):
             position += 1
             continue
         layout = Layout(tokens, position, "query" if start == "query" else tokens[position])
         try:
-            nodes.append(_statement(source, layout, start))
-        except PgmError as failure:
-            if isinstance(failure, _Unfinished) and not problems:
-                raise
-            problems += failure.diagnostics
-            while layout.previous is not None and layout.advance(()):
+            nodes.append(machine.run(source, layout, start))
+        except (machine.Stuck, PgmError) as failure:
+            has_ended = isinstance(failure, machine.Stuck) and failure.found is None
+            problems += failure.diagnostics if isinstance(failure, PgmError) else [messages.unexpected(source, failure)]
+            if has_ended and layout.position == len(tokens) and len(problems) == 1:
+                raise _Unfinished(*problems) from None
+            while not has_ended and layout.advance(()):
                 pass
         position = layout.position
     if problems:
         raise PgmError(*problems)
     return nodes
-
-
-def tokens_of(source: Source) -> list[Token]:
-    if (place := source.text.find("\0")) >= 0:  # no path can hold it
-        raise PgmError(messages.stray_character(source, place))
-    tokens, is_ascii = lexed(source.text), source.text.isascii()
-    for token in tokens:
-        if token.type == "STRAY" or not (is_ascii or token.type != "NAME" or token.isidentifier()):
-            place = next((i for i, c in enumerate(token) if not f"_{c}".isidentifier()), 0)
-            raise PgmError(messages.stray_character(source, token.start + place))
-    return tokens
-
-
-def _statement(source: Source, layout: Layout, start: str) -> Any:
-    try:
-        return machine.run(source, layout, start)
-    except machine.Stuck as stuck:
-        if stuck.found is None:
-            layout.previous = None
-        accepted = {kind: grammar().spellings.get(kind, "") for kind in sorted(stuck.accepted)}
-        failure = _Unfinished if stuck.found is None and layout.position == len(layout.tokens) else PgmError
-        raise failure(messages.unexpected(source, stuck.found, stuck.previous, stuck.opener, accepted)) from None

@@ -1,10 +1,39 @@
 """Words and names as source text spells them."""
 
-from pgmdsl.syntax.messages import STATEMENTS
-
-OPERATOR_WORDS = ("and", "or", "not", "xor", "iff", "implies", "is", "in")
+STATEMENTS = (
+    *("attribute", "class", "component", "const", "constraint", "def", "do", "factor", "feature", "given", "import"),
+    *("load", "observe", "param", "plate", "query", "relation", "retract", "set", "skeleton", "symmetric", "type"),
+    "use",
+)
+LOGICAL_WORDS = ("and", "or", "not", "xor", "iff", "implies")
+OPERATOR_WORDS = (*LOGICAL_WORDS, "is", "in")
 CLAUSE_WORDS = ("if", "then", "else", "match", "for", "where", "extends", "likelihood", "return")
 KEYWORDS = (*STATEMENTS, *CLAUSE_WORDS, *OPERATOR_WORDS)
+
+# A line that starts with one of `JOINS` goes on from the one before. One that ends with one of `EXPECTS_MORE` goes on.
+JOINING_WORDS = ("and", "or", "xor", "iff", "implies", "is", "in", "then", "else", "where", "for", "likelihood")
+JOINS = {
+    *JOINING_WORDS,
+    "+",
+    "-",
+    "*",
+    "/",
+    "%",
+    "@",
+    "**",
+    "==",
+    "!=",
+    "<",
+    "<=",
+    ">",
+    ">=",
+    "~",
+    "=",
+    "->",
+    "|",
+    "..",
+}
+EXPECTS_MORE = JOINS | {",", ":", "{", "if", "not", "match"}
 
 
 def quoted(name: str) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from pgmdsl.diagnostics import Span
 
@@ -189,10 +189,16 @@ class Constant(NamedTuple):
     learnable: bool
 
 
+class Run(NamedTuple):
+    """Plain statements that are not parsed yet: facts in a skeleton, evidence, or `set` lines. See `runs`."""
+
+    span: Span
+
+
 class Set(NamedTuple):
     span: Span
     target: Expr
-    value: Expr
+    value: Expr | Run  # A run sets cells of one table, which the target names with no indices.
 
 
 class Def(NamedTuple):
@@ -284,7 +290,7 @@ class Fact(NamedTuple):
 
 class Skeleton(NamedTuple):
     span: Span
-    facts: tuple[Fact, ...]
+    facts: tuple[Fact | Run, ...]
 
 
 class Load(NamedTuple):
@@ -303,7 +309,7 @@ class Query(NamedTuple):
 
 
 Statement: TypeAlias = (Import | TypeAliasOf | Class | Relation | Constant | Set | Def | BlockDef | Return | Use) | (
-    Plate | Attribute | Factor | Component | Evidence | Retract | Skeleton | Load | Query
+    Plate | Attribute | Factor | Component | Evidence | Retract | Skeleton | Load | Query | Run
 )
 
 
@@ -315,14 +321,16 @@ def nested(statements: Sequence[Statement]) -> Iterator[Statement]:
             yield from nested(statement.body)
 
 
-def calls_in(syntax: Expr | Claim | Evidence, into_aggregates: bool = True) -> Iterator[Call]:
-    pending: list[object] = [syntax]
+def walk(root: Any, skipping: type = Span) -> Iterator[Any]:
+    """Every node at or under this one, or under these, parents first; but for one kind of node, and all under it."""
+    pending = [root]
     while pending:
-        if isinstance(node := pending.pop(), Call):
-            yield node
-        if (
-            isinstance(node, tuple)
-            and not isinstance(node, Span)
-            and (into_aggregates or type(node) is not Comprehension)
-        ):
-            pending += reversed(node)
+        if isinstance(node := pending.pop(), tuple | list) and not isinstance(node, skipping):
+            is_node = type(node) not in (tuple, list)
+            if is_node:
+                yield node
+            pending += node[:0:-1] if is_node else node[::-1]
+
+
+def calls_in(syntax: Expr | Claim | Evidence, into_aggregates: bool = True) -> Iterator[Call]:
+    return (node for node in walk(syntax, Span if into_aggregates else Comprehension) if isinstance(node, Call))
