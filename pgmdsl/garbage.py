@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY = 100_000
+
 
 @contextmanager
 def without_collecting() -> Iterator[None]:
@@ -14,4 +16,7 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY and not gc.get_freeze_count():
+                gc.freeze()  # There and back puts them in the oldest generation, with no pass over them.
+                gc.unfreeze()
             gc.enable()

@@ -87,7 +87,7 @@ def test_runs_mean_what_their_lines_do(monkeypatch):
         ("lo.rank = 3", "M(lo)"),
         ("lo.rank = 3", "Real: 1"),
         ("lo.rank = 3", "set r[7] = 0.5"),
-        ("observe G(1)", "observe G(3)"),
+        ("observe G(1)", "observe G(1, 1)"),
         ("observe G(1)", "observe M(7)"),
         ("observe G(1)", "observe M(7) = mid"),
         ("observe G(1)", "K(lo, lo)"),

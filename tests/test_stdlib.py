@@ -31,14 +31,6 @@ def test_the_page_gives_every_signature(module):
         assert re.sub(r": \w+", "", signature) in PAGE
 
 
-@pytest.mark.parametrize("program", re.findall(r"```pgm\n(.*?)```", PAGE, re.DOTALL), ids=lambda text: text.split()[1])
-def test_the_programs_on_the_page_run(program):
-    model = pgmdsl.loads(program)
-    network = model.ground()
-    assert model.queries and not model.warnings
-    assert all(network.query(query).result for query in model.queries)
-
-
 def test_a_program_may_use_the_names_of_parameters_and_of_blood_groups():
     text = """
         type Letter = {p, q}

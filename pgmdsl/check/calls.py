@@ -8,6 +8,7 @@ from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.defs import check_def_call
 from pgmdsl.check.reads import attribute_path, read, require_arity, unnamed_arguments
 from pgmdsl.check.scope import Scope, invalid, present
+from pgmdsl.check.sources import module_with
 from pgmdsl.check.types import label_of, resolve_binders, resolve_relation
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, listing, suggest
 from pgmdsl.model import expressions as ex
@@ -31,6 +32,12 @@ from pgmdsl.syntax import tree
 AGGREGATES = ("count", "sum", "prod", "any", "all", "min", "max", "mean", "mode")
 _ARITY = {**dict.fromkeys(("exp", "log", "sqrt", "abs", "floor", "sin", "cos", "sigmoid", "first"), 1), "atan2": 2}
 _OVER_NOTHING = {"count": 0, "sum": 0, "prod": 1, "any": 0, "all": 1}
+_FOREIGN = {
+    "Categorical": "write the chances alone, as in `[0.2, 0.8]` or `{low: 0.2, high: 0.8}`",
+    "DiscreteUniform": "write `Choice(1 for x: T)`",
+    "Gaussian": "write `Normal(mean, sd: s)`",
+    "LogNormal": "write `exp(Normal(mean, sd: s))`",
+}
 BUILT_IN_CALLS = (*_ARITY, *AGGREGATES, *distributions.NAMES)
 
 
@@ -94,6 +101,9 @@ def _in_place_of_a_def(
     )
     if is_value and all(isinstance(each, tree.Name) for each in unnamed_arguments(call)):
         return home.expr(argument, expected)
+    if is_value and label_of(argument) not in BUILT_IN_CALLS:
+        message = f"`{call.span.text}` depends on its arguments, so `{call.callee.span.text}` cannot be one value"
+        raise error(argument.span, message, "pass a def, or a table such as `const name[T]: Dist(T) = [...]`")
     return None
 
 
@@ -112,7 +122,9 @@ def _unknown(name: tree.Name, scope: Scope) -> PgmError:
     otherwise = "declare it as an attribute, a relation or a def"
     if name.text in scope.names.fields:
         otherwise = f"`{name.text}` is a field: write `object.{name.text}`"
-    hint = suggest(name.text, [*scope.names.declared, *BUILT_IN_CALLS], otherwise)
+    hint = _FOREIGN.get(name.text) or suggest(name.text, [*scope.names.declared, *BUILT_IN_CALLS], otherwise)
+    if module := module_with(name.text):
+        hint = f"add `import {module}`"
     return error(name.span, f"no attribute, relation or function named `{name.text}`", hint)
 
 

@@ -17,6 +17,7 @@ from pgmdsl.syntax import tree
 # Inclusive ranges, with NaN for `none`; None for `_`.
 _Pattern: TypeAlias = tuple[tuple[float, float], ...] | None
 _Seen: TypeAlias = dict[tuple[int, str], _Pattern]  # by subject and text: a table repeats a few patterns in many arms
+_CATCH_ALLS = ("else", "otherwise", "default")  # of other languages
 _MOST_STEPS = 500_000  # past this and a few for each pattern, coverage is left to be checked on the tables themselves
 
 
@@ -77,12 +78,18 @@ def _range(option: tree.Expr, subject: ex.Expr, scope: Scope) -> tuple[float, fl
         return nan, nan
     if isinstance(option, tree.Range) and type_ == REAL:
         raise error(option.span, "a range never applies to a Real", "compare it with `<` in an `if`")
+    if isinstance(option, tree.Name) and option.text in _CATCH_ALLS and not _means_something(option.text, scope):
+        raise error(option.span, f"`{option.text}` is not a pattern", "the pattern that fits every value is `_`")
     ends = (option.low, option.high) if isinstance(option, tree.Range) else (option,)
     numbers = [required_constant(scope.value(end, type_), "a pattern") for end in ends]
     low, high = numbers[0], numbers[-1]
     if isinstance(type_, Finite) and not _has_any(type_, low, high):
         raise error(option.span, f"`{option.span.text}` fits no value of {type_}", f"it has {type_.spelled_out}")
     return low, high
+
+
+def _means_something(name: str, scope: Scope) -> bool:
+    return any(name in each for each in (scope.locals, scope.names.declared, scope.names.value_types))
 
 
 def _has_any(type_: Finite, low: float, high: float) -> bool:

@@ -20,7 +20,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Relation
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Cpd, Fact, Factor, Load, Observation, TableFile, Template
-from pgmdsl.model.types import TIME, UNKNOWN, is_unbounded
+from pgmdsl.model.types import REAL, TIME, UNKNOWN, is_unbounded
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_run
 
@@ -96,6 +96,9 @@ def _cpd(syntax: tree.Attribute, body: tree.Expr, scope: Scope) -> Cpd:
         forbid_draws(value, "an attribute defined with `=`", "write `~` in place of `=`")
     if is_unbounded(attribute.type):
         return Cpd(attribute, value)
+    if isinstance(value, ex.Draw) and value.type == REAL:
+        hint = "for values that are equally likely write `Choice(1 for x: T)`; round a Real with `floor`"
+        raise error(body.span, f"{value.family} draws a Real, but `{attribute.name}` is {attribute.type}", hint)
     return Cpd(attribute, ex.Apply(attribute.type, body.span, (value,), "state"))
 
 

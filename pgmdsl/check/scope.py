@@ -192,6 +192,8 @@ def _conversion_hint(actual: Type, expected: Type) -> str:
         if expected == REAL:
             return "take one element, as in `x[0]`"
         return "a list is a draw only where a finite type is expected; name the values, as in `{0: 0.2, 1: 0.8}`"
+    if isinstance(expected, Tensor):
+        return "list its elements, as in `[0, 0]`; a draw is a vector if its mean is one"
     if expected == BOOL:
         if actual == REAL:
             return "draw a Bool with `Bernoulli(p)`, or compare the number, as in `x > 0`"

@@ -1,6 +1,7 @@
 """Gathering a program from its files and their imports."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -81,12 +82,20 @@ def _read(path: Path, named_at: Span | None) -> list[tree.Statement] | TableNetw
     return parse_with_runs(read_source(path, named_at))
 
 
+@cache
+def _modules() -> dict[str, Path]:
+    return {f"std.{path.stem}": path for path in sorted(shipped_folder("stdlib").glob("*.pgm"))}
+
+
+def module_with(definition: str) -> str | None:
+    """The module of the standard library that has a def of this name."""
+    return next((name for name, path in _modules().items() if f"\ndef {definition}(" in read_source(path).text), None)
+
+
 def _imported_path(statement: tree.Import) -> Path:
     if isinstance(statement.target, tree.String):
         return Path(statement.span.source.name).parent / statement.target.text
-    name = ".".join(part.text for part in statement.target)
-    folder = shipped_folder("stdlib")
-    modules = {f"std.{path.stem}": path for path in sorted(folder.glob("*.pgm"))}
+    name, modules = ".".join(part.text for part in statement.target), _modules()
     if name not in modules:
         otherwise = f'the modules are {listing(modules)}; import a file of your own as `import "name.pgm"`'
         raise error(statement.span, f"there is no module `{name}`", suggest(name, modules, otherwise))

@@ -15,6 +15,11 @@ from pgmdsl.syntax import tree
 
 _MOST_ELEMENTS = 400
 BUILT_IN: dict[str, Type] = {"Bool": BOOL, "Int": INT, "Real": REAL, "Time": TIME}
+_NOT_TYPES = {
+    **dict.fromkeys(("Prob", "Positive", "Dist"), "only a param or a const has this type"),
+    **dict.fromkeys(("Float", "Double", "Number"), "a number is a `Real` or an `Int`"),
+    **dict.fromkeys(("String", "Str", "Text"), "list the values, as in `{low, high}`, or use a class for ids"),
+}
 
 
 def resolve_type(written: tree.Expr, place: Scope | Names) -> Type:
@@ -51,9 +56,7 @@ def named_type(name: tree.Name, names: Names) -> Type:
     declaration = names.types.get(name.text)
     if declaration is None:
         otherwise = f"declare it with `class {name.text}` or `type {name.text} = {{...}}`"
-        if name.text in ("Prob", "Positive", "Dist"):
-            otherwise = "only a param or a const has this type"
-        hint = suggest(name.text, [*names.types, *BUILT_IN], otherwise)
+        hint = suggest(name.text, [*names.types, *BUILT_IN], _NOT_TYPES.get(name.text.capitalize(), otherwise))
         raise error(name.span, f"no type or class named `{name.text}`", hint)
     return names.once("type", name, lambda: _declared_type(declaration, names))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar, dataclass_transform
 
@@ -13,15 +13,12 @@ from pgmdsl.model.types import BOOL, REAL, TIME, Class, Tensor, Type, element_ty
 
 _Kind = TypeVar("_Kind", bound="Expr")
 _NO_SLOTS: frozenset[int] = frozenset()
-_LEAF_FACTS = {"slots": _NO_SLOTS, "size": 1, "depth": 1} | dict.fromkeys(
-    ("reads_attributes", "has_draws", "is_open", "is_hybrid"), False
-)
 
 
-@dataclass_transform(eq_default=False, frozen_default=True, field_specifiers=(field,))
+@dataclass_transform(eq_default=False, frozen_default=True)
 def node(kind: type[_Kind]) -> type[_Kind]:
-    """Declares a kind of expression."""
-    return dataclass(frozen=True, eq=False, repr=False)(kind)
+    """Declares a kind of expression. It is frozen only for the type checker, since that would double its cost."""
+    return dataclass(eq=False, repr=False)(kind)
 
 
 @node
@@ -30,29 +27,31 @@ class Expr:
     span: Span
     operands: tuple[Expr, ...]
 
-    slots: frozenset[int] = field(init=False)  # the variables that it reads and does not bind
-    reads_attributes: bool = field(init=False)
-    has_draws: bool = field(init=False)
-    is_open: bool = field(init=False)  # a random number whose values cannot be listed, or one computed from such
-    is_hybrid: bool = field(init=False)  # whether it or any part is open
-    size: int = field(init=False)
-    depth: int = field(init=False)
+    # These follow from the operands. As they stand here, they are those of a leaf.
+    slots = _NO_SLOTS  # the variables that it reads and does not bind
+    reads_attributes = False
+    has_draws = False
+    is_open = False  # a random number whose values cannot be listed, or one computed from such
+    is_hybrid = False  # whether it or any part is open
+    size = 1
+    depth = 1
 
     def __post_init__(self) -> None:
         slots, size, depth = _NO_SLOTS, 1, 0
         reads = draws = is_open = is_hybrid = False
         for operand in self.operands:
-            slots = slots if operand.slots <= slots else slots | operand.slots
-            reads |= operand.reads_attributes
-            draws |= operand.has_draws
-            is_open |= operand.is_open
-            is_hybrid |= operand.is_hybrid
             size += operand.size
-            depth = max(depth, operand.depth)
-        facts = {"slots": slots, "reads_attributes": reads, "has_draws": draws, "size": size, "depth": depth + 1}
-        facts["is_open"] = is_open and is_unbounded(self.type)
-        facts.update(self._own_facts(slots))
-        vars(self).update(facts, is_hybrid=facts["is_open"] or is_hybrid)
+            depth = operand.depth if operand.depth > depth else depth
+            slots = slots if operand.slots <= slots else slots | operand.slots
+            reads = reads or operand.reads_attributes
+            draws = draws or operand.has_draws
+            is_open = is_open or operand.is_open
+            is_hybrid = is_hybrid or operand.is_hybrid
+        self.slots, self.size, self.depth, self.reads_attributes, self.has_draws = slots, size, depth + 1, reads, draws
+        self.is_open = is_open and is_unbounded(self.type)
+        for name, fact in self._own_facts(slots).items():
+            setattr(self, name, fact)
+        self.is_hybrid = is_hybrid or self.is_open
 
     def _own_facts(self, slots: frozenset[int]) -> dict[str, Any]:
         return {}
@@ -91,10 +90,10 @@ class Expr:
 
 @node
 class Leaf(Expr):
-    """It has no operands and reads nothing. Large programs are mostly these, so they share their facts."""
+    """It has no operands and reads nothing. Large programs are mostly these."""
 
     def __post_init__(self) -> None:
-        vars(self).update(_LEAF_FACTS)
+        pass
 
 
 @node

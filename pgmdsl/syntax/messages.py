@@ -12,6 +12,7 @@ _SLIPS = (
     (r"//|/\*", "a comment starts with `#`"),
     (r"=>", "an arm is written `pattern -> value`"),
     (r"\?", "write `if condition then a else b`"),
+    (r"\battribute \w+(\([^()\n]*\))? *\|", "the parents of an attribute are whatever its CPD reads after `~`"),
     (r"\|\|?", "write `or` to join conditions"),
     (r"\bfor \w+ in", "write `for x: Class`"),
     (r"\bfor [^\n()]*\bif", "a condition follows `where`"),
@@ -19,7 +20,17 @@ _SLIPS = (
     (r"\bdef \w+ *=", "a def has parentheses: `def name() = ...`; a fixed value is a `const`"),
     (r"(\b(and|or|xor|iff|implies)|[-+*/<>]|[=!<>]=) *if\b *\S*", "put the `if` expression in parentheses"),
     (r"([-+*/<>]|[=!<>]=) *not\b *\S*", "put the `not` expression in parentheses"),
+    (r"[\w)\]] +if\b", "write `if condition then a else b`"),
+    (r"[{;\n] *attribute \w+", "a class holds known fields; attributes go in `plate x: Class { ... }`"),
     (r"[{;\n] *not \w+", "a skeleton lists what holds; all other tuples are false"),
+)
+# Statements that lack their first word, as the text from the unexpected token on.
+_HEADLESS = (
+    (r"\w+(\([^()\n]*\))? *(:[^~\n]*)?~", "write `attribute Name: Type ~ ...`"),
+    (r"(P|E|map|filter|loglik)\(", "a query in a file follows the word `query`"),
+    (r"\w+(:|\.\w+ *=)", "objects and their fields are listed inside `skeleton { ... }`"),
+    (r"\w+ *=", "write `const name = ...`, or `observe X = value`"),
+    (r"\w+\(", "a def with a block follows the word `use`; a relation's tuple belongs inside `skeleton { ... }`"),
 )
 _OPERATOR_TYPES = frozenset(
     {"IFF", "XOR", "IMPLIES", "OR", "AND", "NOT", "DOUBLE_EQUAL", "COMPARE", "PLUS", "MINUS", "POWER", "TIMES"}
@@ -39,6 +50,8 @@ def unexpected(source: Source, stuck: Stuck) -> Diagnostic:
         if found is None and opener is not None:
             return Diagnostic(_span(source, opener), f"this `{opener}` is never closed", f"expected {wanted}")
         hint = "put a comma between items" if {"COMMA", "RBRACE"} <= accepted.keys() else "finish it on this line"
+        if re.search(r"\bquery +\w+$", source.text[max(0, end - 80) : end]):
+            hint = f"write `query P({previous})`"
         return Diagnostic(Span(source, end, end), f"expected {wanted} before the line ends", hint)
     hint = _hint(source, found, previous, opener, accepted) or f"write {wanted} here"
     return Diagnostic(_span(source, found), f"expected {wanted}, found `{found}`", hint)
@@ -64,6 +77,9 @@ def _hint(source: Source, found: Token, previous: Token | None, opener: Token | 
     for pattern, hint in _SLIPS:
         if any(slip.end() >= end for slip in re.compile(pattern).finditer(source.text, max(0, start - 80), end + 1)):
             return hint
+    for pattern, hint in _HEADLESS if "ATTRIBUTE" in accepted else ():
+        if re.compile(pattern).match(source.text, found.start):
+            return hint
     keywords = STATEMENTS if "ATTRIBUTE" in accepted else [word for word in accepted.values() if word.isalpha()]
     if found.type == "NAME" and (keyword := closest(found, keywords)):
         return f"did you mean `{keyword}`?"
@@ -74,6 +90,8 @@ def _hint(source: Source, found: Token, previous: Token | None, opener: Token | 
     if previous is not None and previous.type == "NUMBER" and previous.end == found.start and found[0].isalpha():
         return f"put a name that starts with a digit in backticks: `{previous}{found}`"
     if found == "=" and "NUMBER" not in accepted:
+        if opener == "(" and {"COLON", "PLUS"} <= accepted.keys():
+            return "name an argument with a colon, as in `sd: 1`, or compare with `==`"
         is_declaration = "COLON" in accepted and not {"FOR", "RBRACE", "$END"} & accepted.keys()
         return "give the type first, as in `: Bool`" if is_declaration else "compare with `==`"
     if found.type in ("COMPARE", "DOUBLE_EQUAL") and "NUMBER" not in accepted and "NAME" not in accepted:
