@@ -19,6 +19,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 PGM = str(Path(sys.executable).with_name("pgm"))
 PEER_MEMORY = 12 * 2**30
+TABLES: list[list[str]] = []  # the lines of those printed so far
 
 
 def warm(job: Callable[[], object], budget: float = 2.0, most_runs: int = 200) -> float:
@@ -106,9 +107,15 @@ def ratio(slow: float | None, fast: float) -> str:
 
 def header(*titles: str) -> None:
     print()
+    TABLES.append([])
     row(*titles)
-    print("|" + "---|" * len(titles))
+    _add_line("|" + "---|" * len(titles))
 
 
 def row(*cells: object) -> None:
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    _add_line("| " + " | ".join(map(str, cells)) + " |")
+
+
+def _add_line(line: str) -> None:
+    TABLES[-1].append(line)
+    print(line, flush=True)
