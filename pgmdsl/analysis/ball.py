@@ -136,9 +136,9 @@ def _open(web: Web, roll: Roll, weighted: Ints) -> None:
         variable = roll.places[0, head]
         head += 1
         use = web.first_use[variable]
-        while use >= 0:
+        while use >= 0 and web.link[use] & INSIDE:
             holder = web.factor_of[use]
-            if web.link[use] & (INSIDE | CUT) == INSIDE and not roll.is_open[holder]:
+            if not web.link[use] & CUT and not roll.is_open[holder]:
                 roll.is_open[holder] = True
                 for entry in range(web.start[holder], web.start[holder + 1]):
                     if not web.link[entry] & CUT:

@@ -27,7 +27,7 @@ class Web(NamedTuple):
     link: Ints  # int8 (entry,): the flags above
     is_loose: Mask  # (factor,)
     is_function: Mask  # (factor,): the others determine its last variable
-    first_use: Ints  # int32 (variable,): an entry that holds it, or -1
+    first_use: Ints  # int32 (variable,): an entry that holds it, or -1. Those where it is inside come first.
     next_use: Ints  # int32 (entry,): the next that holds the same variable, or -1
     factor_of: Ints  # int32 (entry,)
 
@@ -49,30 +49,33 @@ def _thread(web: Web, is_conditional: Mask) -> None:
             web.link[web.start[factor + 1] - 1] |= INSIDE
         for entry in range(web.start[factor], web.start[factor + 1]):
             web.factor_of[entry] = factor
-            web.next_use[entry] = web.first_use[web.variable[entry]]
-            web.first_use[web.variable[entry]] = entry
+    for inside in (0, INSIDE):
+        for entry in range(len(web.variable) - 1, -1, -1):
+            if web.link[entry] & INSIDE == inside:
+                web.next_use[entry] = web.first_use[web.variable[entry]]
+                web.first_use[web.variable[entry]] = entry
 
 
-def _woven(count: int, start: Ints, variable: Ints, role: Ints) -> Web:
+def _woven(count: int, start: Ints, variable: Ints, role: Ints, inside: Ints) -> Web:
+    """`inside` are the entries of the variables inside a component."""
     size = len(variable)
     threads = np.full(count, -1, np.int32), np.empty(size, np.int32), np.empty(size, np.int32)
     web = Web(start, variable, np.zeros(size, np.int8), role == Role.POTENTIAL, role == Role.FUNCTION, *threads)
-    _thread.sized(size)(web, role <= Role.FUNCTION)
-    web.link[web.entries(np.flatnonzero(role == Role.DELETED))] = CUT
+    web.link[web.entries(np.flatnonzero(role == Role.DELETED))], web.link[inside] = CUT, INSIDE
+    _thread.sized(3 * size)(web, role <= Role.FUNCTION)
     return web
 
 
 def web_of_network(situation: Situation, is_opaque: Mask) -> tuple[Web, Mask]:
     """Also which factors a component holds. The table of an opaque factor says nothing of the model."""
-    factors = situation.factors
-    web = _woven(len(factors.sizes), factors.scope_start, factors.scope.astype(np.int32, copy=False), factors.role)
-    web.is_function[_certain(factors, is_opaque)] = True
-    is_held = np.zeros(len(factors.role), bool)
+    factors, inside = situation.factors, np.empty(0, np.int64)
+    start, is_held = factors.scope_start, np.zeros(len(factors.role), bool)
     if situation.network.components:
         pieces = find_pieces(situation.network, factors, situation.states, situation.evidence.forced)
-        web.link[web.entries(pieces.original_factors)] = pieces.is_inside[pieces.factors.scope]
-        is_held[pieces.original_factors] = True
-        web.is_loose[is_held] = False
+        held = pieces.original_factors
+        inside, is_held[held] = runs(start[held], np.diff(start)[held])[pieces.is_inside[pieces.factors.scope]], True
+    web = _woven(len(factors.sizes), start, factors.scope.astype(np.int32, copy=False), factors.role, inside)
+    web.is_function[_certain(factors, is_opaque)], web.is_loose[is_held] = True, False
     return web, is_held
 
 
@@ -97,6 +100,5 @@ def web_of_graph(graph: MixedGraph) -> Web:
     scopes = [[*parents, child] for child, parents in families.items()] + list(map(list, graph.lines.rows()))
     start = offsets(np.array(list(map(len, scopes)), np.int64))
     variable = np.array([each for scope in scopes for each in scope], np.int32)
-    web = _woven(len(graph.names), start, variable, np.full(len(scopes), Role.CPD))
-    web.link[start[len(families)] :] = INSIDE
-    return web
+    of_lines = np.arange(start[len(families)], len(variable))
+    return _woven(len(graph.names), start, variable, np.full(len(scopes), Role.CPD), of_lines)
