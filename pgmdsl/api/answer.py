@@ -47,7 +47,7 @@ class Answer:
     def _repr_html_(self) -> str:
         from html import escape
 
-        from pgmdsl.draw.notebook import answer_html
+        from pgmdsl.draw.markup import answer_html
 
         notes = (f"<small>{escape(line.strip())}</small>" for line in render_provenance(self.provenance))
         return "".join([answer_html(self.query, self.content), *notes])
