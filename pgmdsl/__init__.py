@@ -27,6 +27,8 @@ else:
     @without_collecting()
     def __getattr__(name: str) -> Any:
         """The compiler is imported at first use, so that `pgm --help`, `pgm fmt` and the lexer start without it."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version("pgmdsl")
         if name not in __all__:
             raise AttributeError(f"module 'pgmdsl' has no attribute {name!r}")
         globals()[name] = value = getattr(import_module("pgmdsl.api"), name)

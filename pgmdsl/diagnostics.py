@@ -100,7 +100,7 @@ def closest(name: str, known: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
     by_folded = {candidate.casefold(): candidate for candidate in known if candidate != name}
-    matches = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.65)
+    matches = get_close_matches(str(name).casefold(), by_folded, n=1, cutoff=0.65)
     return by_folded[matches[0]] if matches else None
 
 

@@ -1,6 +1,7 @@
 """The Python interface."""
 
 import gc
+import json
 import weakref
 from math import log
 
@@ -53,6 +54,8 @@ def test_arguments_of_the_wrong_kind(university):
     for slip in (lambda: university.query(["Smart"]), lambda: pgmdsl.load([STUDENT]), lambda: pgmdsl.load(UNIVERSITY)):
         with pytest.raises(pgmdsl.PgmError, match=r"not a query|takes the paths|not a path"):
             slip()
+    with pytest.raises(pgmdsl.PgmError, match="did you mean `steps`"):
+        university.model.ground(step=3)
 
 
 def test_interventions_cut_the_parents_off():
@@ -86,6 +89,15 @@ def test_the_table_of_each_kind_of_answer(university):
         answer = university.query(query)
         assert answer.to_frame().columns == list(answer.to_pandas().columns) == expected
         assert repr(answer).startswith(query)
+
+
+@pytest.mark.parametrize("query", ["P(X)", "E(Y)", "P(Y)"])
+def test_json_by_columns_is_the_same(query, monkeypatch):
+    text = """class C
+        plate c: C { attribute X(c): {`5%s`, `é`} ~ [1e-9, 1 - 1e-9]; attribute Y(c): Real ~ Normal(1 / 3, sd: 1e9) }"""
+    answer = pgmdsl.loads(text).ground(C={"id": ['a"\\%d', "東京"]}).query(query)
+    monkeypatch.setattr("pgmdsl.api.answer.MANY_ROWS", 1)
+    assert json.loads(answer.to_json()) == answer.to_dict()
 
 
 def test_several_reals_have_a_covariance():

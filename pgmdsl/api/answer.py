@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import json
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl.arrays import Array
 from pgmdsl.diagnostics import display_width, error
 from pgmdsl.query.reports import Report
-from pgmdsl.query.results import Assignment, Posteriors, Result, to_frame, to_pandas
+from pgmdsl.query.results import MANY_ROWS, Assignment, Posteriors, Result, Summaries, to_frame, to_pandas
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.answers import render_answer
+from pgmdsl.text.json_rows import json_rows
 from pgmdsl.text.provenance import render_provenance
 
 if TYPE_CHECKING:
@@ -53,9 +55,19 @@ class Answer:
         return "".join([answer_html(self.query, self.content), *notes])
 
     def to_dict(self) -> dict[str, Any]:
-        head = {"query": self.query, "method": self.method, "exact": self.exact, "result": self.result}
+        return self._with_result(self.result)
+
+    def _with_result(self, result: Any) -> dict[str, Any]:
+        head = {"query": self.query, "method": self.method, "exact": self.exact, "result": result}
         head |= self.content.extras if isinstance(self.content, Report) else {}
         return {**head, "diagnostics": self.diagnostics} if self.diagnostics else head
+
+    def to_json(self) -> str:
+        if not isinstance(self.content, Posteriors | Summaries) or self.content.instances.size < MANY_ROWS:
+            return json.dumps(self.to_dict())
+        fields = {key: json.dumps(value) for key, value in self._with_result(None).items()}
+        fields["result"] = json_rows(self.content)
+        return "{" + ", ".join(f'"{key}": {text}' for key, text in fields.items()) + "}"
 
     def __repr__(self) -> str:
         return "\n".join(self.lines(most_rows=20))

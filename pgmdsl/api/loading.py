@@ -39,6 +39,8 @@ def load(*paths: str | PathLike[str], set: Overrides = ()) -> Model:
 
 def loads(text: str, *, set: Overrides = ()) -> Model:
     """Check a program given as text. Its paths are relative to the working folder."""
+    if not isinstance(text, str):
+        raise error(None, f"a {type(text).__name__} is not the text of a model", "`load` takes the path of a file")
     return load_sources([Source("<model>", text)], set)
 
 
@@ -81,10 +83,10 @@ def of_tables(network: TableNetwork) -> Model:
 
 
 def _written(value: Any) -> str:
-    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    value = np.asarray(value).tolist() if hasattr(value, "__array__") else value
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"`{_written(key)}`: {_written(each)}" for key, each in value.items()) + "}"
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | range):
         return f"[{', '.join(map(_written, value))}]"
     return label_of(value)
 

@@ -14,7 +14,7 @@ from pgmdsl.api.routes import readied
 from pgmdsl.check.program import Program
 from pgmdsl.check.queries import check_query, checking_more
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import Diagnostic, error, listing
+from pgmdsl.diagnostics import Diagnostic, error, listing, suggest
 from pgmdsl.model.dependencies import dependencies
 from pgmdsl.model.template import Load, Observation
 from pgmdsl.query.instance import Instance
@@ -83,6 +83,9 @@ class Model:
         """As `ground`, with the data read but the grounding left until it is needed."""
         if not all(isinstance(path, str | PathLike) for path in paths):
             raise error(None, "a data frame needs the name of what it holds", "write `ground(Student=frame)`")
+        for name in (name for name, table in tables.items() if isinstance(table, int | float)):
+            hint = suggest(name, ["steps"], "consts and params are set when the model is loaded, with `set=`")
+            raise error(None, f"`{name}` is neither a table nor an option", hint)
         if steps is not None and not (isinstance(steps, int | np.integer) and steps > 0):
             raise error(None, f"there cannot be {steps!r} steps", "give a whole number, 1 or more")
         if steps is not None and not self.program.names.uses_time:
@@ -150,4 +153,4 @@ class Model:
         return model_bundle(self.program.template)
 
     def __repr__(self) -> str:
-        return f"<Model of {listing(attribute.signature for attribute in self.program.template.attributes)}>"
+        return f"<Model of {listing(each.signature for each in self.program.template.attributes) or 'no attribute'}>"

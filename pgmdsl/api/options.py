@@ -23,7 +23,7 @@ def settings_of(
         hint = suggest(name, Options.__annotations__, f"the options are {', '.join(Options.__annotations__)}")
         raise TypeError(f"unexpected keyword argument `{name}`; {hint}")
     if method not in METHODS:
-        hint = suggest(str(method), METHODS, f"the methods are {', '.join(METHODS)}")
+        hint = suggest(method, METHODS, f"the methods are {', '.join(METHODS)}")
         raise error(None, f"there is no method `{method}`", hint)
     if time is not None and not (isinstance(time, Real) and 0 < float(time) < inf):
         raise error(None, f"the time cannot be {time!r}", "give a number of seconds, above 0")

@@ -74,7 +74,7 @@ class Stream:
     def _attribute(self, name: str) -> Attribute:
         known = {each.name: each for each in self._template.attributes}
         if name not in known:
-            hint = suggest(str(name), known, f"name any of {listing(known)}, with no arguments")
+            hint = suggest(name, known, f"name any of {listing(known)}, with no arguments")
             raise error(None, f"no attribute named `{name}`", hint)
         return known[name]
 

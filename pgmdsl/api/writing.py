@@ -8,6 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
+from pgmdsl import progress
 from pgmdsl.api.answer import Answer
 from pgmdsl.diagnostics import error
 from pgmdsl.files import TABLE_FORMATS, format_of, replacing
@@ -15,6 +16,7 @@ from pgmdsl.limits import MOST_COLUMNS
 from pgmdsl.query.samples import Samples
 
 _FORMULA = re.compile(r"^[=+\-@\t\r]")
+_WIDE = 50_000  # columns
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 
 
@@ -45,8 +47,12 @@ def sample_writer(path: Path | None, variables: int) -> Callable[[Samples], obje
 def _write_sample_table(path: Path | None, samples: Samples) -> None:
     if path is None:
         sys.stdout.write(samples.to_frame(_guarded).write_csv())
+    elif format_of(path) != ".parquet":
+        _write(samples.to_frame(_guarded), path)
     else:
-        _write(samples.to_frame() if format_of(path) == ".parquet" else samples.to_frame(_guarded), path)
+        if (frame := samples.to_frame()).width > _WIDE:
+            progress.report(f"writing {frame.width:,} columns of Parquet; CSV or a folder would be far quicker")
+        _write(frame, path)
 
 
 def _write_sample_folder(path: Path, samples: Samples) -> None:

@@ -71,7 +71,7 @@ def query(options: Namespace) -> None:
         if output:
             _write_answers(answers, output)
     if options.json:
-        print("[", ",\n".join(json.dumps(answer.to_dict()) for answer in answers), "]", sep="\n")
+        print("[", ",\n".join(each.to_json() for each in answers), "]", sep="\n")
     elif not output:
         most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
         print(*(each.text(most_rows, terminal_width()) for each in answers), sep="\n\n")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 Columns: TypeAlias = "list[tuple[str, Sequence[Any] | Array | pl.Series | Argument]]"
-_MANY_ROWS = 20_000
+MANY_ROWS = 20_000  # from here polars repays its import
 
 
 class Instances(NamedTuple):
@@ -176,7 +176,7 @@ class Assignment(NamedTuple):
         return dict(zip(self.names(), self.values()))
 
     def columns(self) -> Columns:
-        if sum(instances.size for instances, _, _ in self.parts) < _MANY_ROWS:
+        if sum(instances.size for instances, _, _ in self.parts) < MANY_ROWS:
             return [("variable", self.names()), ("value", self.values())]
         import polars as pl
 
