@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
@@ -11,6 +12,18 @@ def report(activity: str) -> None:
     """Tell the listener, if there is one, what starts now: `grounding Grade`."""
     if listener := _listener.get():
         listener(activity)
+
+
+def announce(activity: str) -> None:
+    """As `report`, for a wait that nobody would expect. With no listener it is logged, once."""
+    (_listener.get() or _log_once)(activity)
+
+
+@cache
+def _log_once(activity: str) -> None:
+    import logging
+
+    logging.getLogger("pgmdsl").warning("pgmdsl: %s", activity)
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, UNIVERSITY, ask
 
 import pgmdsl
+from pgmdsl import progress
 
 STUDENT = ROOT / "examples/student/student.pgm"
 
@@ -131,3 +132,12 @@ def test_a_network_is_freed_without_the_collector():
         assert instance() is None
     finally:
         gc.enable()
+
+
+def test_an_unexpected_wait_is_logged_once_if_nobody_listens(caplog):
+    with progress.listening((heard := []).append):
+        progress.announce("waiting")
+    assert (heard, caplog.messages) == (["waiting"], [])
+    progress.announce("waiting")
+    progress.announce("waiting")
+    assert caplog.messages == ["pgmdsl: waiting"]

@@ -16,8 +16,7 @@ from pgmdsl.garbage import without_collecting
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import TableFile
 from pgmdsl.model.types import label_of
-from pgmdsl.syntax.parser import parse_statement
-from pgmdsl.syntax.set_runs import parse_with_runs
+from pgmdsl.syntax.parser import parse_statement, parse_with_runs
 
 Overrides: TypeAlias = Mapping[str, Any] | Sequence[str]
 

@@ -8,8 +8,8 @@ from pgmdsl.diagnostics import PgmError, Source, listing
 from pgmdsl.repl.commands import Commands, Output, as_query
 from pgmdsl.repl.session import INPUT, Session
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.messages import STATEMENTS
 from pgmdsl.syntax.parser import is_unfinished, parse_program
+from pgmdsl.syntax.spelling import STATEMENTS
 
 _FIRST_WORD = re.compile(r"\s*(\w*)")
 _CONTINUATION = re.compile(r"\s*(-\s|[+*/%@<>=~]|!=|(then|else|and|or|xor|iff|implies)\b)")
