@@ -23,7 +23,7 @@ def dispatcher(function: Callable[..., Any]) -> Any:
     folder = cache.folder_of(function)
     compiled = _decorated(function, folder)
     if folder is None or cache.is_empty(folder):
-        progress.report("compiling kernels (first run only)")
+        progress.announce("compiling kernels (first run only)")
         compiled.compile = partial(_compile_or_wait, compiled.compile, folder)
         if folder is not None:
             from pgmdsl.kernels import ahead
