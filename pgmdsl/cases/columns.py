@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Ints
 from pgmdsl.data.cell_text import as_text, clean_text
 from pgmdsl.data.cells import read_values
 from pgmdsl.data.delimited import Delimited
@@ -104,20 +104,12 @@ class Spellings(NamedTuple):
             distinct, of_row = _of_text(as_text(cells), likely)
         return Spellings(Column(as_text(distinct), lambda at: column.locate(int(np.argmax(of_row == at)))), of_row)
 
-    def values(self, type_: Type, skeleton: Skeleton) -> Floats:
-        """The value of each distinct cell."""
-        labels, cells = skeleton.finite(type_).labels, self.distinct.cells
-        if cells.str.contains(_GUARD).any():
-            cells = cells.zip_with(cells.is_in(labels).fill_null(True), cells.str.replace(_GUARD, "$1"))
-        return read_values(Column(cells, self.distinct.locate), type_, skeleton)
-
-    def codes(self, type_: Type, skeleton: Skeleton) -> Ints:
-        """Each row's state, or -1."""
-        return self.by_row(self.states(type_, skeleton))
-
     def states(self, type_: Type, skeleton: Skeleton) -> Ints:
         """The state of each distinct cell, in the narrowest integers."""
-        values, domain = self.values(type_, skeleton), skeleton.finite(type_)
+        domain, cells = skeleton.finite(type_), self.distinct.cells
+        if cells.str.contains(_GUARD).any():
+            cells = cells.zip_with(cells.is_in(domain.labels).fill_null(True), cells.str.replace(_GUARD, "$1"))
+        values = read_values(Column(cells, self.distinct.locate), type_, skeleton)
         states = np.where(np.isnan(values), -1, domain.states(np.nan_to_num(values)))
         return states.astype(np.min_scalar_type(-len(domain)))
 
@@ -161,8 +153,13 @@ def _narrow(places: pl.Series, count: int) -> Ints:
     return places.cast(pl.Int8 if count <= 128 else pl.Int32).fill_null(-1).to_numpy()
 
 
-def read_codes(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
-    return Spellings.of(column, skeleton.finite(type_).labels).codes(type_, skeleton)
+def read_codes(columns: Sequence[Column], type_: Type, skeleton: Skeleton) -> Ints:
+    """(column, row): a state, or -1. The columns have one dtype, and are read as one."""
+    height = len(columns[0].cells)
+    cells = pl.concat([each.cells for each in columns], rechunk=len(columns) > 1)
+    whole = Column(cells, lambda row: columns[row // height].locate(row % height))
+    spellings = Spellings.of(whole, skeleton.finite(type_).labels)
+    return spellings.by_row(spellings.states(type_, skeleton)).reshape(len(columns), height)
 
 
 def stacked_codes(columns: Sequence[Ints], count: int) -> Ints:

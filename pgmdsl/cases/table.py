@@ -1,8 +1,9 @@
 """A table of cases, read against a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,13 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.ground.variables import absence, instances
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Observed
-from pgmdsl.model.types import Tensor, element_type, is_unbounded
+from pgmdsl.model.types import Tensor, Type, element_type, is_unbounded
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import Groups, group_rows
 from pgmdsl.relational.skeleton import Skeleton
 
 _NAMING_COLUMNS = ("case", "id")
-_MANY_CASES = 50_000
+_CELLS_AT_ONCE = 50_000
 _NOWHERE = Span(Source("<cases>", ""), 0, 0)
 
 
@@ -123,19 +124,40 @@ class Cases:
 
 
 def read_cases(table: CaseTable, headers: Sequence[Header], skeleton: Skeleton) -> Cases:
-    given: dict[Observed, list[tuple[Header, Column]]] = {}
+    codes = _codes(table, [each for each in headers if not is_unbounded(each.attribute.type)], skeleton)
+    given: dict[Observed, list[tuple[Header, Array]]] = {}
     for header in headers:
-        column, type_ = table.columns[header.place], header.attribute.type
-        cells = vector_cells(column, type_) if isinstance(type_, Tensor) and header.element is None else [column]
+        cells = [codes[header.place]] if header.place in codes else _numbers(table, header, skeleton)
         for element, each in enumerate(cells, header.element or 0):
             given.setdefault(Observed("observe", header.attribute, element=element), []).append((header, each))
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # It starts no thread until it has work.
-        each_of = pool.map if table.height > _MANY_CASES else map
-        columns = list(each_of(lambda target: _columns(table, target, given[target], skeleton), given))
+    columns = [_columns(table, target, own, skeleton) for target, own in given.items()]
     return Cases(columns, table.height, lambda case, at: table.locate(-1, at) if case < 0 else table.row_span(case, at))
 
 
-def _columns(table: CaseTable, target: Observed, given: list[tuple[Header, Column]], skeleton: Skeleton) -> Columns:
+def _codes(table: CaseTable, headers: Sequence[Header], skeleton: Skeleton) -> dict[int, Ints]:
+    """By place. Short columns of one type are read together, and long ones on threads."""
+    alike: dict[tuple[Type, pl.DataType], list[int]] = {}
+    for header in headers:
+        alike.setdefault((header.attribute.type, table.columns[header.place].cells.dtype), []).append(header.place)
+    step = 1 + _CELLS_AT_ONCE // table.height
+    batches = [(type_, own[at : at + step]) for (type_, _), own in alike.items() for at in range(0, len(own), step)]
+
+    def read(batch: tuple[Type, list[int]]) -> Iterator[tuple[int, Ints]]:
+        type_, places = batch
+        return zip(places, read_codes([table.columns[place] for place in places], type_, skeleton))
+
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:  # It starts no thread until it has work.
+        return dict(chain.from_iterable((pool.map if step == 1 else map)(read, batches)))
+
+
+def _numbers(table: CaseTable, header: Header, skeleton: Skeleton) -> list[Floats]:
+    """For each element that the column holds."""
+    column, type_ = table.columns[header.place], header.attribute.type
+    columns = vector_cells(column, type_) if isinstance(type_, Tensor) and header.element is None else [column]
+    return [read_values(each, element_type(type_), skeleton) for each in columns]
+
+
+def _columns(table: CaseTable, target: Observed, given: list[tuple[Header, Array]], skeleton: Skeleton) -> Columns:
     attribute, places = target.attribute, np.array([header.place for header, _ in given])
 
     def locate(column: int) -> Span:
@@ -149,10 +171,7 @@ def _columns(table: CaseTable, target: Observed, given: list[tuple[Header, Colum
     for column in np.flatnonzero(same.first[same.of_row] != np.arange(len(places)))[:1]:
         message = f"two columns are for `{table.headers[places[same.first[same.of_row[column]]]]}`"
         raise error(locate(int(column)), message, "rename or remove one")
-    if is_unbounded(attribute.type):
-        cells: list[Array] = [read_values(column, element_type(attribute.type), skeleton) for _, column in given]
-    else:
-        cells = [read_codes(column, attribute.type, skeleton) for _, column in given]
+    cells = [each for _, each in given]
     return Columns(target, keys, places, np.stack(cells) if len(cells) > 1 else cells[0][None])
 
 

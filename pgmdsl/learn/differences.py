@@ -8,7 +8,6 @@ from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import PgmError, counted, error
 from pgmdsl.learn.known import holding, is_latent, with_tables
 from pgmdsl.learn.params import Params, places_of
-from pgmdsl.learn.roles import tables_of
 from pgmdsl.learn.sources import OutOfRange, Score, Traits
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Table
@@ -47,8 +46,7 @@ def log_likelihood(instance: Instance, settings: Settings) -> tuple[float, Prove
 class Differenced:
     def __init__(self, instance: Instance, bare: Situation, params: Params, settings: Settings) -> None:
         self._instance, self._params, self._settings = instance, params, settings
-        tables = tables_of(instance.template, [param.name for param in params.params])
-        self._places = {table: places_of(table, instance.skeleton, params) for table in tables}
+        self._places = places_of(instance.template, instance.skeleton, params)
         self._kalman = None
         if instance.template.has_reals:
             from pgmdsl.statespace.likelihood import likelihood_of

@@ -58,11 +58,11 @@ def _folds(items: Stated, subjects: set[Attribute], seed: int) -> list[Ints | No
     """The fold of each row. Rows that are about the same variable are in the same fold."""
     random = np.random.default_rng(seed)
     found: list[Ints | None] = [None] * len(items)
-    scored = {
-        at: each for at, each in enumerate(items) if isinstance(each, Values) and each.target.keyword == "observe"
-    }
-    for attribute in dict.fromkeys(each.target.attribute for each in scored.values()):
-        own = {at: each for at, each in scored.items() if each.target.attribute is attribute in subjects}
+    scored: dict[Attribute, dict[int, Values]] = {}
+    for at, each in enumerate(items):
+        if isinstance(each, Values) and each.target.keyword == "observe" and each.target.attribute in subjects:
+            scored.setdefault(each.target.attribute, {})[at] = each
+    for own in scored.values():
         lengths = [len(each.values) for each in own.values()]
         if sum(lengths):
             keys = [np.concatenate(columns) for columns in zip(*(each.keys for each in own.values()))]

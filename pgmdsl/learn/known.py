@@ -3,7 +3,7 @@
 So a sum over observed parents needs no chain of totals, and a regression no inference.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import count
@@ -15,7 +15,7 @@ from pgmdsl.arrays import Floats, Mask
 from pgmdsl.learn.densities import is_there, log_density
 from pgmdsl.learn.graph import Untraceable
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute, Field, Plate, Relation, Setting, Table
+from pgmdsl.model.declarations import Attribute, Component, Field, Plate, Relation, Setting, Table
 from pgmdsl.model.template import Cpd, Factor, Template
 from pgmdsl.model.types import BOOL, REAL, element_type, is_unbounded, width_of
 from pgmdsl.query.situation import Situation
@@ -55,34 +55,43 @@ def rewritten(template: Template, situation: Situation, varying: Mask | None = N
     """`situation` need only have the variables and the evidence. `varying` marks what a table of cases observes."""
     data = _Data(template, situation)
     is_given, is_observed = situation.only({"given"}).states >= 0, situation.states >= 0
-    sources = {each for each in template.attributes if data.any(each, is_given & ~data.is_forced)}
-    sources |= {read for each in template.factors if not each.component for read in ex.attributes_read(each.value)}
-    if any(each.keyword == "given" for each in situation.evidence.weightings):
-        sources = set(template.attributes)
-    above_given = _ancestors(template, sources)
+    above_given = _above_given(template, situation, data.attributes_in(is_given & ~data.is_forced))
     are_components_given = any(each.component for each in above_given)
-    if are_components_given:
-        above_given = _ancestors(template, above_given | {each for each in template.attributes if each.component})
     strict = _Rewriter(data, is_given, None)
     free = _Rewriter(data, is_observed, strict)
-    cpds, factors = [], []
+
+    @cache
+    def inside(component: Component) -> _Rewriter:
+        is_known = (is_given if are_components_given else is_observed).copy()
+        for attribute in (each for each in template.attributes if each.component is component):
+            is_known[data.blocks[attribute].variables] = False
+        return _Rewriter(data, is_known, strict)
+
+    cpds, factors, is_given_value, is_scored = [], [], is_given & ~data.is_forced, is_observed & ~is_given
     for attribute, value in template.cpds:
-        if not is_unbounded(attribute.type):
+        if is_unbounded(attribute.type):
+            factors += strict.densities(attribute, value, is_given_value, "")
+            factors += free.densities(attribute, value, is_scored, UNSCORED_WHEN_GIVEN)
+        else:
             cpds.append(Cpd(attribute, (strict if attribute in above_given else free).statement(value)))
-            continue
-        factors += strict.densities(attribute, value, is_given & ~data.is_forced, "")
-        factors += free.densities(attribute, value, is_observed & ~is_given, UNSCORED_WHEN_GIVEN)
-    has_mixture = any(each.value.has_draws for each in factors)
-    for factor in template.factors:
-        is_inside = np.zeros(len(is_given), bool)
-        for attribute in (each for each in template.attributes if factor.component is each.component is not None):
-            is_inside[data.blocks[attribute].variables] = True
-        is_known = is_observed if factor.component and not are_components_given else is_given
-        factors.append(factor._replace(value=_Rewriter(data, is_known & ~is_inside, strict).visit(factor.value)))
     is_seen = is_observed if varying is None else is_observed | np.pad(varying, (0, len(is_given) - len(varying)))
-    is_latent = has_mixture or _has_latent(template, lambda attribute: data.any(attribute, is_seen))
+    is_latent = any(each.value.has_draws for each in factors) or _has_latent(template, data.attributes_in(is_seen))
+    for factor in template.factors:
+        rewriter = inside(factor.component) if factor.component else strict
+        factors.append(factor._replace(value=rewriter.visit(factor.value)))
     template = replace(template, cpds=tuple(cpds), factors=tuple(factors))
     return Rewritten(template, data.skeleton(), are_components_given, is_latent)
+
+
+def _above_given(template: Template, situation: Situation, given: set[Attribute]) -> set[Attribute]:
+    """The attributes that the mass of the `given` evidence depends on. With one component come all the others."""
+    if any(each.keyword == "given" for each in situation.evidence.weightings):
+        return set(template.attributes)
+    loose = ex.attributes_read(*(each.value for each in template.factors if not each.component))
+    above = _ancestors(template, {*given, *loose})
+    if any(each.component for each in above):
+        return _ancestors(template, above | {each for each in template.attributes if each.component})
+    return above
 
 
 def _ancestors(template: Template, attributes: set[Attribute]) -> set[Attribute]:
@@ -90,24 +99,22 @@ def _ancestors(template: Template, attributes: set[Attribute]) -> set[Attribute]
     for attribute in (each for each in template.attributes if each.component):
         own = (each for each in template.factors if each.component is attribute.component)
         parents[attribute] = ex.attributes_read(*(each.value for each in own))
-    found = set(attributes)
-    while new := {parent for each in found for parent in parents.get(each, ())} - found:
+    found, pending = set(attributes), list(attributes)
+    while pending:
+        new = set(parents.get(pending.pop(), ())) - found
         found |= new
+        pending += new
     return found
 
 
-def _has_latent(template: Template, is_seen: Callable[[Attribute], bool]) -> bool:
-    seen = set(filter(is_seen, template.attributes))
-    relevant = _ancestors(
-        template, seen | {read for each in template.factors for read in ex.attributes_read(each.value)}
-    )
+def _has_latent(template: Template, seen: set[Attribute]) -> bool:
+    relevant = _ancestors(template, {*seen, *ex.attributes_read(*(each.value for each in template.factors))})
     determined = {each.attribute for each in template.cpds if not each.value.has_draws}
     return any(not is_unbounded(each.type) for each in relevant - seen - determined)
 
 
 def is_latent(template: Template, situation: Situation) -> bool:
-    data = _Data(template, situation)
-    return _has_latent(template, lambda attribute: data.any(attribute, situation.states >= 0))
+    return _has_latent(template, _Data(template, situation).attributes_in(situation.states >= 0))
 
 
 class _Data:
@@ -126,6 +133,9 @@ class _Data:
     def any(self, attribute: Attribute, mask: Mask) -> bool:
         block = self.blocks[attribute]
         return bool(mask[block.first : block.first + block.size].any())
+
+    def attributes_in(self, mask: Mask) -> set[Attribute]:
+        return {attribute for attribute in self.blocks if self.any(attribute, mask)}
 
     def values(self, attribute: Attribute, element: int, is_known: Mask) -> Floats:
         block, situation = self.blocks[attribute], self._situation

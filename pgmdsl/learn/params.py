@@ -1,18 +1,19 @@
 """The params being fitted, laid end to end in one vector."""
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets, sums_by
 from pgmdsl.diagnostics import Span, error
+from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.learn.roles import roles_of, tables_of
 from pgmdsl.model.declarations import Setting, Table
 from pgmdsl.model.template import Template
-from pgmdsl.model.types import Finite, Type, has_objects
+from pgmdsl.model.types import Finite, has_objects
 from pgmdsl.relational.evaluate import table_values
-from pgmdsl.relational.frame import Fault, World
+from pgmdsl.relational.frame import World
 from pgmdsl.relational.skeleton import Skeleton
 
 
@@ -53,7 +54,7 @@ class Params:
     def slice_of(self, name: str) -> slice:
         return self._slices[name]
 
-    def shaped(self, param: Param, values: Floats) -> Floats:
+    def shaped(self, param: Param, values: Array) -> Array:
         """The param's part of the vector, as the model indexes it."""
         own = values[self.slice_of(param.name)].reshape(param.start.shape)
         return own[..., 1] if param.kind == "Prob" else own
@@ -94,15 +95,12 @@ def params_of(template: Template, skeletons: Sequence[Skeleton], fix: Collection
 
 
 def _param(table: Table, role: str, skeletons: Sequence[Skeleton]) -> Param:
-    labels = [list(dict.fromkeys(x for each in skeletons for x in _labels(axis, each))) for axis in table.axes]
+    labels = [list(dict.fromkeys(x for each in skeletons for x in each.finite(axis).labels)) for axis in table.axes]
     start = np.full([len(axis) for axis in labels], np.nan)
     for skeleton in skeletons:
-        try:
-            own = table_values(table, World(skeleton))
-        except Fault as fault:
-            raise fault.as_error() from None
-        there = np.ix_(*(skeleton.positions(axis, skeleton.values(axis)) for axis in table.axes))
-        start[np.ix_(*(_among(axis, skeleton, known) for axis, known in zip(table.axes, labels)))] = own[there]
+        own, among = _cells(table, skeleton, labels)
+        with faults_as_errors():
+            start[among] = table_values(table, World(skeleton))[own]
     if table.kind == "Prob":
         labels, start = [*labels, ["false", "true"]], np.stack([1 - start, start], axis=-1)
     return Param(table.name, table.kind, labels, start, role, table.span, _otherwise(table, role))
@@ -120,20 +118,21 @@ def _otherwise(table: Table, role: str) -> Floats | None:
     return np.array(0.5) if table.kind == "Prob" else np.array(0.0) if role == "weight" else None
 
 
-def _labels(axis: Type, skeleton: Skeleton) -> Sequence[str]:
-    return skeleton.finite(axis).labels
+def _cells(table: Table, skeleton: Skeleton, labels: Sequence[Sequence[str]]) -> tuple[Any, Any]:
+    """The cells that the table has on this skeleton: as it indexes them, and as these labels do."""
+    own, among = [], []
+    for axis, known in zip(table.axes, labels):
+        place = {label: at for at, label in enumerate(known)}
+        own.append(skeleton.positions(axis, skeleton.values(axis)))
+        among.append(np.array([place[label] for label in skeleton.finite(axis).labels], np.int64))
+    return np.ix_(*own), np.ix_(*among)
 
 
-def _among(axis: Type, skeleton: Skeleton, labels: Sequence[str]) -> Ints:
-    place = {label: at for at, label in enumerate(labels)}
-    return np.array([place[label] for label in _labels(axis, skeleton)], np.int64)
-
-
-def places_of(table: Table, skeleton: Skeleton, params: Params) -> Ints:
-    """For each cell of the table on this skeleton, its place in the vector; 0 for objects outside a subclass."""
-    param = next(param for param in params.params if param.name == table.name)
-    numbers = params.shaped(param, np.arange(params.size, dtype=np.float64))
-    places = np.zeros([skeleton.extent(axis) for axis in table.axes], np.int64)
-    there = np.ix_(*(skeleton.positions(axis, skeleton.values(axis)) for axis in table.axes))
-    places[there] = numbers[np.ix_(*(_among(axis, skeleton, known) for axis, known in zip(table.axes, param.labels)))]
+def places_of(template: Template, skeleton: Skeleton, params: Params) -> dict[Table, Ints]:
+    """For each cell of each param on this skeleton, its place in the vector; 0 for objects outside a subclass."""
+    by_name, numbers, places = {param.name: param for param in params.params}, np.arange(params.size), {}
+    for table in tables_of(template, by_name):
+        own, among = _cells(table, skeleton, by_name[table.name].labels)
+        places[table] = np.zeros([skeleton.extent(axis) for axis in table.axes], np.int64)
+        places[table][own] = params.shaped(by_name[table.name], numbers)[among]
     return places

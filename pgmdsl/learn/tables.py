@@ -60,10 +60,8 @@ class TracedTables:
         for place, parent in enumerate(layout.parents if self._helper_values else ()):
             if parent.attribute is None:
                 helpers = layout.frame[parent.slot][layout.examples].clip(builder.first_helper)
-                indices = builder.value_starts_of(helpers)[layout.tables_of_cells(cells)] + _states(
-                    layout, cells, place
-                )
-                values = self._values_at(indices, builder.values)
+                starts = builder.value_starts_of(helpers)[layout.tables_of_cells(cells)]
+                values = self._values_at(starts + _states(layout, cells, place), builder.values)
                 frame = frame.extended(self._formulas.bind(parent.slot, values, np.arange(len(cells))))
         return frame
 

@@ -15,7 +15,6 @@ from pgmdsl.learn.formulas import Formulas
 from pgmdsl.learn.graph import Node, Untraceable
 from pgmdsl.learn.known import Rewritten, holding, rewritten, with_tables
 from pgmdsl.learn.params import Params, places_of
-from pgmdsl.learn.roles import tables_of
 from pgmdsl.learn.tables import TracedTables
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Template
@@ -52,8 +51,7 @@ class Tracer:
 
     def __init__(self, template: Template, skeleton: Skeleton, params: Params, source: Node) -> None:
         self._params, self._source = params, source
-        names = {param.name for param in params.params}
-        places = {table: places_of(table, skeleton, params) for table in tables_of(template, names)}
+        places = places_of(template, skeleton, params)
         self.tables = {table: holding(table, source.now[own]) for table, own in places.items()}
         self._places = {self.tables[table]: own for table, own in places.items()}
         self._template = with_tables(template, self.tables)
