@@ -3,6 +3,7 @@
 import pytest
 from support import ROOT, ask, failure
 
+import pgmdsl
 from pgmdsl.diagnostics import Source
 from pgmdsl.editor.formatting import formatted
 from pgmdsl.syntax import grammar, tree
@@ -107,6 +108,18 @@ def test_a_long_match_is_checked_whole():
     arms = "\n".join(f"{value} -> true" for value in values[:-1])
     text = f"attribute A: {{{', '.join(values)}}}\nattribute B: Bool = match A {{\n{arms}\nv5 -> false\n}}"
     assert "no arm for `v1999`" in failure(text) and "never reached" in failure(text)
+
+
+def test_long_chains_of_consts_and_of_imports(tmp_path):
+    for at in range(1, 400):
+        (tmp_path / f"{at}.pgm").write_text(f'import "{at - 1}.pgm"\nconst c{at} = c{at - 1} + 1')
+    (tmp_path / "0.pgm").write_text("const c0 = 1\nattribute A: Bool ~ Bernoulli(100 / c399)")
+    assert pgmdsl.load(tmp_path / "399.pgm").ground().query("E(A)").result == pytest.approx(0.25)
+
+
+def test_checking_stops_after_many_errors_and_says_so():
+    message = failure("\n".join(f"attribute A{at}: Bool = absent" for at in range(300)))
+    assert message.count("error:") == 100 and "the rest is not checked" in message
 
 
 def test_the_shipped_tables_are_those_of_the_grammar():

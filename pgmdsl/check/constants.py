@@ -145,6 +145,7 @@ def _drawn_type(last: Type | None, expected: Type | None) -> Finite | None:
 
 def _plain_value(declaration: tree.Constant, syntax: tree.Expr | None, names: Names, expected: Type | None) -> ex.Expr:
     assert syntax is not None
+    expected = None if isinstance(syntax, tree.Binary) else expected  # It would guide nothing.
     key = ((id(syntax), expected, getattr(expected, "name", "")), declaration.name.text)
     if key not in names.resolved:
         with names.resolving("const", declaration.name):

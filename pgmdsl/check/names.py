@@ -18,6 +18,8 @@ from pgmdsl.syntax import tree
 if TYPE_CHECKING:
     from pgmdsl.check.scope import Scope
 
+_MOST_PROBLEMS = 100
+
 Declaration: TypeAlias = tree.Attribute | tree.Relation | tree.Constant | tree.Def | tree.BlockDef | Attribute
 
 
@@ -82,21 +84,31 @@ class Names:
         try:
             yield
         except PgmError as failure:
+            self.report(failure)
+
+    def report(self, failure: PgmError) -> None:
+        """Past the limit it raises what there is, and so does every block around it: each hint costs a search."""
+        if len(self.problems) < _MOST_PROBLEMS or not self.has_errors:
             self.problems.update(dict.fromkeys(failure.diagnostics))
+        else:
+            raise PgmError(*self._in_order(), Diagnostic(None, "the rest is not checked", "mend these first", "note"))
 
     @property
     def has_errors(self) -> bool:
         return any(problem.severity == "error" for problem in self.problems)
 
     def raise_errors(self) -> None:
-        """Raise all that has been reported, in the order of the text, if any of it is an error."""
+        """Raise all that has been reported, if any of it is an error."""
         if self.has_errors:
-            files = list(dict.fromkeys(problem.span.source.name for problem in self.problems if problem.span))
+            raise PgmError(*self._in_order())
 
-            def place(problem: Diagnostic) -> tuple[int, int]:
-                return (files.index(problem.span.source.name), problem.span.start) if problem.span else (-1, 0)
+    def _in_order(self) -> list[Diagnostic]:
+        files = list(dict.fromkeys(problem.span.source.name for problem in self.problems if problem.span))
 
-            raise PgmError(*sorted(self.problems, key=place))
+        def place(problem: Diagnostic) -> tuple[int, int]:
+            return (files.index(problem.span.source.name), problem.span.start) if problem.span else (-1, 0)
+
+        return sorted(self.problems, key=place)
 
     @contextmanager
     def expansion(self, call: Span) -> Iterator[None]:

@@ -1,6 +1,7 @@
 """Checking a whole program: declarations first, then plates, then everything that reads them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -51,6 +52,9 @@ def check_program(
     fields = declare_fields(statements, names)
     placer = Placer(names)
     placer.walk(statements, Scope(names))
+    for constant in (each for each in statements if isinstance(each, tree.Constant)):
+        with names.reporting():  # In order, so that a long chain of them needs no deep recursion.
+            check_constant(constant, Scope(names))
     cpds, factors = _check_bodies(placer.placed, names)
     for scope in placer.def_scopes:
         check_unread_arguments(scope)
@@ -144,8 +148,6 @@ def _check_unread(statements: Sequence[tree.Statement], names: Names) -> list[Re
         with names.reporting():
             if isinstance(statement, tree.Relation):
                 relations.append(resolve_relation(statement, names))
-            elif isinstance(statement, tree.Constant):
-                check_constant(statement, Scope(names))
             elif isinstance(statement, tree.Def) and statement.name.text not in names.called:
                 _check_uncalled(statement, names)
     return relations
@@ -155,7 +157,8 @@ def _check_uncalled(definition: tree.Def, names: Names) -> None:
     """Only a call tells what the parameters are, so all that can be found is a name that means nothing."""
     trial = replace(names, problems={})
     unknown = {each.name.text: invalid(each.span) for each in definition.parameters}
-    Scope(trial, unknown, expanding=(definition.name.text,)).expr(definition.body, UNKNOWN)
+    with suppress(PgmError):
+        Scope(trial, unknown, expanding=(definition.name.text,)).expr(definition.body, UNKNOWN)
     for problem in trial.problems:
         word = problem.span.text if problem.span else ""
         if word.isidentifier() and word not in unknown and word not in names.declared:

@@ -124,7 +124,7 @@ class Scope:
         return self.report(error(expr.span, message, _conversion_hint(base_of(expr.type), base_of(type_))), expr.span)
 
     def report(self, failure: PgmError, span: Span) -> ex.Expr:
-        self.names.problems.update(dict.fromkeys(failure.diagnostics))
+        self.names.report(failure)
         return invalid(span)
 
     def binding(self, binders: Sequence[Binder], span: Span) -> Scope:

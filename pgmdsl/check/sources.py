@@ -14,6 +14,7 @@ from pgmdsl.syntax.grammar import shipped_folder
 from pgmdsl.syntax.parser import parse_with_runs
 
 Parsed: TypeAlias = dict[Path | Source, list[tree.Statement] | TableNetwork]
+_Step: TypeAlias = Path | Source | tree.Import | list[tree.Statement]  # something to read, or statements to add
 
 
 class Gathered(NamedTuple):
@@ -25,10 +26,15 @@ class Gathered(NamedTuple):
 def gather(sources: Sequence[Path | Source], parsed: Parsed) -> Gathered:
     """Each file once, with its imports before it. Raises the syntax errors of all the files together."""
     gatherer = _Gatherer(parsed)
-    for source in sources:
-        gatherer.add(source)
-    if gatherer.problems:
-        raise PgmError(*gatherer.problems)
+    pending: list[_Step] = [*reversed(sources)]
+    problems: list[Diagnostic] = []
+    while pending:
+        try:
+            pending += reversed(gatherer.take(pending.pop()))
+        except PgmError as failure:
+            problems += failure.diagnostics
+    if problems:
+        raise PgmError(*problems)
     parts = [[each for part in column for each in part] for column in zip(*gatherer.networks)]
     return Gathered(gatherer.statements, TableNetwork(*parts), gatherer.tables)
 
@@ -38,39 +44,28 @@ class _Gatherer:
         self.statements: list[tree.Statement] = []
         self.networks: list[TableNetwork] = []
         self.tables: list[Path] = []
-        self.problems: list[Diagnostic] = []
         self._parsed = parsed
         self._seen: set[Path] = set()
 
-    def add(self, source: Path | Source | tree.Import) -> None:
-        try:
-            if isinstance(source, tree.Import):
-                self._add(_imported_path(source), source.span)
-            else:
-                self._add(source, None)
-        except PgmError as failure:
-            self.problems += failure.diagnostics
-
-    def _add(self, source: Path | Source, named_at: Span | None) -> None:
+    def take(self, step: _Step) -> Sequence[_Step]:
+        """Returns the steps that it leads to."""
+        if isinstance(step, list):
+            self.statements += (each for each in step if not isinstance(each, tree.Import))
+            return ()
+        source, named_at = (_imported_path(step), step.span) if isinstance(step, tree.Import) else (step, None)
         if isinstance(source, Path):
             if (whole := source.resolve()) in self._seen:
-                return
+                return ()
             self._seen.add(whole)
             if is_data(source):
                 self.tables.append(source)
-                return
+                return ()
         if source not in self._parsed:
             self._parsed[source] = _read(source, named_at) if isinstance(source, Path) else parse_with_runs(source)
-        content = self._parsed[source]
-        if isinstance(content, TableNetwork):
+        if isinstance(content := self._parsed[source], TableNetwork):
             self.networks.append(content)
-            for program in content.programs:
-                self._add(program, named_at)
-            return
-        for statement in content:
-            if isinstance(statement, tree.Import):
-                self.add(statement)
-        self.statements += (statement for statement in content if not isinstance(statement, tree.Import))
+            return content.programs
+        return [*(each for each in content if isinstance(each, tree.Import)), content]
 
 
 def _read(path: Path, named_at: Span | None) -> list[tree.Statement] | TableNetwork:

@@ -95,7 +95,7 @@ class Class:
     name: str
     parent: Class | None
 
-    @property
+    @cached_property
     def lineage(self) -> list[Class]:
         """This class, then its ancestors."""
         return [self, *(self.parent.lineage if self.parent else ())]
