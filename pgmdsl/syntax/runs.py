@@ -27,7 +27,7 @@ _LISTING = rf"{_NO_KEYWORD}{NAME}: *{_NO_KEYWORD}{WORD}(?: *,\s*{_NO_KEYWORD}{WO
 _FACT = rf"(?:{_CALL}(?:{_FIELD})?|{_NO_KEYWORD}(?:{NAME}|[0-9]+){_FIELD}|{_EVIDENCE}|{_LISTING})"
 _CELL = rf"\[{_WORDS}\] *= *(?:{NUMBER}|\{{{WORD}: *{NUMBER}(?:, *{WORD}: *{NUMBER})*\}})"
 _BLANKS = r"\s*(?:#.*\n\s*)*"
-_LINE_END = rf"[ \t]*(?:#.*)?$(?!{_BLANKS}(?:[-+*/%@=!<>~|.{{]|(?:{'|'.join(JOINING_WORDS)})\b))"
+_LINE_END = rf"[^\S\n]*(?:#.*)?$(?!{_BLANKS}(?:[-+*/%@=!<>~|.{{]|(?:{'|'.join(JOINING_WORDS)})\b))"
 
 _ROW = rf"#.*|(?:(observe|given|do) +)?({WORD})(?:\( *({_WORDS}) *\))?(?:\.({NAME}))?"
 _ROW += rf"(?: *= *({WORD})|: *({WORD}(?: *,\s*{WORD})*))?"
