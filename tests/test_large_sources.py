@@ -1,5 +1,6 @@
 """The direct readings of flat tables and runs of plain lines agree with the general ones."""
 
+import numpy as np
 import pytest
 from support import ROOT, ask, failure
 
@@ -130,3 +131,38 @@ def test_the_shipped_tables_are_those_of_the_grammar():
 
 def test_a_fault_far_into_a_source_has_its_line():
     assert "<model>:3001:9: error" in failure("# a line of comment\n" * 3000 + "observe X")
+
+
+ALIKE = """
+const c = 0.25
+attribute A: Bool ~ Bernoulli(c)
+attribute B: Bool ~ Bernoulli(if A then 0.9 else c)
+attribute C: Bool ~ Bernoulli(if B then 0.7 else 0.1)
+attribute D: Bool ~ (A and Bernoulli(0.5)) or (B and Bernoulli(0))
+attribute E: Bool ~ (C and Bernoulli(0.2)) or (C and Bernoulli(0.3))
+attribute F: Bool ~ (D and Bernoulli(0.6)) or (C and Bernoulli(1))
+attribute N: 0..4 = 2 * A + B
+attribute M: 0..4 = 3 * C + D
+attribute G: Bool ~ Bernoulli(if A and false then B else 0.5)
+feature 0.3 * (A == F); feature -0.8 * (E == B); factor 1 + N; factor 2 + M
+observe A or E; observe G or not C; observe B or F
+"""
+
+
+@pytest.mark.parametrize("query", ["P(A, B, C, D, E, F, G, N, M)", "loglik()", "parents(G)", "parents(E)"])
+def test_statements_that_are_alike(monkeypatch, query):
+    together = ask(ALIKE, query)
+    monkeypatch.setattr("pgmdsl.ground.alike.Alike.add", lambda *_: False)
+    assert together == pytest.approx(ask(ALIKE, query))
+
+
+def test_a_fault_among_statements_that_are_alike_has_its_own_place():
+    lines = [f"attribute X{at}: Bool ~ Bernoulli(0.{at + 1} + 0.5 * X{at - 1})" for at in range(1, 7)]
+    found = failure("\n".join(["attribute X0: Bool ~ Bernoulli(0.5)", *lines]))
+    assert "<model>:6:" in found and "the probability 1.1 is outside [0, 1] (for X4 = true)" in found
+
+
+def test_many_observations_by_name():
+    text = "class P\nplate p: P { attribute X(p): Bool ~ Bernoulli(0.5) }\n"
+    text += "".join(f"observe X(a{at}) or X(b{at})\n" for at in range(150))
+    assert ask(text, "loglik()") == pytest.approx(150 * np.log(0.75))

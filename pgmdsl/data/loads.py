@@ -29,7 +29,7 @@ from pgmdsl.model.template import (
     value_type,
 )
 from pgmdsl.model.types import INT, TEXT, TIME, Class, Finite, Type, base_of, has_objects, root_of
-from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.evaluate import or_missing
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.skeleton import Skeleton
 
@@ -165,24 +165,16 @@ class LoadedLine:
     def _values(self, expr: ex.Expr) -> tuple[Floats, pl.Series]:
         """The value on each row, NaN where it comes from a missing cell; and the text that each rank stands for."""
         frame, vocabulary = self._frame([expr], allow_unknown=True)
-        values, rows = np.full(frame.size, np.nan), np.arange(frame.size)
-        while True:
-            try:
-                values[rows] = evaluate(expr, frame.take(rows))
-            except Fault as fault:
-                if not fault.missing:
-                    row = int(self._rows[fault.rows_in(frame)[0]])
-                    hint = f"{fault.hint}; this is `{fault.span.text}` at {fault.span.where}"
-                    raise error(self._table.row_span(row), fault.message(), hint) from None
-                rows = np.setdiff1d(rows, fault.rows_in(frame))
-            else:
-                return values, vocabulary
+        try:
+            return or_missing(expr, frame, lambda fault: fault.missing), vocabulary
+        except Fault as fault:
+            row = int(self._rows[fault.rows_in(frame)[0]])
+            hint = f"{fault.hint}; this is `{fault.span.text}` at {fault.span.where}"
+            raise error(self._table.row_span(row), fault.message(), hint) from None
 
     def _frame(self, exprs: Sequence[ex.Expr], allow_unknown: bool) -> tuple[Frame, pl.Series]:
         cells = [self._cells[slot] for slot in sorted({slot for expr in exprs for slot in expr.slots})]
-        quoted = [
-            part.name for expr in exprs for part in expr.walk() if isinstance(part, ex.Named) and part.type == TEXT
-        ]
+        quoted = [part.name for expr in exprs for part in expr.parts(ex.Named) if part.type == TEXT]
         texts = {cell.slot: clean_text(self._column(cell.column), (*quoted,)) for cell in cells if cell.type == TEXT}
         vocabulary = pl.concat([pl.Series(quoted, dtype=pl.String), *texts.values()]).unique().drop_nulls().sort()
         columns: dict[int, Array] = {_ROW.slot: self._rows + 1}

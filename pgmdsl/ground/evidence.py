@@ -9,6 +9,7 @@ from pgmdsl.arrays import Floats, Ints, Mask, as_index, assign
 from pgmdsl.data.dataset import Statement, Values, among
 from pgmdsl.diagnostics import PgmError, Span, error, rounded
 from pgmdsl.ground import terms
+from pgmdsl.ground.alike import Alike
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.grounding import Grounding, add_log_weights, faults_as_errors, log_indicator
 from pgmdsl.ground.variables import absence, instances, variables_read
@@ -78,18 +79,19 @@ def builder_after(grounding: Grounding, evidence: Evidence) -> Builder:
 
 def with_evidence(grounding: Grounding, evidence: Evidence, items: Iterable[Values | Statement]) -> Evidence:
     builder = builder_after(grounding, evidence)
-    findings: list[Finding] = []
+    findings, alike = list[Finding](), Alike(builder)
     weightings = list(evidence.weightings)
     with faults_as_errors():
         for item in items:
             if isinstance(item, Values):
                 findings.append(_finding(item, grounding))
                 continue
-            for each in _stated(item, builder):
+            for each in _stated(item, builder, alike):
                 if isinstance(each, Finding):
                     findings.append(each)
                 else:
                     weightings.append(each._replace(group=each.group + len(evidence.groups)))
+        alike.fill()
     evidence = with_findings(grounding.network, evidence, findings)._replace(
         weightings=tuple(weightings),
         groups=(*evidence.groups, *builder.groups),
@@ -179,7 +181,7 @@ def contradiction(
     labels, other = network.block_of(variable).states, place_of(variable, others, other_state)
     both = f"{labels[other_state]}{f' (at {other.where})' if other else ''} and {labels[finding.states[row]]}"
     message = f"{network.name_of(variable)} is given as both {both}, which is impossible"
-    return error(finding.locate(row), message, "remove or correct one of them")
+    return error(finding.locate(row), message, "remove or correct one of them, or retract the first")
 
 
 def place_of(variable: int, findings: Iterable[Finding], state: int) -> Span | None:
@@ -208,7 +210,7 @@ def _finding(values: Values, grounding: Grounding) -> Finding:
     return Finding(values.target.keyword, rows, states, among(values.locate, present))
 
 
-def _stated(statement: Statement, builder: Builder) -> Iterator[Finding | Weighting]:
+def _stated(statement: Statement, builder: Builder, alike: Alike) -> Iterator[Finding | Weighting]:
     observation, frame = statement.observation, Frame(builder.world, 1)
     if statement.frame is not None:
         world = builder.world.reading(statement.frame.world.texts)
@@ -227,7 +229,8 @@ def _stated(statement: Statement, builder: Builder) -> Iterator[Finding | Weight
             yield Finding(observation.keyword, variables, states, lambda _: observation.span)
         else:
             _refuse_real_equality(condition)
-            add_log_weights(log_indicator(condition), rows, builder)
+            if not alike.add(weight := log_indicator(condition), rows):
+                add_log_weights(weight, rows, builder)
             yield Weighting(observation.keyword, len(builder.groups) - 1, observation.span, is_likelihood=False)
 
 

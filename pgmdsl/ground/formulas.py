@@ -17,9 +17,9 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL
 from pgmdsl.network.graph import Pairs, distinct
 from pgmdsl.relational import evaluate as evaluator
-from pgmdsl.relational.densities import branches, log_density
+from pgmdsl.relational.densities import log_density
 from pgmdsl.relational.draws import log_probability
-from pgmdsl.relational.evaluate import aggregated, evaluate, truth
+from pgmdsl.relational.evaluate import aggregated, branches, evaluate, truth
 from pgmdsl.relational.families import covariances, sequential
 from pgmdsl.relational.frame import Frame
 
@@ -109,13 +109,13 @@ class Use(NamedTuple):
 
 
 def uses(exprs: list[ex.Expr], frame: Frame) -> Iterator[Use]:
-    parts = (part for expr in exprs for part in expr.walk() if isinstance(part, Input | Pooled))
+    parts = (part for expr in exprs for part in expr.parts(Input, Pooled))
     for part in {part.slot: part for part in parts}.values():
         column = frame[part.slot]
         if isinstance(part, Input):
             rows = np.flatnonzero(column >= 0)
             yield Use(rows, column[rows], None if part.node_slot is None else frame[part.node_slot][rows], part.states)
-        elif isinstance(part, Pooled):
+        else:
             members, owner_of = part.members(column)
             for use in uses([part.pool.body, part.pool.guard], part.pool.frame.take(members)):
                 yield use._replace(rows=owner_of[use.rows], is_pooled=True)
@@ -181,7 +181,7 @@ def results(expr: ex.Expr) -> list[ex.Expr]:
     """What the expression may come down to, once its conditions are decided."""
     if not isinstance(expr, ex.Cases):
         return [] if isinstance(expr, ex.Fail) else [expr]
-    return [each for result in (*expr.operands[1::2], expr.operands[-1]) for each in results(result)]
+    return [each for result in ex.results(expr) for each in results(result)]
 
 
 def leaves(expr: ex.Expr, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Frame]]:
@@ -236,10 +236,17 @@ def _pooled(expr: Pooled, frame: Frame) -> Array:
     return aggregated(expr.operator, expr.pool.body, expr.operands[0], frame, *expr.elements(frame))
 
 
+def regressions(draw: ex.Draw, frame: Frame) -> Floats:
+    """(row, element, on): every `Regression` of the draw."""
+    lower, variances = sequential(covariances(draw, frame))
+    slopes = -np.linalg.inv(lower)
+    np.einsum("rii->ri", slopes)[:] = variances
+    return slopes
+
+
 def _regression(expr: Regression, frame: Frame) -> Array:
     means = expr.draw.operands[: len(expr.draw.operands) - len(expr.operands)]
-    lower, variances = sequential(covariances(replace(expr.draw, operands=(*means, *expr.operands)), frame))
-    return variances[:, expr.on] if expr.element == expr.on else -np.linalg.inv(lower)[:, expr.element, expr.on]
+    return regressions(expr.draw.with_operands((*means, *expr.operands)), frame)[:, expr.element, expr.on]
 
 
 evaluator.EVALUATORS.update({Input: _input, Pooled: _pooled, Regression: _regression})

@@ -12,6 +12,7 @@ from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.ground import terms
 from pgmdsl.ground.acyclic import require_acyclic
+from pgmdsl.ground.alike import Alike
 from pgmdsl.ground.builder import Builder, TooLarge, require_room
 from pgmdsl.ground.components import HeldFactors
 from pgmdsl.ground.imported import imported_parts
@@ -69,8 +70,10 @@ def ground(template: Template, skeleton: Skeleton, tape: Tape | None = None) -> 
             blocks[attribute] = blocks[attribute]._replace(first_element=first)
         parts = imported_parts(template.imported, blocks)
         outlined: list[Cpd] = []
-        parts += [_cpd_part(cpd, builder, outlined) for cpd in template.cpds]
-        parts += [_factor_part(factor, builder, held) for factor in template.factors]
+        alike = Alike(builder)
+        parts += [_cpd_part(cpd, builder, alike, outlined) for cpd in template.cpds]
+        parts += [_factor_part(factor, builder, alike, held) for factor in template.factors]
+        alike.fill()
     named_sizes = np.repeat(np.array([len(block.states) for block in blocks.values()], np.int32), counts)
     components = tuple(held.ground(component, parts, builder) for component in template.components)
     sizes = np.concatenate([named_sizes, builder.helper_sizes])
@@ -106,14 +109,19 @@ def _require_candidates(attribute: Attribute, count: int) -> None:
         raise error(attribute.span, message, f"an attribute has from 1 to {MOST_VALUES:,} values")
 
 
-def _cpd_part(cpd: Cpd, builder: Builder, outlined: list[Cpd]) -> Part:
+def _cpd_part(cpd: Cpd, builder: Builder, alike: Alike, outlined: list[Cpd]) -> Part:
     attribute, block, known_groups = cpd.attribute, builder.blocks[cpd.attribute], len(builder.groups)
     progress.report(f"grounding {attribute.name}")
     if block.size:
         frame, children = plate_frame(attribute.plate, builder.world), block.variables.astype(np.int32)
         try:
             with builder.undone_on_error():
-                if not add_written_table(cpd, children, builder):
+                is_flat = not (attribute.arguments or block.is_real or builder.tape.tables)
+                is_added = is_flat and (
+                    add_written_table(cpd, children, builder)
+                    or alike.add(cpd.value, frame, block.first, len(block.states))
+                )
+                if not is_added:
                     add_cpds(cpd, frame, children, builder)
         except TooLarge:
             if ex.has_shared(cpd.value) or block.is_real or cpd.value.is_hybrid:
@@ -133,11 +141,14 @@ def add_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:
     add_cpd(lowering.residual(cpd.value), lowering.frame, builder, children, len(builder.domain(cpd.attribute)))
 
 
-def _factor_part(factor: Factor, builder: Builder, held: HeldFactors) -> Part:
+def _factor_part(factor: Factor, builder: Builder, alike: Alike, held: HeldFactors) -> Part:
     progress.report(f"grounding the {factor.keyword} at {factor.span.where}")
     frame, known_groups = plate_frame(factor.plate, builder.world), len(builder.groups)
     for weight, rows in log_weights(factor.keyword, factor.value, frame):
-        (add_open_potential if factor.component and weight.is_hybrid else add_log_weights)(weight, rows, builder)
+        if factor.component and weight.is_hybrid:
+            add_open_potential(weight, rows, builder)
+        elif not alike.add(weight, rows):
+            add_log_weights(weight, rows, builder)
         if factor.component:
             held.add(factor.component, builder.groups[-1], rows)
     return Part(factor.keyword, factor.label or "", factor.span, frame.size, tuple(builder.groups[known_groups:]))

@@ -38,7 +38,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(expr: ex.Expr, frame: Frame, builder: Builder) -> Layout:
-    parents = list({part.slot: part for part in expr.walk() if isinstance(part, ex.Parent)}.values())
+    parents = list({part.slot: part for part in expr.parts(ex.Parent)}.values())
     variables = [frame[parent.slot] for parent in parents]
     sources = [_source(place, parents, variables) for place in range(len(parents))]
     signature = [frame[slot] for slot in expr.slots - {parent.slot for parent in parents}] + sources

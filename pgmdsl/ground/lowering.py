@@ -25,7 +25,7 @@ from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.relational.joins import plate_frame, rows_of_plate
 
 _Rows: TypeAlias = Any  # a mask over some rows, or one np.bool_ for them all
-_SMALL_TABLE = 1024  # combinations of parent states past which cutting is worth a try
+SMALL_TABLE = 1024  # combinations of parent states past which cutting is worth a try
 
 
 class Place(NamedTuple):
@@ -249,18 +249,11 @@ class Lowering:
 
     def _where_observed(self, test: ex.Expr, place: Place) -> tuple[_Rows, _Rows]:
         """With known states, a comparison is decided on the rows where all of its parents have one."""
-        parents = (
-            [part for part in test.walk() if isinstance(part, ex.Parent)]
-            if self.builder.known_states is not None
-            else []
-        )
+        if self.builder.known_states is None or test.has_draws:
+            return np.True_, np.True_
+        parents = test.parts(ex.Parent)
         is_formula = test.reads_attributes and not parents
-        if (
-            self.builder.known_states is None
-            or is_formula
-            or test.has_draws
-            or any(p.attribute is None for p in parents)
-        ):
+        if is_formula or any(parent.attribute is None for parent in parents):
             return np.True_, np.True_
         frame = self.at(place)
         is_decided, holds = np.ones(frame.size, bool), np.zeros(frame.size, bool)
@@ -284,11 +277,11 @@ class Lowering:
 
     def _narrowed(self, expr: ex.Expr, operands: list[ex.Expr], places: list[Place]) -> ex.Expr:
         result = replace(expr, operands=tuple(operands))
-        if len(operands) > 1 and self._combinations(result.slots) > _SMALL_TABLE:
+        if len(operands) > 1 and self._combinations(result.slots) > SMALL_TABLE:
             widest = sorted(range(len(operands)), key=lambda at: -self._combinations(operands[at].slots))
             for at in widest[:32]:
                 elsewhere = frozenset().union(*(each.slots for other, each in enumerate(operands) if other != at))
-                if self._combinations(elsewhere | operands[at].slots) <= _SMALL_TABLE:
+                if self._combinations(elsewhere | operands[at].slots) <= SMALL_TABLE:
                     break
                 if self._is_worth_cutting(operands[at], elsewhere):
                     operands[at] = self.as_helper(operands[at], places[at])
@@ -302,21 +295,17 @@ class Lowering:
         before = [frozenset[int]()]
         for operand in operands:
             before.append(before[-1] | operand.slots)
-        if self._combinations(before[-1]) <= _SMALL_TABLE:
+        if self._combinations(before[-1]) <= SMALL_TABLE:
             return operands, places
         tail_slots = operands[-1].slots
         for start in range(len(operands) - 3, 0, -2):
             tail_slots |= operands[start].slots | operands[start + 1].slots
             if (
                 self._combinations(tail_slots - before[start]) >= 16
-                and self._combinations(tail_slots) > _SMALL_TABLE / 4
+                and self._combinations(tail_slots) > SMALL_TABLE / 4
             ):
                 tail = replace(expr, operands=tuple(operands[start:]))
                 if self._is_worth_cutting(tail, before[start]):
                     helper = self.as_helper(tail, places[start])
-                    operands, places, tail_slots = (
-                        [*operands[:start], helper],
-                        places[: start + 1],
-                        frozenset(helper.slots),
-                    )
+                    operands, places, tail_slots = [*operands[:start], helper], places[: start + 1], helper.slots
         return operands, places

@@ -179,7 +179,10 @@ class OpenLowering:
             raise error(expr.span, message, f"such a choice is among 1 to {_MOST_CANDIDATES:,} objects")
         (weight, guard), span = expr.operands, expr.span
         guarded = ex.Cases(REAL, span, (guard, weight, ex.constant(never, REAL, span)))
-        weights = (_bound(guarded, expr.binder.slot, value) for value in values.tolist())
+        weights = (
+            ex.substituted(guarded, {expr.binder.slot: ex.constant(at, expr.binder.type, span)})
+            for at in values.tolist()
+        )
         return ex.Draw(expr.type, span, tuple(weights), expr.family, tuple(values.tolist()))
 
     def numbers(self, expr: ex.Expr, frame: Frame) -> Ints:
@@ -212,14 +215,6 @@ def _has_few_totals(expr: ex.Aggregate) -> bool:
             return False
         pending += () if isinstance(part, ex.Read) else part.operands
     return True
-
-
-def _bound(expr: ex.Expr, slot: int, value: int) -> ex.Expr:
-    if slot not in expr.slots:
-        return expr
-    if isinstance(expr, ex.Variable):
-        return ex.constant(value, expr.type, expr.span)
-    return replace(expr, operands=tuple(_bound(operand, slot, value) for operand in expr.operands))
 
 
 def _as_probit(expr: ex.Expr) -> ex.Expr | None:

@@ -1,12 +1,13 @@
 """CPDs and factors with open numbers, as formulas. A vector has one for each element, given those before it."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
 from pgmdsl.arrays import Ints
 from pgmdsl.ground.builder import Builder
-from pgmdsl.ground.formulas import Formula, Input, Regression
+from pgmdsl.ground.formulas import Formula, Input, Regression, regressions
 from pgmdsl.ground.lowering import Lowering
 from pgmdsl.ground.open_lowering import Keep, OpenLowering
 from pgmdsl.ground.stand_ins import add_stand_ins
@@ -14,8 +15,7 @@ from pgmdsl.ground.validity import require_valid
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Cpd
 from pgmdsl.model.types import REAL
-from pgmdsl.relational.densities import branches
-from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.evaluate import branches, evaluate
 from pgmdsl.relational.frame import Frame
 
 
@@ -48,25 +48,30 @@ def add_open_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> N
         columns = block.elements(children - block.first).T
         own = [Input(REAL, value.span, (), builder.new_slot(), None, 1, None) for _ in columns]
         frame.columns.update(zip((each.slot for each in own), columns))
-        values = (ex.element(residual, at, partial(_given_earlier, at, own, frame)) for at in range(len(own)))
+        slopes = cache(partial(_slopes, len(own), frame))
+        values = (ex.element(residual, at, partial(_given_earlier, at, own, slopes)) for at in range(len(own)))
         formulas = [Formula(each, frame, column) for each, column in zip(values, columns)]
     for formula in formulas:
         require_valid(formula)
     add_stand_ins(formulas, children, builder)
 
 
-def _given_earlier(at: int, own: list[Input], frame: Frame, expr: ex.Draw) -> ex.Expr:
+def _given_earlier(
+    at: int, own: list[Input], slopes: Callable[[ex.Draw], list[list[ex.Expr]]], expr: ex.Draw
+) -> ex.Expr:
     span, mean = expr.span, expr.operands[at]
     for on in range(at):
-        if not ex.is_literal(slope := _regression(expr, at, on, len(own), frame), 0):
+        if not ex.is_literal(slope := slopes(expr)[at][on], 0):
             surprise = ex.Apply(REAL, span, (own[on], expr.operands[on]), "-")
             mean = ex.Apply(REAL, span, (mean, ex.Apply(REAL, span, (slope, surprise), "*")), "+")
-    variance = _regression(expr, at, at, len(own), frame)
+    variance = slopes(expr)[at][at]
     return mean if ex.is_literal(variance, 0) else ex.Draw(REAL, span, (mean, variance), "Normal", ())
 
 
-def _regression(draw: ex.Draw, at: int, on: int, width: int, frame: Frame) -> ex.Expr:
-    expr = Regression(REAL, draw.span, draw.operands[width:], draw, at, on)
-    if not all(isinstance(cell, ex.Literal) for cell in expr.operands):
-        return expr
-    return ex.constant(float(evaluate(expr, frame.take(np.zeros(1, np.int64)))[0]), REAL, draw.span)
+def _slopes(width: int, frame: Frame, draw: ex.Draw) -> list[list[ex.Expr]]:
+    """For each element, its regression on those up to it."""
+    cells = draw.operands[width:]
+    if not all(isinstance(cell, ex.Literal) for cell in cells):
+        return [[Regression(REAL, draw.span, cells, draw, at, on) for on in range(at + 1)] for at in range(width)]
+    known = regressions(draw, frame.take(np.zeros(1, np.int64)))[0].tolist()
+    return [[ex.constant(slope, REAL, draw.span) for slope in known[at][: at + 1]] for at in range(width)]

@@ -19,9 +19,8 @@ def add_outline(value: ex.Expr, lowering: Lowering, children: Ints, size: int) -
     parents = lowering.as_helper(
         lowering.residual(_with_one_total(value), EVERYWHERE._replace(is_conditional=True)), EVERYWHERE
     )
-    helpers, zeros = lowering.frame[parents.slot], np.zeros(len(children), np.int64)
-    uniform = np.full(builder.widths[parents.slot] * size, 1 / size)
-    builder.groups.append(FactorGroup(Role.CPD, np.column_stack([helpers, children]), zeros, zeros[:1], uniform))
+    scopes = np.column_stack([lowering.frame[parents.slot], children])
+    builder.groups.append(FactorGroup.sharing(Role.CPD, scopes, np.full(builder.widths[parents.slot] * size, 1 / size)))
 
 
 def _with_one_total(expr: ex.Expr) -> ex.Expr:

@@ -45,11 +45,7 @@ def add_stand_ins(formulas: Sequence[Formula], children: Ints | None, builder: B
     else:
         size = 1 if first.states is None else len(first.states)
         role, table = Role.CPD, np.full(cells * size, 1 / size)
-    builder.groups.append(FactorGroup(role, np.ascontiguousarray(scopes), *_one_table(count), table, tuple(formulas)))
-
-
-def _one_table(count: int) -> tuple[Ints, Ints]:
-    return np.broadcast_to(np.int64(0), count), np.zeros(1, np.int64)
+    builder.groups.append(FactorGroup.sharing(role, scopes, table, tuple(formulas)))
 
 
 def _joined(reads: Pairs, widest: int, count: int, span: Span, builder: Builder) -> Ints:
@@ -61,7 +57,7 @@ def _joined(reads: Pairs, widest: int, count: int, span: Span, builder: Builder)
         helpers, places = builder.new_numbers(int(groups.sum()), span), runs(np.zeros(count, np.int64), lengths)
         scopes = np.full((len(helpers), fan + 1), -1, np.int32)
         scopes[offsets(groups)[owners(lengths)] + places // fan, places % fan], scopes[:, -1] = below, helpers
-        builder.groups.append(FactorGroup(Role.FUNCTION, scopes, *_one_table(len(helpers)), np.zeros(widest), ()))
+        builder.groups.append(FactorGroup.sharing(Role.FUNCTION, scopes, np.zeros(widest), ()))
         lengths, below, fan = groups, helpers, _MOST_JOINED
         if lengths.max() == 1:
             break

@@ -11,7 +11,7 @@ from typing import TypeAlias
 from pgmdsl.ground.aggregates import has_default_fallback, split_guard
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL
-from pgmdsl.relational.evaluate import truth
+from pgmdsl.relational.evaluate import branches
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 
@@ -38,7 +38,7 @@ def summands(expr: ex.Expr, frame: Frame, scale: ex.Expr | None = None) -> Terms
         inverse = replace(expr, operands=(ex.constant(1, INT, span), expr.operands[1]))
         yield from summands(expr.operands[0], frame, _scaled(inverse, scale))
     elif isinstance(expr, ex.Cases) and all(condition.is_known for condition, _ in expr.arms):
-        for body, rows in _branches(expr, frame):
+        for body, _, rows in branches(expr, frame):
             yield from summands(body, rows, scale)
     elif isinstance(expr, ex.Aggregate) and operator == "mean" and expr.operands[1].is_known:
         yield from summands(_as_ratio(expr), frame, scale)
@@ -97,14 +97,6 @@ def _opened(expr: ex.Aggregate, frame: Frame) -> tuple[ex.Expr, Frame]:
         is_indicator = ex.is_literal(body, 1) and ex.is_literal(neutral, 0)
         body = guard if is_indicator else ex.Cases(expr.type, body.span, (guard, body, neutral))
     return body, expand(frame, expr.binders, known, expr.span)
-
-
-def _branches(expr: ex.Cases, frame: Frame) -> Terms:
-    for condition, body in expr.arms:
-        holds = truth(condition, frame)
-        yield body, frame.where(holds)
-        frame = frame.where(~holds)
-    yield expr.operands[-1], frame
 
 
 def _as_ratio(mean: ex.Aggregate) -> ex.Expr:

@@ -12,9 +12,8 @@ import numpy as np
 from pgmdsl.arrays import Array
 from pgmdsl.ground.formulas import Formula, Input, Pooled, Regression
 from pgmdsl.model import expressions as ex
-from pgmdsl.relational.densities import branches
 from pgmdsl.relational.draws import outcomes
-from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.evaluate import branches, evaluate
 from pgmdsl.relational.families import FAMILIES, parameter, parameters
 from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.relational.keys import group_rows
@@ -42,8 +41,8 @@ class _Combinations(frozenset[int]):
     def covering(self, expr: ex.Expr, frame: Frame) -> tuple[ex.Expr, Frame, "_Combinations"]:
         """The expression with variables for its inputs, and a row for each combination of their values."""
         slots = self
-        for part in expr.walk():
-            if isinstance(part, Input) and part.meanings is not None and part.slot not in slots:
+        for part in expr.parts(Input):
+            if part.meanings is not None and part.slot not in slots:
                 frame = slots.extended(frame, part.slot, part.meanings.values)
                 slots = _Combinations({*slots, part.slot})
         return _with_variables(expr), frame, slots
@@ -60,9 +59,12 @@ class _Combinations(frozenset[int]):
 
 
 def _with_variables(expr: ex.Expr) -> ex.Expr:
-    if isinstance(expr, Input):
-        return ex.Variable(expr.type, expr.span, (), _VALUE_SLOT + expr.slot)
-    return replace(expr, operands=tuple(map(_with_variables, expr.operands))) if expr.reads_attributes else expr
+    def rule(part: ex.Expr) -> ex.Expr | None:
+        if isinstance(part, Input):
+            return ex.Variable(part.type, part.span, (), _VALUE_SLOT + part.slot)
+        return None if part.reads_attributes else part
+
+    return ex.rewritten(expr, rule)
 
 
 def _is_closed(expr: ex.Expr) -> bool:
@@ -92,7 +94,7 @@ def _check(expr: ex.Expr, frame: Frame, done: _Combinations, test: _Test = evalu
 
 def _unlike_rows(expr: ex.Expr, frame: Frame, done: _Combinations) -> Frame:
     """One row serves for all, if the expression reads no data and no variable twice."""
-    inputs = {part.slot for part in expr.walk() if isinstance(part, Input)}
+    inputs = {part.slot for part in expr.parts(Input)}
     if expr.slots - inputs or len(inputs) > 1:
         return frame
     columns = [frame[_VALUE_SLOT + slot] for slot in inputs & done]

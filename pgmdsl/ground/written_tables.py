@@ -1,5 +1,6 @@
 """A CPD that is written out as a table of numbers, as in a flat model, needs no lowering or evaluation."""
 
+from itertools import chain
 from math import prod
 
 import numpy as np
@@ -11,29 +12,30 @@ from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Cpd
 from pgmdsl.model.types import Finite
 from pgmdsl.network.factors import FactorGroup, Role
+from pgmdsl.relational.evaluate import is_in_ranges
 
 _MOST_CASES_PER_ARM = 64  # a sparser match is better off with the helpers that lowering gives it
 _Choice = dict[Attribute, list[int]]  # the states that an arm takes, for the parents that it tests
 
 
 def add_written_table(cpd: Cpd, children: Ints, builder: Builder) -> bool:
-    """Whether the CPD is one."""
+    """Whether the CPD, which is outside any plate, is one."""
     type_ = cpd.attribute.type
-    if cpd.attribute.arguments or builder.tape.tables or not isinstance(type_, Finite):
+    if not isinstance(type_, Finite):
         return False
     body = cpd.value.operands[0]
     arms, last = (body.arms, body.operands[-1]) if isinstance(body, ex.Cases) else ([], body)
-    choices, rows = _choices([test for test, _ in arms], builder), _rows([*(each for _, each in arms), last], type_)
-    if choices is None or rows is None:
+    rows = _rows([*(each for _, each in arms), last], type_)
+    if rows is None or (choices := _choices([test for test, _ in arms], builder)) is None:
         return False
-    sizes = {parent: len(builder.domain(parent)) for choice in choices for parent in choice}
+    sizes = {parent: len(builder.domain(parent)) for parent in dict.fromkeys(chain(*choices))}
     if prod(sizes.values()) > _MOST_CASES_PER_ARM * len(rows) or len(sizes) > 32:
         return False
     builder.reserve_cells(prod(sizes.values()) * (len(type_) if body.has_draws else 1), cpd.value.span)
     arm_of = _first_arms(choices, sizes).ravel()
     role, cells = (Role.CPD, rows[arm_of]) if body.has_draws else (Role.FUNCTION, rows.argmax(axis=1)[arm_of] * 1.0)
     scope = np.array([[*(builder.blocks[parent].first for parent in sizes), children[0]]], np.int32)
-    builder.groups.append(FactorGroup(role, scope, np.zeros(1, np.int64), np.zeros(1, np.int64), cells.ravel()))
+    builder.groups.append(FactorGroup.sharing(role, scope, cells.ravel()))
     return True
 
 
@@ -49,11 +51,16 @@ def _choices(conditions: list[ex.Expr], builder: Builder) -> list[_Choice] | Non
             if test not in states:
                 if read.operands or not isinstance(read.type, Finite) or builder.blocks[read.attribute].size != 1:
                     return None
-                values = enumerate(read.type.values.tolist())
-                states[test] = [at for at, value in values if any(low <= value <= high for low, high in test.ranges)]
+                states[test] = _states_in(test.ranges, read.type)
             if choice.setdefault(read.attribute, states[test]) is not states[test]:
                 return None
     return choices
+
+
+def _states_in(ranges: tuple[tuple[float, float], ...], type_: Finite) -> list[int]:
+    if type_.kind != "integers" and all(low == high for low, high in ranges):
+        return [int(low) for low, _ in ranges]
+    return np.flatnonzero(is_in_ranges(type_.values, ranges)).tolist()
 
 
 def _rows(bodies: list[ex.Expr], type_: Finite) -> Floats | None:
@@ -87,6 +94,6 @@ def _first_arms(choices: list[_Choice], sizes: dict[Attribute, int]) -> Ints:
     arm_of = np.full(tuple(sizes.values()), len(choices))
     for arm in reversed(range(len(choices))):
         states = [choices[arm].get(parent, range(size)) for parent, size in sizes.items()]
-        is_one_case = all(len(each) == 1 for each in states)
+        is_one_case = prod(map(len, states)) == 1
         arm_of[tuple([each[0] for each in states]) if is_one_case else np.ix_(*states)] = arm
     return arm_of

@@ -8,6 +8,8 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets
 
+_START = bytes(8)
+
 
 class Role(IntEnum):
     """What a factor's cells mean. Tables are in C order: the last variable of the scope varies fastest.
@@ -31,6 +33,14 @@ class FactorGroup(NamedTuple):
     table_start: Ints  # (table,): where each table begins in `cells`
     cells: Floats
     stands_for: tuple[Any, ...] | None = None  # for stand-ins: formulas, with a row for each factor
+
+    @staticmethod
+    def sharing(role: Role, scopes: Ints, cells: Floats, stands_for: tuple[Any, ...] | None = None) -> "FactorGroup":
+        """Factors that all have one table."""
+        table_of = np.ndarray(len(scopes), np.int64, _START, strides=(0,))
+        return FactorGroup(
+            role, np.ascontiguousarray(scopes, np.int32), table_of, np.zeros(1, np.int64), cells, stands_for
+        )
 
 
 class Factors(NamedTuple):
@@ -113,8 +123,7 @@ def numbering(parents: Sequence[int], child: int, size: int) -> FactorGroup:
 
 
 def _numberings(scopes: Ints, size: int) -> FactorGroup:
-    table_of, start = np.zeros(len(scopes), np.int64), np.zeros(1, np.int64)
-    return FactorGroup(Role.FUNCTION, scopes.astype(np.int32), table_of, start, np.arange(size, dtype=np.float64))
+    return FactorGroup.sharing(Role.FUNCTION, scopes, np.arange(size, dtype=np.float64))
 
 
 def numbered(factors: Factors, states: Ints, scopes: Ints) -> tuple[Factors, Ints, Ints]:

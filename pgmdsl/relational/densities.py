@@ -1,16 +1,16 @@
 """Drawing the value of an expression, and the density of a value, where the values of its parents are known."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, sums_by
+from pgmdsl.arrays import Floats, offsets
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL, Tensor, width_of
-from pgmdsl.relational.draws import outcomes
-from pgmdsl.relational.evaluate import evaluate, truth
+from pgmdsl.relational.draws import mixed, outcomes
+from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.families import FAMILIES, parameters, sequential
 from pgmdsl.relational.frame import Frame, require, require_in_range
 
@@ -18,19 +18,6 @@ _OPERAND_SLOT = 2**41  # above every slot that a model uses
 _INVERTIBLE = ("+", "-", "*", "/", "negate", "exp", "log")
 # A generator; or for a single draw of a Real, what gives the standard normal score whose quantile each row takes.
 Randomness: TypeAlias = "np.random.Generator | Callable[[Frame], Floats]"
-
-
-def branches(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Frame]]:
-    """Each result that some rows reach, with those rows. The conditions hold no draws."""
-    rest, rows = frame, np.arange(frame.size)
-    for condition, body in expr.arms:
-        holds = truth(condition, rest)
-        if holds.any():
-            yield body, rows[holds], rest.where(holds)
-            rows = rows[~holds]
-            rest = frame.take(rows)
-    if len(rows):
-        yield expr.operands[-1], rows, rest
 
 
 def drawn(expr: ex.Expr, frame: Frame, rng: Randomness) -> Floats:
@@ -83,9 +70,8 @@ def _draw(draw: ex.Draw, frame: Frame, rng: Randomness) -> Floats:
 def has_density(expr: ex.Expr) -> bool:
     """Whether `log_density` applies: the value is one draw of a family, or a function of it that can be undone."""
     if isinstance(expr, ex.Cases):
-        results = (*expr.operands[1::2], expr.operands[-1])
         is_plain = not any(condition.has_draws and condition.is_hybrid for condition, _ in expr.arms)
-        return is_plain and all(isinstance(each, ex.Fail) or has_density(each) for each in results)
+        return is_plain and all(isinstance(each, ex.Fail) or has_density(each) for each in ex.results(expr))
     if isinstance(expr, ex.Vector):
         return all(map(has_density, expr.operands))
     random = [operand for operand in expr.operands if operand.has_draws]
@@ -165,13 +151,7 @@ def undone(expr: ex.Apply, values: Floats, frame: Frame) -> tuple[ex.Expr, Float
 
 
 def _mixture(expr: ex.Cases, values: Floats, frame: Frame) -> Floats:
-    total, reach, rest = np.full(frame.size, -np.inf), np.ones(frame.size), np.arange(frame.size)
-    for condition, body in [*expr.arms, (ex.constant(1, REAL, expr.span), expr.operands[-1])]:
-        found = outcomes(condition, frame.take(rest))
-        holds = found.values.astype(bool)
-        yes, no = (reach * sums_by(found.rows, found.weights * each, len(rest)) for each in (holds, ~holds))
-        rows = rest[yes > 0]
-        own = log_density(body, values[rows], frame.take(rows)) + np.log(yes[yes > 0])
-        total[rows] = np.logaddexp(total[rows], own)
-        rest, reach = rest[no > 0], no[no > 0]
+    total = np.full(frame.size, -np.inf)
+    for body, rows, shares in mixed(expr, frame):
+        total[rows] = np.logaddexp(total[rows], log_density(body, values[rows], frame.take(rows)) + np.log(shares))
     return total

@@ -1,7 +1,7 @@
 """The distribution of an expression with draws, on each row of a frame."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -79,23 +79,23 @@ def _merged(found: Outcomes, type_: Type) -> Outcomes:
     return Outcomes(found.rows[alike.first], found.values[alike.first], weights)
 
 
-def _mixture(expr: ex.Cases, frame: Frame) -> Outcomes:
-    parts: list[Outcomes] = []
-
-    def add(body: ex.Expr, rows: Ints, shares: Floats) -> None:
-        found = outcomes(body, frame.take(rows))
-        parts.append(Outcomes(rows[found.rows], found.values, found.weights * shares[found.rows]))
-
+def mixed(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Floats]]:
+    """Each result, with the rows that may reach it and the chance that they do."""
     rest, reach = np.arange(frame.size), np.ones(frame.size)
     for condition, body in expr.arms:
         found = outcomes(condition, frame.take(rest))
-        holds = found.values.astype(bool)
-        if holds.any():
-            yes = sums_by(found.rows, found.weights * holds, len(rest))
-            no = sums_by(found.rows, found.weights * ~holds, len(rest))
-            add(body, rest[yes > 0], (reach * yes)[yes > 0])
+        if (holds := found.values.astype(bool)).any():
+            yes, no = (sums_by(found.rows, found.weights * each, len(rest)) for each in (holds, ~holds))
+            yield body, rest[yes > 0], (reach * yes)[yes > 0]
             rest, reach = rest[no > 0], (reach * no)[no > 0]
-    add(expr.operands[-1], rest, reach)
+    yield expr.operands[-1], rest, reach
+
+
+def _mixture(expr: ex.Cases, frame: Frame) -> Outcomes:
+    parts = []
+    for body, rows, shares in mixed(expr, frame):
+        found = outcomes(body, frame.take(rows))
+        parts.append(Outcomes(rows[found.rows], found.values, found.weights * shares[found.rows]))
     return Outcomes(*(np.concatenate(column) for column in zip(*parts)))
 
 

@@ -1,6 +1,6 @@
 """The evaluator: an expression without draws, over all the rows of a frame at once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -51,34 +51,43 @@ def _operands(expr: ex.Expr, frame: Frame) -> list[Array]:
     return [evaluate(operand, frame) for operand in expr.operands]
 
 
-def _member(expr: ex.Member, frame: Frame) -> Array:
-    values = evaluate(expr.operands[0], frame)
-    inside = np.zeros(frame.size, bool)
-    for low, high in expr.ranges:
+def is_in_ranges(values: Array, ranges: Sequence[tuple[float, float]]) -> Mask:
+    inside = np.zeros(len(values), bool)
+    for low, high in ranges:
         inside |= values == low if low == high else (values >= low) & (values <= high)
     return inside
 
 
-def _cases(expr: ex.Cases, frame: Frame) -> Array:
-    result = np.empty(frame.size, bool if expr.type == BOOL else np.float64)
-    rest, rest_rows = frame, np.arange(frame.size)
+def branches(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Frame]]:
+    """Each result that some rows reach, with those rows. The conditions hold no draws."""
+    rest, rows = frame, np.arange(frame.size)
     for condition, body in expr.arms:
         holds = truth(condition, rest)
         if holds.any():
-            result[rest_rows[holds]] = evaluate(body, rest.where(holds))
-            rest_rows = rest_rows[~holds]
-            rest = frame.take(rest_rows)
-    result[rest_rows] = evaluate(expr.operands[-1], rest)
+            yield body, rows[holds], rest.where(holds)
+            rows = rows[~holds]
+            rest = frame.take(rows)
+    if len(rows):
+        yield expr.operands[-1], rows, rest
+
+
+def _cases(expr: ex.Cases, frame: Frame) -> Array:
+    result = np.empty(frame.size, bool if expr.type == BOOL else np.float64)
+    for body, rows, inner in branches(expr, frame):
+        result[rows] = evaluate(body, inner)
     return result
 
 
-def _or_none(expr: ex.OrNone, frame: Frame) -> Array:
+def or_missing(expr: ex.Expr, frame: Frame, excuses: Callable[[Fault], bool] = lambda _: True) -> Floats:
+    """With NaN on the rows whose faults are excused."""
     values, rows = np.full(frame.size, np.nan), np.arange(frame.size)
     while True:
         try:
-            values[rows] = evaluate(expr.operands[0], frame.take(rows))
+            values[rows] = evaluate(expr, frame.take(rows))
         except Fault as fault:
-            rows = np.setdiff1d(rows, fault.rows_in(frame))
+            if not excuses(fault):
+                raise
+            rows = rows[~np.isin(rows, fault.rows_in(frame), kind="table")]
         else:
             return values
 
@@ -223,8 +232,8 @@ EVALUATORS: dict[type[ex.Expr], Callable[[Any, Frame], Array]] = {
     ex.Parent: lambda expr, frame: frame.parent_values(expr.slot),
     ex.OpenParent: lambda expr, frame: frame[expr.slot],
     ex.Apply: lambda expr, frame: operators.apply(expr, _operands(expr, frame), frame),
-    ex.Member: _member,
-    ex.OrNone: _or_none,
+    ex.Member: lambda expr, frame: is_in_ranges(evaluate(expr.operands[0], frame), expr.ranges),
+    ex.OrNone: lambda expr, frame: or_missing(expr.operands[0], frame),
     ex.Cases: _cases,
     ex.FieldOf: _field,
     ex.Holds: _holds,

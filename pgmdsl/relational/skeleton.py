@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,13 +14,14 @@ import numpy as np
 from pgmdsl.arrays import Array, Ints, Mask
 from pgmdsl.diagnostics import rounded, suggest
 from pgmdsl.model.declarations import Field, Relation
-from pgmdsl.model.types import TIME, Class, Finite, Type, base_of, is_unbounded
+from pgmdsl.model.types import TIME, Class, Finite, Type, base_of, is_unbounded, root_of
 from pgmdsl.relational.keys import RowIndex
 
 if TYPE_CHECKING:
     import polars as pl
 
 _MOST_NAMES_TO_COMPARE = 20_000
+_MOST_SCANS = 100  # of a class's names, before they are worth indexing
 _ONE_STATE = Finite(("",), "names")  # what a number is to the finite network
 
 
@@ -71,6 +73,9 @@ class Skeleton:
     timeline: Timeline = field(default_factory=Timeline)
     tuples: Mapping[Relation, Rows] = field(default_factory=dict)
     fields: Mapping[Field, Array] = field(default_factory=dict)  # floats by position or tuple, NaN if missing
+    _finite: dict[Type, Finite] = field(default_factory=dict, init=False)
+    _lookups: Counter[Type] = field(default_factory=Counter, init=False)
+    _positions_by_name: dict[Type, dict[str, int]] = field(default_factory=dict, init=False)
 
     def extent(self, type_: Type) -> int:
         """How many positions the type has. A subclass shares those of its root."""
@@ -92,17 +97,15 @@ class Skeleton:
 
     def finite(self, type_: Type) -> Finite:
         """An attribute's type, now that the objects are known."""
+        if isinstance(type_, Finite):
+            return type_
         if is_unbounded(type_):
             return _ONE_STATE
-        if not isinstance(type_, Finite) and type_ not in self._finite:
+        if type_ not in self._finite:
             values, labels = self.values(type_), list(self.labels(type_))
             names = tuple(str(labels[position]) for position in self.positions(type_, values).tolist())
             self._finite[type_] = Finite(tuple(values.tolist()), "integers", str(type_), names)
-        return type_ if isinstance(type_, Finite) else self._finite[type_]
-
-    @cached_property
-    def _finite(self) -> dict[Type, Finite]:
-        return {}
+        return self._finite[type_]
 
     def positions(self, type_: Type, values: Array) -> Ints:
         """Each value's position in its type, or -1 if it is missing or not of the type."""
@@ -144,7 +147,10 @@ class Skeleton:
         if isinstance(labels, range):
             return int(name) if name.removeprefix("-").isdecimal() and int(name) in labels else None
         assert not isinstance(labels, Sequence)
-        return labels.index_of(name)
+        self._lookups[root := root_of(type_)] += 1
+        if self._lookups[root] == _MOST_SCANS:
+            self._positions_by_name[root] = {label: at for at, label in enumerate(labels.to_list())}
+        return self._positions_by_name[root].get(name) if root in self._positions_by_name else labels.index_of(name)
 
     def classes_of(self, name: str) -> list[Class]:
         """The root classes that have an object with this name."""
