@@ -89,3 +89,40 @@ def test_cases(table, tmp_path):
     write(tmp_path, saved=table, clean="Y\n1.5\n0.25\n")
     saved, clean = (pgmdsl.loads(text).cases(tmp_path / f"{n}.csv").query("E(X)") for n in ("saved", "clean"))
     assert saved.to_frame().equals(clean.to_frame())
+
+
+FARM = """
+class Field { area: Real }
+class Crop
+relation Grows(Field, Crop)
+plate f: Field { attribute Wet(f): Bool ~ Bernoulli(0.5) }
+"""
+FIELDS = "id,area\nn,2\ns,10\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "warning"),
+    [
+        ("Grows.xlsx", "PK", "Grows.xlsx is not read"),
+        ("Grows.csv", "n,oat\ns,rye\n", "`n` looks like a value of Field"),
+        ("Grows.csv", "field,crop\nn,oat\ns,Oat\n", "`oat` and `Oat` are two objects of Crop"),
+    ],
+)
+def test_a_slip_that_changes_the_skeleton_draws_a_warning(tmp_path, name, content, warning):
+    (tmp_path / name).write_text(content)
+    (found,) = pgmdsl.loads(FARM).ground(write(tmp_path, Field=FIELDS)).warnings
+    assert warning in str(found)
+
+
+def test_an_error_comes_with_the_warning_that_explains_it(tmp_path):
+    found = failure(FARM, "logZ()", write(tmp_path, Field=FIELDS.replace("area", "areas")))
+    assert "n has no `area`" in found and "did you mean `area` for `areas`?" in found
+
+
+def test_a_key_named_after_its_class_and_a_spreadsheets_marks(tmp_path):
+    found = ask(FARM, "E(Wet)", write(tmp_path, Field="area,Field ID,Wet\n1,a,Y\n2,b,N\n3,c,#N/A\n4,d,n/a\n"))
+    assert found == pytest.approx({"Wet(a)": 1, "Wet(b)": 0, "Wet(c)": 0.5, "Wet(d)": 0.5})
+
+
+def test_forgetting_the_data_draws_a_note():
+    assert [each.message for each in pgmdsl.loads(FARM).ground().warnings] == ["Field has no objects"]

@@ -32,7 +32,9 @@ class Assembly:
         self.notes: list[Diagnostic] = []
         self._batches = batches
         self._keys: dict[tuple[Column, Type], Ints] = {}
-        names, membership = find_classes([each for each in template.classes if isinstance(each, Class)], batches)
+        names, membership = find_classes(
+            [each for each in template.classes if isinstance(each, Class)], batches, self.notes
+        )
         self.skeleton = Skeleton(names, membership, find_timeline(batches, steps, self.notes))
         tuples = {each: self._tuples(each) for each in template.relations if only is None or each in only}
         self.skeleton = replace(self.skeleton, tuples=tuples)

@@ -7,9 +7,9 @@ from pgmdsl.data.numerals import Unclear, with_points
 from pgmdsl.data.tables import Column
 from pgmdsl.diagnostics import error
 
-MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL")
+MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL", "N/A", "n/a", "#N/A")
 ZERO_FRACTION = r"^(-?\d+)[.,]0{1,2}$"  # as a column of whole numbers with gaps is often saved
-NUMBER_HINT = "write digits, with `.` for the decimal point and nothing between thousands"
+NUMBER_HINT = "write a plain number, such as 1234.5"
 
 
 def as_text(cells: pl.Series) -> pl.Series:

@@ -15,7 +15,7 @@ from pgmdsl.diagnostics import PgmError, counted, error, suggest
 from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Tensor, Type, width_of
 from pgmdsl.relational.skeleton import Skeleton
 
-_BOOLS = {**dict.fromkeys(("true", "yes", "t", "1"), 1), **dict.fromkeys(("false", "no", "f", "0"), 0)}
+_BOOLS = {**dict.fromkeys(("true", "yes", "t", "y", "1"), 1), **dict.fromkeys(("false", "no", "f", "n", "0"), 0)}
 
 
 def vector_cells(column: Column, type_: Tensor) -> list[Column]:

@@ -15,7 +15,8 @@ from pgmdsl.diagnostics import Diagnostic, Span, closest, counted, error, listin
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Field, Relation
 from pgmdsl.model.template import Listed, Observed, Target, Template, key_types
-from pgmdsl.model.types import Class, Tensor, Type, root_of, shape_of
+from pgmdsl.model.types import Class, Finite, Tensor, Type, root_of, shape_of
+from pgmdsl.relational.skeleton import Skeleton
 
 Subject: TypeAlias = Type | Relation | Attribute
 # What a column fills, which for a vector field is its elements; and which key stands for each of its own.
@@ -72,6 +73,25 @@ def table_batches(
                     batches.append(_narrowed(batch, [key_types(batches[0].target)[k] for k in filling[1]]))
     notes += _unused_columns(table, unused, [name for name, _ in fillings])
     return batches
+
+
+def headers_like_data(table: DataTable, subject: Subject, template: Template, skeleton: Skeleton) -> list[Diagnostic]:
+    """A key's header that is one of the key's own values: the table has no header, or a column for each value."""
+    target = Observed("observe", subject) if isinstance(subject, Attribute) else subject
+    types = key_types(target if isinstance(target, Observed | Relation) else Listed(target))
+    places = _key_places(table, subject, [name for name, _ in _fillings(subject, template)])
+    for place, type_, names in zip(places, types, _key_names(subject)):
+        header = table.headers[place]
+        if not header or _is_among(header, names) or _is_among(_without_id(header), names):
+            continue
+        is_value = (
+            header in type_.labels if isinstance(type_, Finite) else skeleton.value_named(type_, header) is not None
+        )
+        if is_value or (header.isdecimal() and not table.name.startswith("<")):
+            message = f"this line is taken for the header, but `{header}` looks like a value of {type_}"
+            hint = "start the table with a line that names its columns, and give each fact a row of its own"
+            return [Diagnostic(table.locate(-1, place), message, hint, "warning")]
+    return []
 
 
 def _title_note(table: DataTable, title: Span, subject: Subject, value_names: list[str]) -> Diagnostic:
@@ -131,6 +151,8 @@ def _narrowed(batch: Batch, key_types_of_table: list[Type]) -> Batch:
 
 def _key_places(table: DataTable, subject: Subject, value_names: list[str]) -> list[int]:
     wanted = _key_names(subject)
+    if isinstance(subject, Class) and table.headers and _is_among(table.headers[0], value_names):
+        wanted = [["id", *[subject.name] * (not _is_among(subject.name, value_names))]]
     needed = len(wanted) + isinstance(subject, Attribute)
     if len(table.headers) < needed:
         message = (
@@ -185,12 +207,10 @@ def _fillings(subject: Subject, template: Template) -> list[tuple[str, _Filling]
     if isinstance(subject, Attribute):
         return []
     types = subject.place_types if isinstance(subject, Relation) else (subject,)
-    fillings: list[tuple[str, _Filling]] = [
-        (field.name, (field, range(len(types)))) for field in template.fields if _has_field(subject, field)
-    ]
-    vectors: dict[str, list[Field]] = {}
-    for field in template.fields:
-        if field.vector and _has_field(subject, field):
+    fields, vectors = [field for field in template.fields if _has_field(subject, field)], dict[str, list[Field]]()
+    fillings: list[tuple[str, _Filling]] = [(field.name, (field, range(len(types)))) for field in fields]
+    for field in fields:
+        if field.vector:
             vectors.setdefault(field.vector.name, []).append(field)
     fillings += [(name, (elements, range(len(types)))) for name, elements in vectors.items()]
     for attribute in template.attributes:

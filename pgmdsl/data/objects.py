@@ -12,6 +12,7 @@ from pgmdsl.data.cell_text import ZERO_FRACTION, as_text, clean_text
 from pgmdsl.data.cells import missing_key
 from pgmdsl.data.lookup import find_objects
 from pgmdsl.data.tables import Column
+from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.model.declarations import Field
 from pgmdsl.model.types import Class
 from pgmdsl.relational.keys import group_rows
@@ -30,7 +31,7 @@ class _Source(NamedTuple):
 
 
 def find_classes(
-    classes: Sequence[Class], batches: Sequence[Batch]
+    classes: Sequence[Class], batches: Sequence[Batch], notes: list[Diagnostic]
 ) -> tuple[dict[Class, pl.Series], dict[Class, Mask]]:
     """The names of each root class, and which of them each subclass has."""
     keys = [
@@ -45,12 +46,25 @@ def find_classes(
     joining = [source for source in keys if is_listing(source.batch) or source.of not in listed]
     creating = [source for source in joining if is_listing(source.batch) or not listed & set(source.of.lineage)]
     names = {root: _names([s for s in creating if s.of.root is root]) for root in classes if root.parent is None}
+    for root in (root for root in names if root not in listed):
+        if not all(source.column.is_written for source in creating if source.of.root is root):
+            notes += _alike_but_for_case(root, names[root])
     membership = {each: np.zeros(len(names[each.root]), bool) for each in classes if each.parent}
     for source in (source for source in joining if source.of.parent):
         positions, _ = find_objects(source.column, names[source.of.root])
         for each in source.of.lineage[:-1]:
             membership[each][positions[positions >= 0]] = True
     return names, membership
+
+
+def _alike_but_for_case(root: Class, names: pl.Series) -> list[Diagnostic]:
+    """In a class that is never listed, a slip makes a new object."""
+    folded = names.str.to_lowercase()
+    if folded.equals(names) or (twins := folded.filter(folded.is_duplicated())).is_empty():
+        return []
+    first, second = names.filter(folded == twins[0])[:2]
+    hint = f"spell them alike if they are one, or list the objects of {root} in a table of its own"
+    return [Diagnostic(None, f"`{first}` and `{second}` are two objects of {root}", hint, "warning")]
 
 
 def _names(sources: Sequence[_Source]) -> pl.Series:
