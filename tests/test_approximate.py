@@ -261,10 +261,13 @@ def test_counts_by_messages_are_those_of_the_tree():
 
 
 def test_diagnostics_of_draws_with_a_known_correlation():
-    noise = np.random.default_rng(0).normal(size=(8, 20_000, 1))
+    def of_draws(draws):
+        return mixing.chain_diagnostics(draws.reshape(8, 8, -1, 1).mean(axis=2), draws.var(axis=(0, 1)))
+
+    noise = np.random.default_rng(0).normal(size=(8, 20_001, 1))
     draws = (noise[:, 1:] + noise[:, :-1]) / math.sqrt(2)  # worth half as many independent ones
-    found = mixing.of_draws(draws)
+    found = of_draws(draws)
     assert found.r_hat[0] < 1.001
     assert found.effective_size[0] == pytest.approx(80_000, rel=0.4)
-    assert mixing.of_draws(draws + np.arange(8)[:, None, None]).r_hat[0] > 2
+    assert of_draws(draws + np.arange(8)[:, None, None]).r_hat[0] > 2
     assert mixing.effective_size(np.log([1, 1, 2])) == pytest.approx(16 / 6)

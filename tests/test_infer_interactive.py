@@ -8,6 +8,7 @@ import pytest
 from test_infer import group, network, observe, random_case
 from test_infer_shapes import grid, university
 
+import pgmdsl
 from pgmdsl import kernels
 from pgmdsl.infer import exact, ordering, propagate
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
@@ -113,3 +114,16 @@ def test_an_interrupt_stops_the_threads_and_spoils_nothing(monkeypatch, kernel, 
     assert threading.active_count() == threads
     assert results[0][0] == untouched and results[0][1] <= 1
     np.testing.assert_allclose(exact.marginals(factors, evidence, None, None, shared), 0.5)
+
+
+def test_evidence_may_change_any_number_of_times():
+    network = pgmdsl.loads("plate i: 1..5 { attribute A(i): Bool }").ground()
+    for _ in range(400):
+        network = network.retract("A(1)").observe("A(1)")
+    assert network.query("P(A(1))", method="lifted").result["true"] == 1
+    assert len(network.instance.stated) == 1
+
+
+def test_retracting_beside_evidence_on_nothing_is_an_error():
+    with pytest.raises(pgmdsl.PgmError, match=r"G\(3\)|3 is"):
+        pgmdsl.loads("plate i: 1..2 { attribute G(i): Bool }; observe G(3); retract G(1)").ground()

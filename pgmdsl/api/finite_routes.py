@@ -10,14 +10,13 @@ from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.query.answering import answer, require_values
+from pgmdsl.query.answering import answer
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.results import Posteriors
 from pgmdsl.query.settings import GROUND_METHODS, Answered, Settings
-from pgmdsl.query.situation import situate
 
 _T = TypeVar("_T")
 _SHARED_VARIABLES = 50_000
@@ -71,8 +70,7 @@ def _ground_attributes(instance: Instance, queries: Sequence[Query], engine: Eng
 
 
 def _posteriors(instance: Instance, variables: Ints, engine: Engine) -> Floats:
-    require_values(instance.grounding.world)
-    situation = situate(instance.grounding, instance.evidence)
+    situation = instance.situation()
     with explained(situation, None):
         return engine.marginals(situation, variables)
 
@@ -86,10 +84,6 @@ def _ground_marginals(instance: Instance, engine: Engine) -> Marginals:
     return Marginals(network, _posteriors(instance, np.arange(network.named_count), engine), engine.provenance)
 
 
-class _Lifted(Exception):
-    """Carries a lifted answer out of a ground query whose junction tree does not fit."""
-
-
 def _lifted_or_ground(
     instance: Instance, settings: Settings, lifted: Callable[[], _T | None], ground: Callable[[Engine], _T]
 ) -> _T:
@@ -100,12 +94,5 @@ def _lifted_or_ground(
         may_lift = False
     if settings.method not in GROUND_METHODS:
         raise error(None, f"the method `{settings.method}` does not apply here", "leave the method out")
-
-    def before_approximating() -> None:
-        if may_lift and (found := lifted()) is not None:
-            raise _Lifted(found)
-
-    try:
-        return ground(Engine(settings, before_approximating))
-    except _Lifted as done:
-        return done.args[0]
+    engine = Engine(settings)
+    return engine.chooser.unless_refused(partial(ground, engine), lifted) if may_lift else ground(engine)

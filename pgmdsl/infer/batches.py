@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Ints
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer import relevance
 from pgmdsl.infer.plan import Plan, best_plan, first_plan, fits, improve, memory_limit
 from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.propagate import Propagation
 from pgmdsl.infer.tree import Tree
+from pgmdsl.kernels import thread_count
 from pgmdsl.network.factors import Factors
 
 _BATCH_CELLS = 100_000  # A batch takes as long to plan as this many cells take to sweep,
@@ -22,6 +24,8 @@ _VARIABLE_BYTES = 300  # what a waiting batch holds
 _WORTH_SPLITTING = 50  # A plan is split only if it costs this many times more than planning does,
 _EVIDENCE_SHARE = 16  # and this many times more than the evidence alone.
 _FAN_OUT = 4
+_LEAST_THREADED_WORK = 1e6  # A batch with less is mostly Python,
+_MOST_THREADED_WORK = 1e9  # and one with more would keep Ctrl-C waiting.
 
 
 class _Part(NamedTuple):
@@ -64,6 +68,21 @@ def split(problem: Problem, whole: Plan, memory: int | None, budget: float = mat
     return _search(_Part(problem.factors, evidence, problem.targets), base, budget, memory)
 
 
+def posteriors(batches: list[Batch], memory: int | None) -> Floats:
+    """Of all their targets. Batches of a middle size run side by side."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def run(batch: Batch) -> Floats:
+        return Propagation(batch.part.reduced(), batch.tree, batch.part.targets).both_ways()
+
+    most_work, most_bytes = max(each.tree.work for each in batches), max(each.tree.cost.bytes for each in batches)
+    threads = min(thread_count(), memory_limit(memory) // max(most_bytes, 1))
+    if threads < 2 or not _LEAST_THREADED_WORK < most_work < _MOST_THREADED_WORK:
+        return np.concatenate(list(map(run, batches)))
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate([run(batches[0]), *pool.map(run, batches[1:])])  # The first may compile the kernels.
+
+
 def _search(whole: _Part, base: Plan, budget: float, memory: int | None) -> list[Batch] | None:
     """Divide the targets until each part is cheap. Gives up past `budget` cells, or at a single hard target."""
     room, last_size = memory_limit(None), len(whole.targets)
@@ -90,7 +109,7 @@ def _search(whole: _Part, base: Plan, budget: float, memory: int | None) -> list
 def _cheap_tree(batch: Problem, base: Plan, memory: int | None) -> Tree | None:
     """A tree that costs little more than that of the evidence alone; for a single target, any that fits."""
     if len(batch.targets) == 1:
-        plan = best_plan(batch.graph, memory)
+        plan = best_plan(batch.graph, memory, passes=1)
         return plan.tree if fits(plan, memory) else None
     allowed = 4 * base.cost.cells + _overhead(batch)
     plan = first_plan(batch.graph, float(allowed))

@@ -11,7 +11,7 @@ from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer import exact
 from pgmdsl.infer.errors import NotConverged, PlanTooLarge
 from pgmdsl.infer.plan import memory_limit
-from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Factors, append, numbering
@@ -20,13 +20,16 @@ if TYPE_CHECKING:
     from pgmdsl.infer.approximate.parts import Parts
 
 _T = TypeVar("_T")
-_NO_TARGETS = np.empty(0, np.int64)
 _TREE = Provenance("junction tree")
 _BYTES_PER_SECOND = 1.25e8  # A plan that counts so many bytes is swept in about a second: see `tree.cost_of`.
 _LEAST_TIMED_BYTES = 1 << 26
 _MANY_FACTORS = 1_000  # With fewer, the junction tree is tried before a minimum cut.
 _MOST_JOINT = 1_024  # states of the targets of `map`, for their joint posterior to be approximated
 _SENSIBLE_SECONDS = 150.0  # for `auto` to spend on an exact answer
+
+
+class _Diverted(Exception):
+    """Ends a job whose alternative has answered: see `Chooser.unless_refused`."""
 
 
 class Chooser:
@@ -42,7 +45,7 @@ class Chooser:
     ) -> None:
         self.method, self.memory, self.time_limit, self.seed, self._memo = method, memory, time_limit, seed, memo
         self.deadline = math.inf if time_limit is None else clock() + time_limit
-        self.on_refusal: Callable[[], None] = lambda: None  # It may raise, to do something other than approximate.
+        self.on_refusal: Callable[[], None] = lambda: None  # called before approximating
         self.calls_left = 1  # among which the time that is left is to be shared
         self._records: list[Provenance] = []
         self._is_sum = False
@@ -53,6 +56,29 @@ class Chooser:
 
     def record(self, provenance: Provenance) -> None:
         self._records.append(provenance)
+
+    def unless_refused(self, job: Callable[[], _T], instead: Callable[[], _T | None]) -> _T:
+        """The job's result. When it first meets a junction tree that is too large, `instead` may answer in its place.
+
+        If that gives None, the job goes on from where it was, so no planning is done twice.
+        """
+        outer = self.on_refusal
+
+        def divert() -> None:
+            self.on_refusal = outer
+            if (found := instead()) is not None:
+                raise _Diverted(instead, found)
+            outer()
+
+        self.on_refusal = divert
+        try:
+            return job()
+        except _Diverted as diverted:
+            if diverted.args[0] is not instead:
+                raise
+            return diverted.args[1]
+        finally:
+            self.on_refusal = outer
 
     @cached_property
     def tree_memory(self) -> int | None:
@@ -74,12 +100,12 @@ class Chooser:
             raise NotConverged("Gibbs sampling gives no `logZ` or `loglik`", "use `auto`, `bp` or `importance`")
         self._is_sum = True
         return self._answer(
-            (factors, states, _NO_TARGETS, Goal.MASS),
+            (factors, states, NO_TARGETS, Goal.MASS),
             lambda problem: exact.collected(problem, self.tree_memory).log_mass,
             lambda parts: parts.log_mass(),
         )
 
-    def expected_counts(self, factors: Factors, states: Ints, targets: Ints = _NO_TARGETS) -> tuple[float, Floats]:
+    def expected_counts(self, factors: Factors, states: Ints, targets: Ints = NO_TARGETS) -> tuple[float, Floats]:
         """As `counts.expected_counts`. Parts that are too wide get those of plain belief propagation."""
         from pgmdsl.infer.counts import expected_counts
 

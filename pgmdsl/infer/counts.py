@@ -11,13 +11,11 @@ from pgmdsl.infer.batches import Batch
 from pgmdsl.infer.errors import Cost
 from pgmdsl.infer.exact import plan_marginals
 from pgmdsl.infer.plan import Plan, accepted, best_plan
-from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.infer.relevance import CPD, POTENTIAL, children_of, job_steps, locate
 from pgmdsl.kernels import Kernel
 from pgmdsl.network.factors import Factors, cpds_of
-
-_NO_TARGETS = np.empty(0, np.int64)
 
 
 class Counting:
@@ -37,9 +35,6 @@ class Counting:
         counts = run.count(self._starts, len(cells))
         return run.log_mass, counts + self._fixed_counts
 
-    def log_mass(self, cells: Floats) -> float:
-        return self._collect(cells).log_mass
-
     @property
     def cost(self) -> Cost:
         return self._tree.cost
@@ -53,7 +48,7 @@ class Counting:
         self._fixed_counts = np.bincount(self._fixed_cells[self._is_counted[self._fixed]], minlength=len(factors.cells))
         # The plan holds for as long as these stay zero, since they may be what fixed a state.
         is_forced = np.count_nonzero((problem.states != self._evidence) & (factors.sizes > 1))
-        self._zeros = np.flatnonzero((factors.cells == 0) | (factors.cells == -np.inf)) if is_forced else _NO_TARGETS
+        self._zeros = np.flatnonzero((factors.cells == 0) | (factors.cells == -np.inf)) if is_forced else NO_TARGETS
         self._zero_cells = factors.cells[self._zeros]
 
     def _collect(self, cells: Floats) -> Propagation:
@@ -65,17 +60,17 @@ class Counting:
             constants[self._fixed] = np.log(fixed, out=fixed, where=factors.role[self._fixed] == CPD)
         problem = self._problem._replace(factors=factors, constants=constants)
         problem.check_constants()
-        run = Propagation(problem, self._tree, _NO_TARGETS)
+        run = Propagation(problem, self._tree, NO_TARGETS)
         run.collect()
         return run
 
 
 def prepare(factors: Factors, evidence: Ints, memory: int | None = None) -> Counting:
-    return Counting(reduce(factors, evidence, _NO_TARGETS, Goal.MASS), memory, _has_counts(factors))
+    return Counting(reduce(factors, evidence, NO_TARGETS, Goal.MASS), memory, _has_counts(factors))
 
 
 def expected_counts(
-    factors: Factors, evidence: Ints, memory: int | None = None, targets: Ints = _NO_TARGETS
+    factors: Factors, evidence: Ints, memory: int | None = None, targets: Ints = NO_TARGETS
 ) -> tuple[float, Floats]:
     """The logarithm of the mass, and a count for each cell.
 
@@ -105,13 +100,13 @@ def _barren_counts(batch: Batch) -> Floats:
     factors, starts = problem.factors, np.full(len(problem.factors.role), -1)
     cpds = cpds_of(factors, problem.targets)
     starts[cpds] = factors.table_start[cpds]
-    run = Propagation(_without_targets(problem), batch.tree, _NO_TARGETS)
+    run = Propagation(_without_targets(problem), batch.tree, NO_TARGETS)
     run.collect()
     return run.count(starts[problem.source], len(factors.cells))
 
 
 def _without_targets(problem: Problem) -> Problem:
-    return problem._replace(targets=_NO_TARGETS, is_target=np.zeros_like(problem.is_target))
+    return problem._replace(targets=NO_TARGETS, is_target=np.zeros_like(problem.is_target))
 
 
 def fixed_cells(factors: Factors, states: Ints) -> tuple[Ints, Ints]:

@@ -24,7 +24,7 @@ from pgmdsl.infer.plan import (
     probe,
     quick_cost,
 )
-from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.infer.rooting import rooted_at
 from pgmdsl.network.factors import Factors
@@ -42,7 +42,6 @@ __all__ = [
     "most_probable",
 ]
 
-_NO_TARGETS = np.empty(0, np.int64)
 _FAILED_SEARCH_CELLS = 2e9  # So many take as long to sweep as the search for a plan can take to fail.
 
 
@@ -72,8 +71,7 @@ def marginals_of(problem: Problem, memory: int | None, memo: Memo | None) -> Flo
         plan, parts = plan_marginals(problem, memory)
         if parts:
             require_possible(problem.factors, problem.evidence, memory)
-            runs = (Propagation(part.reduced(), tree, part.targets) for part, tree in parts)
-            return np.concatenate([run.both_ways() for run in runs])
+            return batches.posteriors(parts, memory)
         run = Propagation(problem, accepted(plan, memory), problem.targets)
     posteriors = run.both_ways()
     if memo:
@@ -83,7 +81,7 @@ def marginals_of(problem: Problem, memory: int | None, memo: Memo | None) -> Flo
 
 def log_partition(factors: Factors, evidence: Ints, memory: int | None = None) -> float:
     """The logarithm of the product of all factors, summed over the states that agree with the evidence."""
-    return collected(reduce(factors, evidence, _NO_TARGETS, Goal.MASS), memory).log_mass
+    return collected(reduce(factors, evidence, NO_TARGETS, Goal.MASS), memory).log_mass
 
 
 def most_probable(factors: Factors, evidence: Ints, targets: Ints, memory: int | None = None) -> Ints:
@@ -113,7 +111,7 @@ def explain(
 ) -> Explanation:
     """Plan a query without running it. Raises `ImpossibleEvidence` only if pruning alone shows that."""
     goal = Goal(goal)
-    problem = reduce(factors, evidence, _NO_TARGETS if goal is Goal.MASS else _listed(targets, evidence), goal)
+    problem = reduce(factors, evidence, NO_TARGETS if goal is Goal.MASS else _listed(targets, evidence), goal)
     problem.check_constants()
     plan, parts = plan_marginals(problem, memory) if goal is Goal.MARGINALS else (best_plan(problem.graph, memory), [])
     cost = max((part.tree.cost for part in parts), key=lambda each: each.bytes, default=plan.cost)
@@ -144,10 +142,10 @@ def plan_marginals(problem: Problem, memory: int | None) -> tuple[Plan, list[bat
 
 def collected(problem: Problem, memory: int | None) -> Propagation:
     problem.check_constants()
-    run = Propagation(problem, accepted(best_plan(problem.graph, memory), memory), _NO_TARGETS)
+    run = Propagation(problem, accepted(best_plan(problem.graph, memory), memory), NO_TARGETS)
     run.collect()
     return run
 
 
 def require_possible(factors: Factors, evidence: Ints, memory: int | None) -> None:
-    collected(reduce(factors, evidence, _NO_TARGETS, Goal.MARGINALS), memory)
+    collected(reduce(factors, evidence, NO_TARGETS, Goal.MARGINALS), memory)

@@ -8,7 +8,6 @@ from pgmdsl.arrays import Floats
 
 MIXED_R_HAT = 1.05  # Chains with a higher R-hat have not mixed,
 LEAST_EFFECTIVE_SIZE = 100  # and weighted samples worth fewer draws prove nothing.
-_BATCHES = 8
 _NEGLIGIBLE_VARIANCE = 1e-24  # relative to the square of the mean
 
 
@@ -36,14 +35,6 @@ def chain_diagnostics(batch_means: Floats, variances: Floats) -> Mixing:
     within = np.maximum(variances - between, 0) + tiny
     r_hat = np.sqrt(1 + halves.var(axis=0, ddof=1) / within)
     return Mixing(mean, np.sqrt(squared_error), r_hat, (variances + tiny) / (squared_error + tiny**2))
-
-
-def of_draws(draws: Floats) -> Mixing:
-    """From at least eight draws (chain, draw, quantity) of each chain."""
-    chains, length, count = draws.shape
-    kept = draws[:, length % _BATCHES :]
-    found = chain_diagnostics(kept.reshape(chains, _BATCHES, -1, count).mean(axis=2), kept.var(axis=(0, 1)))
-    return found._replace(effective_size=np.minimum(found.effective_size, chains * kept.shape[1]))
 
 
 def effective_size(log_weights: Floats) -> float:

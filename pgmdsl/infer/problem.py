@@ -14,6 +14,8 @@ from pgmdsl.infer.relevance import CPD, DELETED, FUNCTION, axes_end, is_zero, lo
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
+NO_TARGETS = np.empty(0, np.int64)
+
 
 class Goal(Enum):
     MARGINALS = "marginals"  # With no targets, this asks only whether the mass is zero.

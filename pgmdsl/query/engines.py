@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer import exact
-from pgmdsl.infer.problem import Goal
+from pgmdsl.infer.problem import NO_TARGETS, Goal
 from pgmdsl.model.template import Cpd
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.normalisers import LogPartition, normalised
@@ -17,7 +15,6 @@ from pgmdsl.query.situation import Situation
 from pgmdsl.query.specialising import context_specific, specialised
 
 _T = TypeVar("_T")
-_NO_TARGETS = np.empty(0, np.int64)
 
 
 def completed(
@@ -37,20 +34,11 @@ def completed(
     return specialised(normalised(situation, targets, memory, with_constants, log_partition), list(cpds), targets)
 
 
-class _Retry(Exception):
-    def __init__(self, situation: Situation) -> None:
-        self.situation = situation
-
-
 class Engine:
-    """It answers the calls of one query, and keeps a record of how. `before_approximating` may raise, to take over."""
+    """It answers the calls of one query, and keeps a record of how."""
 
-    def __init__(self, settings: Settings, before_approximating: Callable[[], None] = lambda: None) -> None:
-        self.memory, self.chooser, self._before_approximating = (
-            settings.memory,
-            settings.new_chooser(),
-            before_approximating,
-        )
+    def __init__(self, settings: Settings) -> None:
+        self.memory, self.chooser = settings.memory, settings.new_chooser()
 
     @property
     def provenance(self) -> Provenance:
@@ -63,7 +51,7 @@ class Engine:
         return self._run(situation, targets, Goal.MAXIMUM, partial(self.chooser.most_probable, targets=targets))
 
     def log_mass(self, situation: Situation) -> float:
-        return self._run(situation, _NO_TARGETS, Goal.MASS, self.chooser.log_partition)
+        return self._run(situation, NO_TARGETS, Goal.MASS, self.chooser.log_partition)
 
     def log_ratio(self, situation: Situation, base: Situation) -> float:
         """The log mass of one situation less that of another. Each gets half of the time."""
@@ -74,18 +62,9 @@ class Engine:
 
     def _run(self, situation: Situation, targets: Ints, goal: Goal, job: Callable[[Factors, Ints], _T]) -> _T:
         forms = self._forms(situation, targets, goal)
-
-        def on_refusal() -> None:
-            if (other := next(forms, None)) is not None:
-                raise _Retry(other)
-            self._before_approximating()
-
-        ready, self.chooser.on_refusal = next(forms), on_refusal
-        try:
-            return job(ready.factors, ready.states)
-        except _Retry as retry:
-            ready = retry.situation
-        return job(ready.factors, ready.states)
+        ready = next(forms)
+        retries = (job(other.factors, other.states) for other in forms)
+        return self.chooser.unless_refused(lambda: job(ready.factors, ready.states), lambda: next(retries, None))
 
     def _forms(self, situation: Situation, targets: Ints, goal: Goal) -> Iterator[Situation]:
         """The network as it is, and then with the parents dropped that the evidence makes no use of."""

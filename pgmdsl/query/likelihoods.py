@@ -11,12 +11,12 @@ from pgmdsl.diagnostics import error
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.formulas import Formula
 from pgmdsl.ground.grounding import faults_as_errors
-from pgmdsl.infer.relevance import drop_barren
 from pgmdsl.limits import MOST_CELLS
-from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
+from pgmdsl.network.factors import FactorGroup, Role, append, without
 from pgmdsl.network.graph import Pairs
 from pgmdsl.query.component_inputs import require_inputs
 from pgmdsl.query.enumeration import Enumeration, copy_counts
+from pgmdsl.query.relevance import ancestors
 from pgmdsl.query.situation import Situation
 
 _CHUNK = 2**16  # cells evaluated at a time, so that the temporary arrays stay in the cache
@@ -42,14 +42,6 @@ class Needs(NamedTuple):
     @property
     def is_finite(self) -> bool:
         return not self.is_hidden_number.any()
-
-
-def ancestors(factors: Factors, is_source: Mask) -> Mask:
-    """The sources, whatever a potential reads, and all that lies above them."""
-    is_kept, is_reached = factors.role != Role.DELETED, is_source.copy()
-    drop_barren(factors, is_kept, is_source)
-    is_reached[factors.scope[np.repeat(is_kept, np.diff(factors.scope_start))]] = True
-    return is_reached
 
 
 def needs_of(situation: Situation, targets: Ints) -> Needs:

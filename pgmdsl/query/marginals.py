@@ -86,7 +86,8 @@ class Marginals(Mapping[str, dict[str, Any]]):
         block = self._starts[attribute][0]
         if attribute not in self._rows:
             self._rows[attribute] = {each: row for row, each in enumerate(block.names(np.arange(block.size)))}
-        found, row = self._posteriors(attribute), self._rows[attribute][name]
+        found, rows = self._posteriors(attribute), self._rows[attribute]
+        row = rows[name] if name in rows else rows[re.sub(r"\s*,\s*", ", ", name)]
         if isinstance(found, Posteriors):
             return dict(zip(block.states, found.probabilities[row].tolist()))
         if isinstance(found, Summaries):

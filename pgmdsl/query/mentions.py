@@ -85,7 +85,8 @@ def retracted(stated: Iterable[Values | Statement], query: Query, skeleton: Skel
     """Conditions stay, since they are not about one variable."""
     (whole, codes), world, kept = named_by(query, skeleton), World(skeleton), list[Values | Statement]()
     for item in stated:
-        pieces = list(_pieces(item, world))
+        with faults_as_errors():
+            pieces = list(_pieces(item, world))
         gone = [np.isin(m.codes, codes) | (m.attribute in whole) if m else np.zeros(1, bool) for _, m in pieces]
         if not any(mask.any() for mask in gone):
             kept.append(item)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, sums_by
+from pgmdsl.infer.relevance import component_labels, scopes_of
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.network import Network
 from pgmdsl.relational.keys import Groups, group_rows
@@ -55,9 +56,8 @@ class Pieces(NamedTuple):
     def only(self, pieces: Ints) -> tuple[Factors, Ints]:
         """The network and its evidence, with the other pieces' factors deleted and their variables held still."""
         role = np.where(np.isin(self.of_factor, pieces), self.factors.role, Role.DELETED).astype(np.int8)
-        return self.factors._replace(role=role), np.where(np.isin(self.of_copy, pieces), self.states, 0).astype(
-            np.int32
-        )
+        states = np.where(np.isin(self.of_copy, pieces), self.states, 0).astype(np.int32)
+        return self.factors._replace(role=role), states
 
 
 class _Uses(NamedTuple):
@@ -73,8 +73,8 @@ class _Uses(NamedTuple):
 
 
 def _uses(factors: Factors, instance: Ints, factor: Ints) -> _Uses:
-    arities = factors.scope_start[factor + 1] - factors.scope_start[factor]
-    return _Uses(instance, factor, owners(arities), factors.scope[runs(factors.scope_start[factor], arities)])
+    scope, arities = scopes_of(factors, factor)
+    return _Uses(instance, factor, owners(arities), scope)
 
 
 def find_pieces(network: Network, factors: Factors, states: Ints, forced: Ints) -> Pieces:
@@ -89,7 +89,7 @@ def find_pieces(network: Network, factors: Factors, states: Ints, forced: Ints) 
     potentials = _uses(factors, instance, np.concatenate([component.factors for component in components]))
     uses = _with_inner_helpers(potentials, factors, network.named_count, home, states)
     is_inside = uses.reads_inside(home)
-    of_factor = _connected(uses, is_inside)
+    of_factor = _connected(factors, uses, is_inside)
     copies = group_rows([of_factor.of_row[uses.of_entry], uses.variable], len(is_inside))
     originals, starts = uses.variable[copies.first], offsets(np.bincount(uses.of_entry, minlength=len(uses.factor)))
     role, tables, scope = factors.role[uses.factor], factors.table_start[uses.factor], copies.of_row.astype(np.int32)
@@ -139,14 +139,11 @@ def _fold(helpers: _Uses, factors: Factors, states: Ints) -> None:
     states[factors.scope[ends[is_known]]] = factors.cells[(factors.table_start[helpers.factor] + cells)[is_known]]
 
 
-def _connected(uses: _Uses, is_inside: Mask) -> Groups:
+def _connected(factors: Factors, uses: _Uses, is_inside: Mask) -> Groups:
     """Group the factors so that two that share an inside variable are together."""
-    factor, variable = uses.of_entry[is_inside], uses.variable[is_inside]
-    shared = group_rows([variable], len(variable))
-    neighbour, label = factor[shared.first][shared.of_row], np.arange(len(uses.factor))
-    while (apart := label[factor] != label[neighbour]).any():
-        lower, higher = np.sort([label[factor[apart]], label[neighbour[apart]]], axis=0)
-        np.minimum.at(label, higher, lower)
-        while (label != label[label]).any():
-            label = label[label]
-    return group_rows([label], len(label))
+    count, scope = len(uses.factor), uses.variable[is_inside]
+    lengths = np.bincount(uses.of_entry[is_inside], minlength=count)
+    bounds, kept = offsets(lengths), np.ones(count, np.bool_)
+    labels = component_labels(factors._replace(scope_start=bounds, scope=scope), kept)
+    of_factor = np.where(lengths > 0, np.append(labels[scope], 0)[bounds[:-1]], len(labels) + np.arange(count))
+    return group_rows([of_factor], count)

@@ -11,7 +11,7 @@ from pgmdsl.ground.evidence import Evidence, Finding, Weighting, contradiction, 
 from pgmdsl.ground.grounding import Grounding
 from pgmdsl.network.factors import FactorGroup, Factors, append, cpds_of, without
 from pgmdsl.network.network import Network
-from pgmdsl.query.component_inputs import with_inputs
+from pgmdsl.query.component_inputs import StandIns, with_inputs
 
 
 class Situation(NamedTuple):
@@ -19,12 +19,8 @@ class Situation(NamedTuple):
     evidence: Evidence
     factors: Factors  # the network's, then the evidence's, then the query's; see `engines.completed`
     states: Ints  # int32 (variable,): observed or set, else -1
-    values: Floats | None = (
-        None  # (variable,) of the network, if it has Reals: the number that it is known to hold, or NaN
-    )
-    stand_ins: tuple[
-        tuple[int, FactorGroup], ...
-    ] = ()  # the groups that stand for formulas, each after its first factor
+    values: Floats | None = None  # (variable,), if the network has Reals: the number that it holds, or NaN
+    stand_ins: StandIns = ()  # the groups that stand for formulas, each after its first factor
 
     @property
     def has_reals(self) -> bool:

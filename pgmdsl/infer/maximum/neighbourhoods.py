@@ -12,7 +12,7 @@ from pgmdsl import progress
 from pgmdsl.arrays import Ints, Mask, offsets
 from pgmdsl.infer.maximum.scores import Scores
 from pgmdsl.infer.plan import first_plan, fits, seconds_for
-from pgmdsl.infer.problem import Goal, Problem, reduce
+from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.kernels import clock
 from pgmdsl.network.factors import Role
@@ -21,7 +21,6 @@ _PATIENCE = 24  # moves in a row that gain nothing
 _MOVE_SECONDS, _PLACE_SECONDS, _TREE_SECONDS = 2e-3, 4e-7, 0.03
 _RESTARTS = 12  # likewise
 _LARGEST_RADIUS = 20
-_NO_TARGETS = np.empty(0, np.int64)
 
 
 class Guide(NamedTuple):
@@ -114,7 +113,7 @@ class Neighbourhoods:
         self._seconds -= self._move_seconds
         if plan.tree is None or not fits(plan, self._memory) or seconds_for(plan.tree) > most_seconds:
             return None
-        run = Propagation(problem, plan.tree, _NO_TARGETS)
+        run = Propagation(problem, plan.tree, NO_TARGETS)
         run.collect()
         run.distribute()
         self._seconds -= seconds_for(plan.tree)
