@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache, partial
 from math import prod
 
 import numpy as np
@@ -14,6 +15,7 @@ from pgmdsl.ground import terms
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.evidence import Evidence, builder_after, with_evidence
 from pgmdsl.ground.grounding import Grounding, faults_as_errors
+from pgmdsl.infer.locality import Locality, locality_of
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -21,7 +23,7 @@ from pgmdsl.model.template import Query
 from pgmdsl.model.types import REAL
 from pgmdsl.network.factors import numbering
 from pgmdsl.network.network import Argument, Block
-from pgmdsl.query import results
+from pgmdsl.query import results, totals
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
 from pgmdsl.query.results import Instances, Result
@@ -60,6 +62,7 @@ class _Answering:
         self._grounding, self._evidence, self._query, self._engine = grounding, evidence, query, engine
         self._builder = builder_after(grounding, evidence)
         self._builder.known_states = known_states
+        self._builder.ranks = cache(partial(_ranks, grounding, evidence, query))
         self._frame = Frame(self._builder.world, 1)
         if query.binders:
             self._frame = expand(self._frame, query.binders, ex.conjuncts(query.guard), query.span)
@@ -67,6 +70,10 @@ class _Answering:
     def _situation(self) -> Situation:
         require_values(self._builder.world)
         return situate(self._grounding, self._evidence, self._builder.helper_sizes, self._builder.groups)
+
+    def _locality(self, variables: Ints) -> Locality:
+        situation = self._situation()
+        return locality_of(situation.factors, situation.states, variables)
 
     def _marginals(self, variables: Ints) -> Floats:
         """The variables' posteriors end to end. A variable may repeat."""
@@ -87,7 +94,7 @@ class _Answering:
             return results.Posteriors.of(block, self._marginals(block.variables))
         if others:
             return self._joint([target for target in query.targets if isinstance(target, ex.Expr)])
-        subject = subject_of(first, self._frame, builder)
+        subject = subject_of(*self._convolved(first), builder)
         chances, (rows, values) = self._marginals(subject.variables), states_of(subject, builder)
         instances = instances_of(subject, first, query.binders, self._frame, builder)
         if first.type == REAL:
@@ -102,6 +109,19 @@ class _Answering:
         if query.binders:
             return results.Posteriors(instances, labels, table)
         return results.Distribution([Argument(instances.names()[0], labels, np.arange(len(labels)))], table[0])
+
+    def _convolved(self, target: ex.Expr) -> tuple[ex.Expr, Frame]:
+        """The target, with a long sum worked out beforehand if that is all that is random in it."""
+        grounding, total = self._grounding, totals.only_sum_in(target)
+        has_hidden_ties = grounding.template.has_reals or grounding.network.components or grounding.outlined
+        if (
+            total is None
+            or self._query.binders
+            or has_hidden_ties
+            or self._engine.chooser.method not in ("auto", "exact")
+        ):
+            return target, self._frame
+        return totals.convolved(target, total, self._frame, self._builder, self._locality, self._marginals)
 
     def _joint(self, targets: list[ex.Expr]) -> Result:
         builder, span = self._builder, self._query.span
@@ -181,6 +201,14 @@ class _Answering:
         situation = self._situation().only(())
         with explained(situation, self._query.span):
             return results.Number(self._engine.log_mass(situation))
+
+
+def _ranks(grounding: Grounding, evidence: Evidence, query: Query) -> Ints:
+    """One order for all of a query's aggregates, so that those over the same objects advance together."""
+    parts = (part for target in query.targets if isinstance(target, ex.Expr) for part in target.walk())
+    blocks = [grounding.blocks[each] for each in {part.attribute for part in parts if isinstance(part, ex.Read)}]
+    situation, variables = situate(grounding, evidence), [np.empty(0, np.int64), *(each.variables for each in blocks)]
+    return locality_of(situation.factors, situation.states, np.concatenate(variables)).rank
 
 
 def _unobserved(attribute: Attribute, block: Block, states: Ints) -> tuple[Subject, Instances]:
