@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Ints
+from pgmdsl.arrays import Array, Ints, owners
 from pgmdsl.diagnostics import error
 from pgmdsl.ground.chains import last_totals
 from pgmdsl.ground.selection import select_by_digits
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.bounds import bounds
 from pgmdsl.model.types import BOOL, INT, REAL, Finite, Type
+from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from pgmdsl.ground.lowering import Lowering, Place
 
 _MOST_TALLIES = 10_000_000  # over all the links of one chain of `mode`
+_SHORT_RUN = 16  # elements, whose order hardly matters
 _STEPS = {"count": "+", "sum": "+", "mean": "+", "prod": "*", "all": "min", "min": "min"}
 _STEPS |= dict.fromkeys(("any", "max", "select"), "max")
 _NEUTRAL = {"count": 0, "sum": 0, "mean": 0, "prod": 1, "any": 0, "all": 1, "min": inf, "mode": inf}
@@ -96,8 +98,16 @@ class _Aggregation:
         return self._inner.residual(body, self._everywhere)
 
     def _fold(self, step: str, element: ex.Expr, type_: Type, cap: float = inf) -> ex.Parent:
-        totals = last_totals(step, element, type_, self._inner.frame, self._counts, self._outer.builder, cap)
+        totals = last_totals(step, element, type_, self._in_order(element), self._counts, self._outer.builder, cap)
         return self._column(totals, type_)
+
+    def _in_order(self, element: ex.Expr) -> Frame:
+        """The elements, with those that depend on each other side by side in each run."""
+        frame, ranks = self._inner.frame, self._outer.builder.ranks
+        parent = next((part for part in element.walk() if isinstance(part, ex.Parent) and part.attribute), None)
+        if ranks is None or parent is None or self._counts.max() <= _SHORT_RUN:
+            return frame
+        return frame.take(np.lexsort((ranks()[frame[parent.slot]], owners(self._counts))))
 
     def _column(self, by_owner: Ints, type_: Type) -> ex.Parent:
         return self._outer.helper_column(None, type_, self._expr, self._place, lambda _: self._per_row(by_owner))

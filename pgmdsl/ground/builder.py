@@ -1,6 +1,6 @@
 """The helper variables and factor groups that grounding has made so far."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import count
@@ -61,6 +61,7 @@ class Builder:
         self.tape = Tape()
         self.shared: dict[int, Ints] = {}  # the helpers of each `Shared` expression, by the row of its plate
         self.known_states: Ints | None = None  # if set, a variable that has a state here is read as known
+        self.ranks: Callable[[], Ints] | None = None  # if set, it gives the order for aggregates to read variables in
         self.now: int | None = None  # the slot of the slice that the CPD being ground lies in
         self.widths: dict[int, int] = {}  # for each slot of variables, the most states that one has
         self._sizes = _Growing(np.int32)
