@@ -6,6 +6,7 @@ from pytest import approx
 from scipy import special, stats
 
 import pgmdsl
+from pgmdsl.continuous import annealing, quadrature
 
 NORMAL = "attribute X: Real ~ Normal(0, sd: 1)\n"
 
@@ -103,3 +104,56 @@ def test_tails_and_events(query, expected):
 def test_a_fault_in_a_far_tail_leaves_it_to_sampling():
     net = pgmdsl.loads("attribute S: Real ~ Normal(10, sd: 1)\nattribute Y: Real ~ Normal(0, sd: S)").ground()
     assert net.query("P(Y)").result["sd"] == approx(101**0.5, rel=0.01)
+
+
+def on_grid(logs, *axes):
+    """The weights of the points of a grid, and the log of the integral."""
+    return special.softmax(logs), special.logsumexp(logs) + sum(np.log(axis[1] - axis[0]) for axis in axes)
+
+
+def test_a_switch_whose_better_value_needs_a_narrow_range_of_a_vague_real():
+    y, m, s = np.random.default_rng(0).normal(0.45, 1, 100), np.linspace(-1, 2, 90), np.linspace(0.5, 2, 90)
+    model = """
+    class Row
+    attribute Z: Bool ~ Bernoulli(0.5); attribute M: Real ~ Normal(0, sd: 10000); attribute S: Real ~ Exponential(1)
+    plate r: Row { attribute Y(r): Real ~ Normal(if Z then M else 0, sd: S) }
+    """
+    without = on_grid(stats.norm(0, s[:, None]).logpdf(y).sum(axis=1) - s, s)[1]
+    logs = stats.norm(m[:, None, None], s[:, None]).logpdf(y).sum(axis=2) - s + stats.norm(0, 1e4).logpdf(m)[:, None]
+    log_mass = np.logaddexp(without, on_grid(logs, m, s)[1])
+    found = integrated(model, ["P(M)", "loglik()"], Y=y)
+    assert found[0]["sd"] == approx(1e4 * np.exp(without - log_mass) ** 0.5, rel=1e-3)
+    assert found[1] == approx(log_mass + np.log(0.5), abs=1e-4)
+
+
+BUMP = """
+class Row { x: Real }
+attribute M: Real ~ Normal(0, sd: 10000)
+plate r: Row { attribute Y(r): Real ~ Normal(H * exp(-(r.x - M) ** 2), sd: S) }
+"""
+
+
+def bump(count, height, noise):
+    x = np.linspace(0, 20, count)
+    return {"x": x, "Y": height * np.exp(-((x - 7) ** 2)) + np.random.default_rng(0).normal(0, noise, count)}
+
+
+def test_a_narrow_peak_on_a_plain_under_a_vague_prior():
+    model = BUMP + "attribute H: Real ~ Normal(0, sd: 100); const S = 1"
+    assert integrated(model, ["E(M)"], **bump(100, 9, 1)) == [approx(7, abs=0.15)]
+
+
+def test_samplers_leap_to_such_a_peak(monkeypatch):
+    monkeypatch.setattr(annealing, "_ENOUGH", 500)
+    model = BUMP + "attribute H: Real ~ Normal(0, sd: 100); const S = 1"
+    net = pgmdsl.loads(model).ground(Row={"id": range(60), **bump(60, 12, 1)})
+    assert net.query("E(M)", method="importance").result == approx(7, abs=0.15)
+
+
+def test_a_plain_far_below_the_peak_is_wide_enough_to_count(monkeypatch):
+    monkeypatch.setattr(quadrature, "_SHALLOW_COST", 0)
+    rows, m = bump(20, 2.8, 0), np.linspace(-10, 30, 2000)
+    fits = stats.norm(2.8 * np.exp(-((rows["x"] - m[:, None]) ** 2)), 0.5).logpdf(rows["Y"]).sum(axis=1)
+    plain = np.exp(fits[0] - on_grid(fits + stats.norm(0, 1e4).logpdf(m), m)[1])
+    (found,) = integrated(BUMP + "const H = 2.8; const S = 0.5", ["P(M)"], **rows)
+    assert found["sd"] == approx(1e4 * (plain / (1 + plain)) ** 0.5, rel=0.01)

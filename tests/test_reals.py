@@ -7,7 +7,7 @@ from scipy import special, stats
 from support import ask, chance, failure, write
 
 import pgmdsl
-from pgmdsl.continuous import annealing, sampling, weighting
+from pgmdsl.continuous import annealing, independent, sampling
 
 FAMILIES = [
     ("Real", "Normal(1, sd: 2)", stats.norm(1, 2), 0.3),
@@ -30,7 +30,7 @@ VECTOR = "plate t: Time { attribute V(t): Real[2] ~ Normal([0, 0], cov: [[1, 0.5
 @pytest.fixture(autouse=True)
 def with_less_work(monkeypatch):
     monkeypatch.setattr(sampling, "_PATIENCE", 4.0)
-    monkeypatch.setattr(weighting, "_ENOUGH", 200_000)
+    monkeypatch.setattr(independent, "_ENOUGH", 200_000)
     monkeypatch.setattr(annealing, "_ENOUGH", 5_000)
     monkeypatch.setattr(annealing, "_GOOD_MASS_ERROR", 0.04)
 
@@ -327,6 +327,15 @@ def test_a_regression_with_unknown_noise_equals_quadrature():
 def test_the_error_of_a_mass_counts_the_rarity_of_the_evidence():
     answer = pgmdsl.loads(NORMAL).ground().query("loglik(| X > 4)", method="importance")
     assert abs(answer.result - stats.norm.logsf(4)) < 4 * answer.diagnostics["standard_error"]
+
+
+def test_many_censored_values_that_no_draw_fits_at_once():
+    model = "class B\nplate b: B { attribute L(b): Real ~ Exponential(0.001); attribute Over(b): Bool = L(b) > 1500 }"
+    net = pgmdsl.loads(model).ground(B={"id": range(10), "Over": [True] * 10})
+    assert net.query("E(L(0))").result == approx(2500, rel=0.03)
+    assert net.query("loglik()").result == approx(-15, abs=0.3)
+    with pytest.raises(pgmdsl.PgmError, match="no draw from the model fits"):
+        net.query("E(L(0) | L(1) < 1000)")
 
 
 def test_methods_and_seeds():

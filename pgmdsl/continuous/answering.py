@@ -21,7 +21,7 @@ from pgmdsl.ground.variables import variables_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import BOOL, REAL, Tensor, is_unbounded, width_of
+from pgmdsl.model.types import BOOL, INT, REAL, Tensor, is_unbounded, width_of
 from pgmdsl.network.network import Argument
 from pgmdsl.query import answering, results
 from pgmdsl.query.failures import explained
@@ -54,8 +54,9 @@ def answer(grounding: Grounding, evidence: Evidence, query: Query, engine: Hybri
     if not (is_threshold or is_hybrid_mean or any(map(is_number, query.targets))):
         return answering.answer(grounding, evidence, query, engine)
     if query.kind == "map":
-        span = next(query.span if isinstance(t, Attribute) else t.span for t in query.targets if is_number(t))
-        raise error(span, "`map` takes finite variables", "ask for the mean of a Real with `E` or `P`")
+        first = next(filter(is_number, query.targets))
+        hint = "declare it with a range, such as `3..18`" if first.type == INT else "ask for its mean with `E` or `P`"
+        raise error(query.span if isinstance(first, Attribute) else first.span, "`map` takes finite variables", hint)
     grounding = replace(grounding, world=replace(grounding.world, unset=dict(grounding.world.unset)))
     if query.conditions:
         evidence = with_evidence(grounding, evidence, map(Statement, query.conditions))

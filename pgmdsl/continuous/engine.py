@@ -9,7 +9,7 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.continuous.conflicts import HybridConflict
 from pgmdsl.continuous.polynomials import NotExact
-from pgmdsl.continuous.questions import Findings, Question
+from pgmdsl.continuous.questions import Estimate, Findings, Question
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.ground.builder import TooLarge
 from pgmdsl.ground.grounding import faults_as_errors
@@ -23,7 +23,6 @@ from pgmdsl.query.situation import Situation
 
 if TYPE_CHECKING:
     from pgmdsl.continuous.mixtures import Components, Mixture
-    from pgmdsl.continuous.sampling import Sampling
 
 _T = TypeVar("_T")
 _NO_TARGETS = np.empty(0, np.int64)
@@ -47,17 +46,14 @@ class HybridEngine(Engine):
         return self.findings(situation, Question(finite=targets)).marginals
 
     def findings(self, situation: Situation, question: Question) -> Findings:
-        def by_sampling(sampling: "Sampling") -> tuple[Findings, Provenance]:
-            return sampling.findings(question)
-
         needs = needs_of(situation, question.variables)
-        return self._either(situation, needs, lambda: self._exact_findings(situation, needs, question), by_sampling)
+        found = self._exactly(situation, needs, lambda: self._exact_findings(situation, needs, question))
+        return found or self._estimate(situation, needs, question).findings
 
     def log_mass(self, situation: Situation) -> float:
         needs, self._is_sum = needs_of(situation, _NO_TARGETS), True
-        return self._either(
-            situation, needs, lambda: Engine.log_mass(self, self._finite(needs)), lambda sampling: sampling.log_mass()
-        )
+        found = self._exactly(situation, needs, lambda: Engine.log_mass(self, self._finite(needs)))
+        return self._estimate(situation, needs, None).log_mass if found is None else found
 
     def most_probable(self, situation: Situation, targets: Ints) -> Ints:
         needs, sizes = needs_of(situation, targets), situation.factors.sizes[targets].tolist()
@@ -73,13 +69,8 @@ class HybridEngine(Engine):
         chances = self.marginals(situation._replace(factors=factors, states=states), joint)
         return np.array(np.unravel_index(chances.argmax(), sizes), np.int64)
 
-    def _either(
-        self,
-        situation: Situation,
-        needs: Needs,
-        exactly: Callable[[], _T],
-        by_sampling: Callable[["Sampling"], tuple[_T, Provenance]],
-    ) -> _T:
+    def _exactly(self, situation: Situation, needs: Needs, exactly: Callable[[], _T]) -> _T | None:
+        """None if it is to be approximated."""
         method = self._settings.method
         try:
             if needs.is_finite or method not in ("gibbs", "importance"):
@@ -92,11 +83,14 @@ class HybridEngine(Engine):
             if method in ("exact", "bp"):
                 message = f"the method `{method}` needs linear Gaussians, and {failure.reason}"
                 raise error(failure.span, message, "leave the method out, and it is answered approximately") from None
+        return None
+
+    def _estimate(self, situation: Situation, needs: Needs, question: Question | None) -> Estimate:
         from pgmdsl.continuous.sampling import Sampling
 
         with faults_as_errors():
-            found, provenance = by_sampling(Sampling(situation, needs, self._settings, self.chooser.deadline))
-        self._records.append(provenance)
+            found = Sampling(situation, needs, self._settings, self.chooser.deadline).estimate(question)
+        self._records.append(found.provenance)
         return found
 
     def _conflict(self, situation: Situation) -> PgmError:
@@ -141,10 +135,10 @@ class HybridEngine(Engine):
 
 
 def _signs(components: "Components") -> Floats:
-    from scipy.special import ndtr
-
     if not len(components.groups):
         return np.empty((0, 3))
+    from scipy.special import ndtr
+
     means, sd = components.means[:, 0], np.sqrt(components.covariances[:, 0, 0])
     scores = means / np.where(sd > 0, sd, 1)
     smooth = np.column_stack([ndtr(-scores), np.zeros(len(sd)), ndtr(scores)])

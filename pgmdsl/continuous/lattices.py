@@ -8,15 +8,15 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
 
 from pgmdsl.arrays import Floats, Ints
-from pgmdsl.infer.mixing import effective_size
+from pgmdsl.continuous.weights import evenness, greatest, normalised
 
 _SEARCH_DEPTH, _BEAM = 12.0, 200  # A search follows the cells so far below the highest log density, up to so many.
 _FIRST_RADIUS, _FAR_RADIUS = 5, 12  # of the first scan, and of a second if the evidence rules all of that out
 _MOST_LEVELS, _MOST_ROUNDS, _MOST_CELLS = 60, 300, 20_000
 _FINER_SCANS, _ROUGH_PROBES, _ROUGH_STEP, _ROUGH_SHARE = (1, 4, 16), 32, 0.02, 0.15
+_MOST_SHRINKING, _MOST_SHRUNK = 15.0, 20_000
 _KEPT, _PROBES, _PROBE_STEP = 3, 12, 0.25
 
 
@@ -36,13 +36,20 @@ class Lattice(NamedTuple):
         return self.origin + (cells[:, None] + within) @ self.basis
 
     def cells_of(self, points: Floats) -> Ints:
-        return _distinct(np.rint((points - self.origin) @ np.linalg.inv(self.basis)).astype(np.int64))
+        return np.rint((points - self.origin) @ np.linalg.inv(self.basis)).clip(-(2**62), 2**62).astype(np.int64)
 
 
 class Region(NamedTuple):
     lattice: Lattice
     cells: Ints  # (cell, axis)
     depths: Floats  # (cell,): how far its highest log density is below the highest of all
+    outside: Floats  # (point, score): those of the scan in no cell. A low plain may be wide enough to count.
+    outside_logs: Floats  # (point,): the log of the mass that each stands for
+
+
+def shrinking(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """Logs of factors that bring a draw from a vague prior down to any scale, or else leave it."""
+    return rng.uniform(-_MOST_SHRINKING, _MOST_SHRINKING / 3, shape).clip(max=0)
 
 
 def log_prior(points: Floats) -> Floats:
@@ -82,21 +89,31 @@ class Search:
     def region(self, depth: float, scanned: float) -> Region:
         """The cells whose log density is within `depth` of the highest, and their neighbours.
 
-        The search starts from about `scanned` points across the prior, and cannot see a mode that they all miss.
+        The search starts from about `scanned` points across the prior, and as many that are shrunk toward its median.
+        It cannot see a mode that they all miss.
         """
-        (points, logs), is_settled = self._scan(scanned), True
+        scan, scan_logs, log_volume = self._scan(scanned)
+        shrunk = self._rng.standard_normal((int(min(scanned / 2, _MOST_SHRUNK)), self._axes))
+        shrunk *= np.exp(shrinking(shrunk.shape, self._rng))
+        best = np.argsort(logs := self._log_likelihood(shrunk))[-_KEPT:]
+        best = best[logs[best] > scan_logs.max()]
+        points, logs, is_settled = np.vstack([scan, shrunk[best]]), np.append(scan_logs, logs[best]), True
         for _ in range(_MOST_LEVELS):
-            if is_settled:
-                self._heat = self._next_heat(points, logs)
+            if is_settled:  # A few kept points of like height would hide how narrow their peak is.
+                ends = (len(points), len(points) - len(best))
+                self._heat = min(self._next_heat(points[:end], logs[:end]) for end in ends)
             heights = self._heights(points, logs, self._heat)
             is_settled = self._refit(points, heights)
             is_last = is_settled and self._heat == 1
             seeds = self._lattice.cells_of(points[heights > _floor(heights, _BEAM * self._fineness**self._axes)])
             # A narrow peak counts for little while the heat is low, so the best points so far are never dropped.
             best = np.argsort(self._heights(points, logs, 1))[-_KEPT:]
-            region, new_points, new_logs = self._flood(seeds, depth if is_last else None)
+            cells, depths, new_points, new_logs = self._flood(_distinct(seeds), depth if is_last else None)
             if is_last:
-                return region
+                own = self._lattice.cells_of(scan).clip(cells.min(axis=0) - 1, cells.max(axis=0) + 1)
+                is_outside = ~np.isin(_keys(own), _keys(cells)) & (scan_logs > -np.inf)
+                masses = scan_logs + log_prior(scan) + log_volume
+                return Region(self._lattice, cells, depths, scan[is_outside], masses[is_outside])
             points, logs = np.vstack([new_points, points[best]]), np.append(new_logs, logs[best])
         raise Lost
 
@@ -104,13 +121,14 @@ class Search:
         points = self._lattice.points(cells, fineness, self._rng.random(self._axes)).reshape(-1, self._axes)
         return points, self._log_likelihood(points)
 
-    def _scan(self, count: float) -> tuple[Floats, Floats]:
+    def _scan(self, count: float) -> tuple[Floats, Floats, float]:
+        """Points, their log likelihoods, and the log of the volume that each stands for."""
         for radius in (_FIRST_RADIUS, _FAR_RADIUS):
             cells = _grid(range(-radius, radius + 1), self._axes)
             cells = cells[(cells**2).sum(axis=1) <= radius**2]
-            points, logs = self._evaluated(cells, self._smooth_fineness(count / len(cells)))
+            points, logs = self._evaluated(cells, fineness := self._smooth_fineness(count / len(cells)))
             if logs.max() > -np.inf:
-                return points, logs
+                return points, logs, -self._axes * float(np.log(fineness))
         raise Lost
 
     def _smooth_fineness(self, each: float) -> int:
@@ -127,26 +145,17 @@ class Search:
 
     @staticmethod
     def _heights(points: Floats, logs: Floats, heat: float) -> Floats:
-        return log_prior(points) + np.where(logs > -np.inf, heat * np.nan_to_num(logs - logs.max()), -np.inf)
+        return log_prior(points) + np.where(logs > -np.inf, heat * np.nan_to_num(logs), -np.inf)
 
     def _next_heat(self, points: Floats, logs: Floats) -> float:
         """The greatest that narrows the posterior about threefold along each axis."""
-        least = effective_size(self._heights(points, logs, self._heat)) / 3**self._axes
-
-        def is_gentle(heat: float) -> bool:
-            return effective_size(self._heights(points, logs, heat)) >= max(least, 1.2)
-
-        if is_gentle(1):
-            return 1.0
-        low, high = np.log(max(2 * self._heat, 1e-300)), 0.0
-        while high - low > 0.1:
-            middle = (low + high) / 2
-            low, high = (middle, high) if is_gentle(np.exp(middle)) else (low, middle)
-        return min(float(np.exp(low)), 1.0)
+        least = max(evenness(self._heights(points, logs, self._heat)) / 3**self._axes, 1.2 / len(points))
+        lowest = max(2 * self._heat, 1e-300)
+        return greatest(lambda heat: bool(evenness(self._heights(points, logs, heat)) >= least), lowest, 1.0)
 
     def _refit(self, points: Floats, heights: Floats) -> bool:
         """Fits the lattice to the slopes and curvature at typical points. Returns whether it shrank only a little."""
-        probes = points[np.unique(self._rng.choice(len(points), _PROBES, p=softmax(heights)))]
+        probes = points[np.unique(self._rng.choice(len(points), _PROBES, p=normalised(heights)[0]))]
         near = probes[:, None] + _PROBE_STEP * self._around @ self._lattice.basis
         logs = self._log_likelihood(near.reshape(-1, self._axes)).reshape(near.shape[:2])
         is_smooth = np.isfinite(logs).all(axis=1)
@@ -165,21 +174,22 @@ class Search:
         sizes, turn = np.linalg.eigh(hessian.reshape(self._axes, self._axes))
         return ((turn * np.abs(sizes)) @ turn.T + np.outer(gradient, gradient)) / _PROBE_STEP**2
 
-    def _flood(self, fresh: Ints, depth: float | None) -> tuple[Region, Floats, Floats]:
-        """Spreads from these cells, to a depth or else as a search does. Also returns the points that it tried, and
-        their log likelihoods."""
-        cells, points, logs = fresh[:0], np.empty((0, self._axes)), np.empty(0)
+    def _flood(self, fresh: Ints, depth: float | None) -> tuple[Ints, Floats, Floats, Floats]:
+        """Spreads from these cells, to a depth or else as a search does. Returns the cells reached and their depths,
+        and the points that it tried and their log likelihoods."""
+        cells, tops, tried = fresh[:0], np.empty(0), []
         for round_ in range(_MOST_ROUNDS):
-            new_points, new_logs = self._evaluated(fresh, self._fineness)
-            cells, points, logs = np.vstack([cells, fresh]), np.vstack([points, new_points]), np.append(logs, new_logs)
-            tops = self._heights(points, logs, self._heat).reshape(len(cells), -1).max(axis=1)
+            tried.append(self._evaluated(fresh, self._fineness))
+            own = self._heights(*tried[-1], self._heat).reshape(len(fresh), -1).max(axis=1)
+            cells, tops = np.vstack([cells, fresh]), np.append(tops, own)
             # A seed holds a point of note, even if those that judged it missed that.
             floor = _floor(tops, _BEAM) if depth is None else tops.max() - depth
-            spreading = fresh[tops[-len(fresh) :] > floor] if round_ else fresh
+            spreading = fresh[own > floor] if round_ else fresh
             fresh = _distinct((spreading[:, None] + self._around).reshape(-1, self._axes))
             fresh = fresh[~np.isin(_keys(fresh), _keys(cells))]
             if not len(fresh) and tops.max() > -np.inf:
-                return Region(self._lattice, cells, tops.max() - tops), points, logs
+                points, logs = map(np.concatenate, zip(*tried))
+                return cells, tops.max() - tops, points, logs
             if not 0 < len(fresh) < _MOST_CELLS - len(cells):
                 break
         raise Lost

@@ -6,11 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.continuous.simulation import Simulation, Step, scored
-from pgmdsl.continuous.weighting import CELL_SECONDS, STEP_SECONDS
+from pgmdsl.continuous.lattices import shrinking
+from pgmdsl.continuous.simulation import CELL_SECONDS, STEP_SECONDS, Simulation, Step, scored
 
 _MOST_JOINT, _HUBS = 64, 16  # Numbers also move together, along their correlations: all, or if many just the hubs.
-_IMPOSSIBLE = -1e290  # in place of the log of zero, so that differences are defined
+IMPOSSIBLE = -1e290  # in place of the log of zero, so that differences are defined
+_LEAPS, _LEAP_WORK, _LEAP_GAIN = 30_000, 2e7, 20
 
 
 class Block(NamedTuple):
@@ -24,6 +25,10 @@ class Block(NamedTuple):
     scored: Ints  # the factors that are not functions, in the order of the steps
     unit_of: Ints  # (factor,)
     sums: Any  # (unit, scored factor)
+
+
+def _spreads(values: Floats) -> Floats:
+    return np.diff(np.quantile(values, (0.25, 0.75), axis=1), axis=0)[0]
 
 
 def _factors(steps: list[Step]) -> Ints:
@@ -68,9 +73,8 @@ class Moves:
 
     def __init__(self, simulation: Simulation, rng: np.random.Generator) -> None:
         self._simulation, self._rng = simulation, rng
-        is_drawn = simulation.is_core & (simulation.children >= 0)
-        self._is_function = is_drawn & simulation.per_factor([site.is_function for site in simulation.sites])
-        self._cpds = np.flatnonzero(is_drawn & ~self._is_function)
+        self._is_function = simulation.is_core & simulation.is_drawn & simulation.is_function
+        self._cpds = simulation.random_core
         self.variables = simulation.children[self._cpds]
         self._sizes = simulation.sizes[self.variables]
         self._is_whole = simulation.per_factor([site.is_whole for site in simulation.sites])[self._cpds]
@@ -82,9 +86,10 @@ class Moves:
         reals = np.flatnonzero((self._sizes == 0) & ~self._is_whole)
         reals = reals[np.argsort(-np.diff(self._touches.indptr)[reals], kind="stable")]
         reals = reals if len(reals) <= _MOST_JOINT else reals[:_HUBS]
-        self._joint = self._block(reals, np.zeros_like(reals)) if len(reals) > 1 else None
+        self._hubs = self._block(reals, np.zeros_like(reals)) if len(reals) else None
+        self._joint = self._hubs if len(reals) > 1 else None
         self._scales, self._joint_scale = np.ones(count), 1.7 / np.sqrt(max(len(reals), 1))
-        self._logs = np.empty((0, 0))
+        self._logs, self._prior_spreads = np.empty((0, 0)), np.empty(0)
 
     def seconds(self, count: int) -> float:
         """For one sweep of this many particles."""
@@ -99,32 +104,28 @@ class Moves:
         unit_of[entries.row] = units[entries.col]
         is_other = (unit_of >= 0) & ~self._is_function
         is_other[self._cpds[which]] = False
-        functions, others = (
-            np.flatnonzero((unit_of >= 0) & self._is_function),
-            simulation.steps(np.flatnonzero(is_other)),
-        )
+        functions = np.flatnonzero((unit_of >= 0) & self._is_function)
+        others = simulation.steps(np.flatnonzero(is_other))
         own = simulation.steps(self._cpds[which]) + simulation.steps(functions, in_order=True)
         if not units.any():  # One unit may hold a parent and its child.
             own = simulation.steps(np.append(self._cpds[which], functions), in_order=True)
         factors = _factors([step for step in own if not step.site.is_function] + others)
         sums = sparse.csr_array((np.ones(len(factors)), (unit_of[factors], np.arange(len(factors)))))
-        changed, changed_units = (
-            np.append(self.variables[which], simulation.children[functions]),
-            np.append(units, unit_of[functions]),
-        )
+        changed = np.append(self.variables[which], simulation.children[functions])
+        changed_units = np.append(units, unit_of[functions])
         return Block(self.variables[which], own, others, changed, changed_units, factors, unit_of, sums)
 
     def start(self, states: Floats) -> None:
         simulation = self._simulation
         steps = simulation.steps(np.flatnonzero(simulation.is_core & ~self._is_function))
         self._logs = np.zeros((len(simulation.children), states.shape[1]))
-        self._logs[_factors(steps)] = scored(steps, states).clip(_IMPOSSIBLE)
-        low, high = np.quantile(states[self.variables], (0.25, 0.75), axis=1)
-        self._scales = np.where(high > low, high - low, 1)
+        self._logs[_factors(steps)] = scored(steps, states).clip(IMPOSSIBLE)
+        self._prior_spreads = _spreads(states)
+        self._scales = np.where(self._prior_spreads > 0, self._prior_spreads, 1)[self.variables]
 
     def log_weights(self) -> Floats:
-        total = self._logs[self._simulation.children < 0].sum(axis=0)
-        return np.where(total < _IMPOSSIBLE / 2, -np.inf, total)
+        """Each factor that is zero adds `IMPOSSIBLE`."""
+        return self._logs[~self._simulation.is_drawn].sum(axis=0)
 
     def select(self, states: Floats, particles: Ints) -> None:
         states[:], self._logs = states[:, particles], self._logs[:, particles]
@@ -139,6 +140,24 @@ class Moves:
         if self._joint is not None:
             rate = np.mean([self._try_jointly(self._joint, states, heat, half) for half in (0, 1)])
             self._joint_scale *= np.exp(2 * (rate - 0.25)) if is_tuning else 1
+
+    def leap(self, states: Floats) -> bool:
+        """Whether a far higher peak lies near 0, as it may under a vague prior. If so, every particle goes there.
+
+        It shrinks the Reals that the evidence has not narrowed. Particles that follow the posterior would gain so much
+        by that less than once in a thousand searches.
+        """
+        if (block := self._hubs) is None:
+            return False
+        is_idle = _spreads(states[block.variables]) > self._prior_spreads[block.variables] / 3
+        best, count = self.log_weights().max(), states.shape[1]
+        for _ in range(int(min(_LEAPS, _LEAP_WORK / self._simulation.cost) / count) + 1 if is_idle.any() else 0):
+            shrinks = shrinking((len(is_idle), count), self._rng) * is_idle[:, None]
+            self._try(block, states, states[block.variables] * np.exp(shrinks), shrinks.sum(axis=0) - _LEAP_GAIN, 1)
+            if (logs := self.log_weights()).max() > best + _LEAP_GAIN:
+                self.select(states, np.full(count, logs.argmax()))
+                return True
+        return False
 
     def _proposal(self, which: Ints, values: Floats) -> tuple[Floats, Floats, Mask]:
         """A step, or now and then a change of scale, which reaches across orders of magnitude; or another state."""
@@ -177,11 +196,8 @@ class Moves:
             if len(rows):
                 is_inside[block.unit_of[step.factors[rows]], particles] = False
                 states[block.changed] = np.where(is_inside[block.changed_units], states[block.changed], before)
-        factors, after = (
-            block.scored,
-            np.concatenate([*logs, scored(block.others, states)]).clip(_IMPOSSIBLE, -_IMPOSSIBLE),
-        )
-        earlier = self._logs[factors]
+        after = np.concatenate([*logs, scored(block.others, states)]).clip(IMPOSSIBLE, -IMPOSSIBLE)
+        factors, earlier = block.scored, self._logs[block.scored]
         gain = block.sums @ ((after - earlier) * np.where(simulation.children[factors, None] < 0, heat, 1)) + log_ratio
         accepted = is_inside & (gain > -self._rng.standard_exponential(gain.shape))
         states[block.changed] = np.where(accepted[block.changed_units], states[block.changed], before)

@@ -9,15 +9,14 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.continuous.lattices import Lost, Region, Search, log_prior
-from pgmdsl.continuous.questions import Statistics
-from pgmdsl.continuous.simulation import Simulation, Step, log_weights
+from pgmdsl.continuous.questions import Estimate, Statistics
+from pgmdsl.continuous.simulation import CELL_SECONDS, Simulation, Step, batch_size
 from pgmdsl.continuous.sites import FormulaSite, StartSite
-from pgmdsl.continuous.weighting import CELL_SECONDS, Estimate, batch_size
+from pgmdsl.continuous.weights import normalised, resampled
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.provenance import Provenance
@@ -34,6 +33,7 @@ class _Shape(NamedTuple):
 
 _SHAPES = {1: _Shape(100, 30, 2), 2: _Shape(32, 250, 1), 3: _Shape(16, 1500, 1)}
 _SHALLOW_COST = 10_000  # Past this cost of a point, the tails are followed no further than with three axes.
+_OUTSIDE_DEPTH = 50
 _SEARCHES, _SHIFTS = 2, 3
 _SCAN_WORK, _SCAN_POINTS = 1e7, 200_000
 _SEARCH_WORK, _SEARCH_POINTS = 5e5, 30_000  # for one pass over a region, where points are cheap
@@ -58,11 +58,7 @@ class Quadrature:
 
     def __init__(self, simulation: Simulation, axes: Ints, rng: np.random.Generator, budget: Budget) -> None:
         self._simulation, self._axes, self._rng, self._budget = simulation, axes, rng, budget
-        is_drawn = simulation.children >= 0
         self._is_sampled = len(simulation.random) > len(axes)
-        self._core = simulation.steps(np.flatnonzero(is_drawn & simulation.is_core), in_order=True)
-        self._draws = simulation.steps(np.flatnonzero(is_drawn), in_order=True)
-        self._weights = simulation.steps(np.flatnonzero(~is_drawn))
         self._cost, self._points = simulation.cost, 0
         self._shape = _SHAPES[len(axes)]
 
@@ -109,14 +105,14 @@ class Quadrature:
     def _combined(self, sums: list[_Sum], statistics: Statistics) -> tuple[Estimate, float]:
         """Also returns the largest error in proportion."""
         log_masses, means, sizes, _, squares = (np.array(column) for column in zip(*sums))
-        shares, plain = softmax(log_masses), statistics.plain
+        (shares, log_total), plain = normalised(log_masses), statistics.plain
         mean = shares @ means
         errors, mass_error = _standard_errors(means[:, :plain]), float(_standard_errors(log_masses))
         sd = np.sqrt((shares @ squares - mean[:plain] ** 2).clip(0))
         in_proportion = np.where(errors > 1e-12 * sizes[0, :plain], errors / sd, 0).max(initial=mass_error)
         diagnostics = {"points": self._points, "standard_error": float(errors.max()) if plain else mass_error}
-        log_mass = float(logsumexp(log_masses) - np.log(len(sums)))
-        return Estimate(mean, log_mass, Provenance("quadrature", False, diagnostics)), float(in_proportion)
+        log_mass, provenance = float(log_total - np.log(len(sums))), Provenance("quadrature", False, diagnostics)
+        return Estimate(statistics.findings(mean), log_mass, mass_error, provenance), float(in_proportion)
 
     def _states(self, points: Floats, steps: list[Step]) -> Floats:
         simulation, states = self._simulation, self._simulation.blank(len(points))
@@ -134,8 +130,9 @@ class Quadrature:
             raise Lost
         self._points += len(points)
         progress.report(f"quadrature: {self._points:,} points")
-        batches = _batches(len(points), self._cost)
-        logs = np.concatenate([log_weights(self._weights, self._states(points[each], self._core)) for each in batches])
+        simulation = self._simulation
+        states = (self._states(points[each], simulation.drawing_core) for each in _batches(len(points), self._cost))
+        logs = np.concatenate([simulation.log_weights(each) for each in states])
         if not (logs < np.inf).all():
             raise Lost
         return logs
@@ -144,17 +141,20 @@ class Quadrature:
         grid = region.lattice.points(region.cells, fineness, self._rng.random(len(self._axes)))
         points = grid.reshape(-1, grid.shape[2])
         is_rim = np.repeat((region.depths > self._shape.depth) & (region.depths < np.inf), grid.shape[1])
-        logs = self._log_likelihood(points) + log_prior(points)
-        if not np.isfinite(total := logsumexp(logs)):
+        logs = self._log_likelihood(points) + log_prior(points) + np.linalg.slogdet(region.lattice.basis / fineness)[1]
+        counts = region.outside_logs > logs.max() - _OUTSIDE_DEPTH
+        points, logs = np.vstack([points, region.outside[counts]]), np.append(logs, region.outside_logs[counts])
+        is_rim, (weights, total) = np.pad(is_rim, (0, counts.sum())), normalised(logs)
+        if not np.isfinite(total):
             raise Lost
-        chosen, weights = self._chosen(np.exp(logs - total), statistics)
+        chosen, weights = self._chosen(weights, statistics)
         totals = [np.zeros(count) for count in (*[statistics.count] * 3, statistics.plain)]
         for batch in _batches(len(chosen), self._cost + statistics.count) if statistics.count else ():
-            values, own = statistics(self._states(points[chosen[batch]], self._draws)), weights[batch]
+            values, own = statistics(self._states(points[chosen[batch]], self._simulation.drawing)), weights[batch]
             sizes, squares = np.abs(values), values[: statistics.plain] ** 2
             parts = (values @ own, sizes @ own, sizes @ (own * is_rim[chosen[batch]]), squares @ own)
             totals = [each + part for each, part in zip(totals, parts)]
-        return _Sum(total + np.linalg.slogdet(region.lattice.basis / fineness)[1], *totals)
+        return _Sum(float(total), *totals)
 
     def _chosen(self, weights: Floats, statistics: Statistics) -> tuple[Ints, Floats]:
         """The points to take the statistics at, a typical one first, and their weights."""
@@ -163,10 +163,7 @@ class Quadrature:
         if not self._is_sampled:
             return order, weights[order]
         count = int(np.clip(_WORK / (self._cost + statistics.count), *_DRAWS))
-        marks = (np.arange(count) + self._rng.random()) / count
-        return order[np.searchsorted(np.cumsum(weights[order]), marks).clip(max=len(order) - 1)], np.full(
-            count, 1 / count
-        )
+        return order[resampled(np.log(weights[order]), count, self._rng)], np.full(count, 1 / count)
 
 
 def _batches(count: int, cost: int) -> list[Ints]:

@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, owners, runs
+from pgmdsl.continuous.weights import normalised
+from pgmdsl.infer.errors import NotConverged
+from pgmdsl.infer.provenance import Provenance, merged
 
 _NO_VARIABLES = np.empty(0, np.int64)
+_MOST_SHARE_ERROR = 0.04
 
 
 class Question(NamedTuple):
@@ -27,13 +31,41 @@ class Findings(NamedTuple):
     signs: Floats  # (number, 3)
 
 
+class Estimate(NamedTuple):
+    findings: Findings
+    log_mass: float
+    mass_error: float  # the standard error of that
+    provenance: Provenance
+
+
+def mixed(parts: Sequence[Estimate], is_of_mass: bool) -> Estimate:
+    """The whole, from disjoint parts."""
+    shares, log_mass = normalised(np.array([part.log_mass for part in parts]))
+    mass_errors, (marginals, moments, signs) = [p.mass_error for p in parts], zip(*(p.findings for p in parts))
+    if not (error := float(np.linalg.norm(shares * (1 - shares) * mass_errors))) < _MOST_SHARE_ERROR:
+        message = f"the chances of the finite variables have a standard error of {error:.2g}"
+        raise NotConverged(message, "observe them, or tighten a vague prior")
+    pooled = []
+    for means, covariances in (map(np.array, zip(*group)) for group in zip(*moments)):
+        apart = means - (mean := np.tensordot(shares, means, 1))
+        pooled.append((mean, np.tensordot(shares, covariances + apart[..., None] * apart[..., None, :], 1)))
+        error = max(error, np.linalg.norm(apart.T * shares * mass_errors, axis=-1).max(initial=0))
+    mass_error = float(np.linalg.norm(shares * mass_errors))
+    within = np.linalg.norm(shares * [part.provenance.diagnostics.get("standard_error", 0) for part in parts])
+    whole = merged(part.provenance for part, share in zip(parts, shares) if share > 1e-6)
+    figures = {**whole.diagnostics, "standard_error": mass_error if is_of_mass else float(np.hypot(error, within))}
+    findings = Findings(np.tensordot(shares, marginals, 1), pooled, np.tensordot(shares, signs, 1))
+    return Estimate(findings, float(log_mass), mass_error, whole._replace(diagnostics=figures))
+
+
 class Statistics:
     """Functions of a particle whose means answer a question. Products come last, after the `plain` ones."""
 
-    def __init__(self, question: Question, sizes: Ints) -> None:
+    def __init__(self, question: Question | None, sizes: Ints) -> None:
+        question = question or Question()
         self._question, lengths = question, sizes[question.finite]
         self._finite, self._states = question.finite[owners(lengths)], runs(np.zeros_like(lengths), lengths)
-        self._centres: list[Floats] = []
+        self._centres, self._is_centred = [np.zeros(group.shape) for group in question.groups], False
         self.plain = len(self._states) + 3 * len(question.signs) + sum(group.size for group in question.groups)
         self.count = self.plain + sum(group.size * group.shape[1] for group in question.groups)
         first = len(self._states) + 3 * len(question.signs)
@@ -42,7 +74,8 @@ class Statistics:
     def __call__(self, states: Floats, typical: int = 0) -> Floats:
         """(statistic, particle). Numbers are taken about the first `typical` particle, so that squares keep digits."""
         question, count = self._question, states.shape[1]
-        self._centres = self._centres or [states[group, typical] for group in question.groups]
+        if not self._is_centred:
+            self._centres, self._is_centred = [states[group, typical] for group in question.groups], True
         signs = np.sign(states[question.signs])[:, None] == np.arange(-1, 2)[:, None]
         apart = [states[group] - centre[:, :, None] for group, centre in zip(question.groups, self._centres)]
         products = [each[:, :, None] * each[:, None, :] for each in apart]
@@ -57,7 +90,6 @@ class Statistics:
         for group, centre, first, second in zip(groups, self._centres, parts, parts[len(groups) :]):
             mean = first.reshape(group.shape)
             covariance = second.reshape(*group.shape, group.shape[1]) - mean[:, :, None] * mean[:, None, :]
-            moments.append(
-                (centre + mean, np.where(np.eye(group.shape[1], dtype=bool), covariance.clip(0), covariance))
-            )
+            np.einsum("gii->gi", covariance).clip(0, out=np.einsum("gii->gi", covariance))
+            moments.append((centre + mean, covariance))
         return Findings(marginals, moments, signs.reshape(-1, 3))

@@ -12,7 +12,9 @@ from pgmdsl.network.graph import Pairs
 from pgmdsl.query.engines import completed
 from pgmdsl.query.likelihoods import Needs, ancestors
 
+CELL_SECONDS, STEP_SECONDS = 2e-8, 1.5e-4  # a model of the work, so that a seed gives the same answer on any machine
 _CHUNK = 2**16  # cells evaluated at a time
+_BATCH_CELLS = 2**21
 
 
 class Step(NamedTuple):
@@ -48,8 +50,11 @@ class Simulation:
         self.reads = self.reads.where(np.isnan(self.known[self.reads.second]))
         self.levels = self._levels()
         self.cost = len(self.known) + len(self.reads.first)  # cells to evaluate for one particle
-        is_function = self.per_factor([site.is_function for site in self.sites])
-        self.random = np.flatnonzero((self.children >= 0) & ~is_function)  # the factors that make a draw
+        self.is_drawn, self.is_function = self.children >= 0, self.per_factor([s.is_function for s in self.sites])
+        self.is_core = self._core()
+        self.random = np.flatnonzero(self.is_drawn & ~self.is_function)  # the factors that make a draw
+        self.random_core = self.random[self.is_core[self.random]]
+        self.weighing = self.steps(np.flatnonzero(~self.is_drawn))
 
     def _add_starts(self, is_needed: Mask) -> None:
         has_none = is_needed & np.isnan(self.known) & (self.sizes != 1)
@@ -80,7 +85,14 @@ class Simulation:
         return levels
 
     @cached_property
-    def is_core(self) -> Mask:
+    def drawing(self) -> list[Step]:
+        return self.steps(np.flatnonzero(self.is_drawn), in_order=True)
+
+    @cached_property
+    def drawing_core(self) -> list[Step]:
+        return self.steps(np.flatnonzero(self.is_drawn & self.is_core), in_order=True)
+
+    def _core(self) -> Mask:
         """(factor,): it weighs the evidence, or draws a variable that such a factor depends on."""
         is_core, is_read = self.children < 0, np.zeros(len(self.known), bool)
         order = np.argsort(-self.levels[self.reads.first], kind="stable")
@@ -104,6 +116,19 @@ class Simulation:
         for site, rows, factors in _chunks(steps, states):
             states[self.children[factors]] = site.draw(rows, states, rng)
 
+    def log_weights(self, states: Floats) -> Floats:
+        each = (site.logs(rows, states).sum(axis=0) for site, rows, _ in _chunks(self.weighing, states))
+        return sum(each, np.zeros(states.shape[1]))
+
+    def weighted_draws(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+        states = self.blank(count)
+        self.draw(self.drawing, states, rng)
+        return states, self.log_weights(states)
+
+
+def batch_size(cost: int) -> int:
+    return int(np.clip(_BATCH_CELLS // max(cost, 1), 16, 2**16))
+
 
 def _chunks(steps: list[Step], states: Floats) -> Iterator[Step]:
     length = max(1, _CHUNK // states.shape[1])
@@ -116,10 +141,3 @@ def scored(steps: list[Step], states: Floats) -> Floats:
     """(factor, particle): the log of each factor, in the order of the steps."""
     logs = [site.logs(rows, states) for site, rows, _ in _chunks(steps, states)]
     return np.concatenate([np.empty((0, states.shape[1])), *logs])
-
-
-def log_weights(steps: list[Step], states: Floats) -> Floats:
-    total = np.zeros(states.shape[1])
-    for site, rows, _ in _chunks(steps, states):
-        total += site.logs(rows, states).sum(axis=0)
-    return total

@@ -10,17 +10,12 @@ from math import lgamma, log, pi
 import numpy as np
 
 from pgmdsl.arrays import Floats, Mask
+from pgmdsl.continuous.weights import evenness, normalised
 from pgmdsl.statespace.moments import roots_of
 
 _FREEDOM = 5
 _ENOUGH = 0.1  # the share of the draws that a fit rests on
 _MOST_ROUNDS = 30
-
-
-def shares_left(log_weights: Floats) -> Floats:
-    """The effective sample size of each row, over its length."""
-    weights = _relative(log_weights)
-    return weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1) / weights.shape[1]
 
 
 def guide(
@@ -32,7 +27,7 @@ def guide(
     for _ in range(_MOST_ROUNDS):
         if _has_valley(values, logs, log_posterior):  # The fits would all climb one peak, and agree on it.
             return
-        is_even = shares_left(logs) >= _ENOUGH
+        is_even = evenness(logs) >= _ENOUGH
         means, roots = _fitted(values, logs, is_even)
         before, volumes = volumes, np.log(np.einsum("aii->ai", roots) + 1e-300).sum(axis=1)
         is_open &= (is_even | (volumes < before - 0.1)) & np.einsum("aii->ai", roots).all(axis=1)
@@ -53,14 +48,10 @@ def _has_valley(values: Floats, logs: Floats, log_posterior: Callable[[Floats], 
     return bool((log_posterior((values + best) / 2) < ends - 0.1 - 1e-9 * np.abs(ends)).any())
 
 
-def _relative(log_weights: Floats) -> Floats:
-    return np.exp(log_weights - np.maximum(log_weights.max(axis=1, keepdims=True), -1e300))
-
-
 def _fitted(values: Floats, logs: Floats, is_even: Mask) -> tuple[Floats, Floats]:
     """The mean and the root of the weighted draws; or of the best few, where one weight would outdo the rest."""
     place = int(logs.shape[1] * (1 - _ENOUGH))
-    weights = np.where(is_even[:, None], _relative(logs), logs >= np.partition(logs, place)[:, place, None])
+    weights = np.where(is_even[:, None], normalised(logs)[0], logs >= np.partition(logs, place)[:, place, None])
     weights = (weights / weights.sum(axis=1, keepdims=True))[:, :, None]
     means = (weights * values).sum(axis=1, keepdims=True)
     return means, roots_of((weights * (values - means)).swapaxes(1, 2) @ (values - means))

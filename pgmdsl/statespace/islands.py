@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, runs
+from pgmdsl.continuous.weights import effective_sizes, evenness, normalised, resampled
 from pgmdsl.model import expressions as ex
 from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.statespace.batches import Unit, frame_at
 from pgmdsl.statespace.conditionals import chances_of, drawn, is_listable, log_density, results
-from pgmdsl.statespace.guiding import guide, shares_left
+from pgmdsl.statespace.guiding import guide
 from pgmdsl.statespace.runs import Job
 from pgmdsl.statespace.sources import Source
 from pgmdsl.statespace.tallies import Mixture, Tally
@@ -144,7 +145,7 @@ class Islands:
     ) -> None:
         """Draws a Real again where the evidence that follows it has left very few particles."""
         by_island = scores.reshape(-1, self._size)
-        is_weak = np.repeat(shares_left(by_island[::ISLANDS]) < _FEW_LEFT, ISLANDS)
+        is_weak = np.repeat(evenness(by_island[::ISLANDS]) < _FEW_LEFT, ISLANDS)
         if not is_weak.any():
             return
         frame, trial = self._places(unit, rows, joints)[1], joints.copy()
@@ -189,16 +190,13 @@ class Islands:
             return peaks + np.log(totals[-1])
 
     def _normalise(self, log_weights: Floats, position: int, is_scored: bool) -> None:
-        peaks = log_weights.max(axis=1, keepdims=True)
-        steps = self._batch.first[self._sequences] + position
-        if not np.isfinite(peaks).all():
-            raise Extinct(int(steps[np.isfinite(peaks).argmin() // ISLANDS]))
-        weights = np.exp(log_weights - peaks)
-        totals = weights.sum(axis=1, keepdims=True)
-        log_weights -= peaks + np.log(totals)
+        (shares, totals), steps = normalised(log_weights), self._batch.first[self._sequences] + position
+        if not np.isfinite(totals).all():
+            raise Extinct(int(steps[np.isfinite(totals).argmin() // ISLANDS]))
+        log_weights -= totals[:, None]
         if is_scored:
-            self.log_likelihoods[: len(peaks)] += (peaks + np.log(totals)).ravel()
-            sizes = (totals.ravel() ** 2 / np.einsum("ip,ip->i", weights, weights)).reshape(-1, ISLANDS).sum(axis=1)
+            self.log_likelihoods[: len(totals)] += totals
+            sizes = effective_sizes(shares).reshape(-1, ISLANDS).sum(axis=1)
             if sizes.min() < self.effective_size:
                 self.effective_size, self.weakest_step = float(sizes.min()), int(steps[sizes.argmin()])
 
@@ -230,10 +228,3 @@ def _is_spread(source: Source) -> bool:
 
 def _is_few(source: Source) -> bool:
     return source.domain is not None and len(source.domain) <= _MOST_TRIED and is_listable(source.value)
-
-
-def resampled(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:
-    """Systematic resampling: for each row, `size` positions in the flat array."""
-    totals = np.cumsum(np.exp(log_weights), axis=1)
-    edges = np.minimum((totals / totals[:, -1:] * size + rng.random((len(totals), 1))).astype(np.int64), size)
-    return np.repeat(np.arange(totals.size), np.diff(edges, axis=1, prepend=0).ravel())

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from pgmdsl.arrays import Floats
+from pgmdsl.continuous.weights import normalised
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE
 from pgmdsl.query.settings import Provenance
@@ -131,7 +132,6 @@ def _attempt(job: Job, schedule: list[Stage], size: int) -> tuple[Run, float, st
 def _pooled_likelihood(log_likelihoods: Floats) -> tuple[float, float]:
     """Each island's likelihood is unbiased, so it is those that are averaged. With the standard error."""
     logs = log_likelihoods.reshape(-1, ISLANDS)
-    peaks = logs.max(axis=1, keepdims=True)
-    total = (peaks.ravel() + np.log(np.exp(logs - peaks).mean(axis=1))).sum()
+    total = (normalised(logs)[1] - np.log(ISLANDS)).sum()
     variances = logs.var(axis=1, ddof=1)
     return float(total), float(np.sqrt((variances / ISLANDS).sum() + (variances**2 / (2 * ISLANDS)).sum()))

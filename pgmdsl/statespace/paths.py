@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
+from pgmdsl.continuous.weights import resampled
 from pgmdsl.relational.frame import Fault
 from pgmdsl.statespace.batches import Unit
 from pgmdsl.statespace.conditionals import has_density, log_density
-from pgmdsl.statespace.islands import Cloud, Islands, resampled
+from pgmdsl.statespace.islands import Cloud, Islands
 from pgmdsl.statespace.runs import Belief
 from pgmdsl.statespace.tallies import Tally
 

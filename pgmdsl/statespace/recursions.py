@@ -94,10 +94,10 @@ def filter_nodes(
 
 @helper
 def _reads_as_the_last(readings: Floats, node: int) -> bool:
+    is_alike = True
     for lane in range(readings.shape[1]):
-        if isnan(readings[node, lane]) != isnan(readings[node - 1, lane]):
-            return False
-    return True
+        is_alike &= isnan(readings[node, lane]) == isnan(readings[node - 1, lane])
+    return is_alike
 
 
 @helper
