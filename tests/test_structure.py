@@ -3,6 +3,7 @@
 from itertools import product
 from math import exp, log, prod
 
+import networkx as nx
 import numpy as np
 import pytest
 from support import ask, chance, failure
@@ -270,3 +271,10 @@ def test_a_moral_graph_of_too_many_edges_is_refused():
         skeleton { P: 1..100000 }""").ground()
     with pytest.raises(pgmdsl.PgmError, match="the limit is 20,000,000"):
         net.analyze().moral()
+
+
+def test_a_triangulation_lists_the_maximal_cliques_of_its_graph():
+    graph = nx.gnm_random_graph(30, 60, seed=1)
+    chordal = pgmdsl.analyze(graph).triangulate()
+    expected = {frozenset(each) for each in nx.find_cliques(chordal.to_networkx())}
+    assert sorted(map(sorted, chordal.result["cliques"])) == sorted(map(sorted, expected))

@@ -34,6 +34,9 @@ class _Table(NamedTuple):
     weighed: tuple[int, ...] | None  # the parents that a narrowed child is evidence of, if it is of each one apart
 
 
+_Look: TypeAlias = tuple[list[int], list[States], _Table]  # the variables of a factor, and the states left to them
+
+
 class Reducer:
     def __init__(self, web: Web, factors: Factors, is_opaque: Mask, is_held: Mask) -> None:
         self._web, self._factors, self._is_opaque, self._is_held = web, factors, is_opaque, is_held
@@ -58,15 +61,15 @@ class Reducer:
         passed_up = {scope[-1]: [scope[at] for at in t.weighed] for scope, _, t in looks if t.weighed is not None}
         weighted = weighted.difference(passed_up).union(*(passed_up[each] for each in weighted & passed_up.keys()))
         result = Reduced(web, {each: left[0] for each, left in possible.items() if len(left) == 1}, list(weighted), [])
-        for factor in touched:
-            self._cut(factor, possible, result)
+        for factor, look in zip(touched, looks):
+            self._cut(factor, look, possible, result)
         return result
 
     def _holders(self, variable: int) -> list[int]:
         factors = self._web.factor_of[self._web.uses(variable)]
         return list(factors[~self._is_opaque[factors] & (self._factors.role[factors] != Role.DELETED)].tolist())
 
-    def _look(self, factor: int, possible: Mapping[int, States]) -> tuple[list[int], list[States], _Table]:
+    def _look(self, factor: int, possible: Mapping[int, States]) -> _Look:
         factors = self._factors
         scope = factors.scope[factors.scope_start[factor] : factors.scope_start[factor + 1]]
         sizes, variables = tuple(factors.sizes[scope].tolist()), scope.tolist()
@@ -88,8 +91,8 @@ class Reducer:
         weighted.update(set(narrowed) - {child})
         return narrowed
 
-    def _cut(self, factor: int, possible: Mapping[int, States], result: Reduced) -> None:
-        web, (variables, states, table) = result.web, self._look(factor, possible)
+    def _cut(self, factor: int, look: _Look, possible: Mapping[int, States], result: Reduced) -> None:
+        web, (variables, states, table) = result.web, look
         entries = range(web.start[factor], web.start[factor + 1])
         web.is_function[factor] |= table.is_function
         # A component's normaliser sums over all the states inside it, whatever the context says of them.

@@ -25,7 +25,7 @@ def bayesian(tabular: Tabular, order: Sequence[int] | None) -> Tabular:
     sizes, scopes = tabular.sizes, [each.scope for each in tabular.potentials]
     if order is None and len(sizes) == len(scopes) == sum(each.child is not None for each in tabular.potentials):
         return tabular
-    order = elimination_order(scopes, sizes) if order is None else order[::-1]
+    order = elimination_order(scopes, sizes, MOST_TABLE_CELLS) if order is None else order[::-1]
     cliques = []
     for clique in elimination_cliques(scopes, order):
         require_narrow(clique, sizes, MOST_TABLE_CELLS)

@@ -6,7 +6,7 @@ The junction tree gives numbers; this gives a new network. Work on shared tables
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from heapq import heapify, heappop, heappush
-from math import log, prod
+from math import inf, log, prod
 
 import numpy as np
 
@@ -34,7 +34,7 @@ class Summer:
         for number, potential in waiting.items():
             for variable in potential.scope:
                 users[variable].append(number)
-        for number, variable in enumerate(greedy_order(scopes, hidden, self.sizes), len(potentials)):
+        for number, variable in enumerate(greedy_order(scopes, hidden, self.sizes, inf), len(potentials)):
             first, *others = (waiting.pop(user) for user in users.pop(variable) if user in waiting)
             for other in others:
                 first = self._product(self._narrowed(first), self._narrowed(other))
@@ -107,7 +107,9 @@ def _merged(logs: Floats, outer_count: int, is_conditional: bool) -> tuple[Float
     return peaks.reshape(logs.shape[:outer_count]), states.astype(np.float64), distinct
 
 
-def greedy_order(scopes: Sequence[Scope], hidden: Collection[int], sizes: Sequence[int]) -> Iterator[int]:
+def greedy_order(
+    scopes: Sequence[Scope], hidden: Collection[int], sizes: Sequence[int], most_cells: float
+) -> Iterator[int]:
     """The hidden variables, each time the one whose hidden neighbours have the fewest values. It follows a chain."""
     around: dict[int, set[int]] = defaultdict(set)
     for scope in scopes:
@@ -123,12 +125,16 @@ def greedy_order(scopes: Sequence[Scope], hidden: Collection[int], sizes: Sequen
         queued, variable = heappop(queue)
         if variable not in around or queued != weight[variable]:
             continue
-        yield variable
-        others = around.pop(variable) - {variable}
-        if (edges := edges + len(others) ** 2) > _MOST_WORK:
-            raise TooWide((variable, *others))
+        clique = around[variable]
+        if (edges := edges + len(clique) ** 2) > _MOST_WORK or queued > 1001 * log(most_cells):
+            raise TooWide((variable, *clique - {variable}))
+        gone = {each for each in clique if around[each] <= clique}  # They would be next, and add no edge.
+        yield from sorted(gone, key=lambda each: (each != variable, each))
+        others, lost = clique - gone, sum(map(bits.__getitem__, gone))
+        for each in gone:
+            del around[each]
         for other in others:
-            weight[other] += sum(map(bits.__getitem__, others - around[other])) - bits[variable]
+            weight[other] += sum(map(bits.__getitem__, clique - around[other])) - lost
             around[other] |= others
-            around[other].discard(variable)
+            around[other] -= gone
             heappush(queue, (weight[other], other))

@@ -11,6 +11,7 @@ from pgmdsl.analysis import conversions
 from pgmdsl.analysis.canonical import canonical, require_few
 from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.analysis.notation import name_list, positions
+from pgmdsl.analysis.potentials import Scope
 from pgmdsl.analysis.tabular import Tabular, cpd_of, tabular_of
 from pgmdsl.analysis.triangulation import maximal_cliques, triangulated
 from pgmdsl.api.analysis.converted import Conversion, feature_report, table_report
@@ -42,17 +43,18 @@ class Conversions(Analysed):
     @without_collecting()
     def cliques(self) -> Graph:
         """The maximal cliques of the moral graph. As a network, it has a factor for each."""
-        return self._with_cliques("maximal cliques", self.structure.moral())
+        moral = self.structure.moral()
+        return self._with_cliques("maximal cliques", moral, maximal_cliques(moral))
 
     @without_collecting()
     def triangulate(self, order: Variables = ()) -> Graph:
         """The chordal graph that eliminating the variables in this order makes of the moral graph."""
         moral = self.structure.moral()
-        chordal, taken, largest = triangulated(moral, _order(order, moral.names))
+        chordal, taken, cliques = triangulated(moral, _order(order, moral.names))
         added, names = _added(moral, chordal), [moral.names[each] for each in taken]
         notes = [*_edge_notes("fill edges", added), f"order of elimination: {listing(names, 20)}"]
-        extras = {"fill": added, "order": names, "width": max(largest - 1, 0)}
-        return self._with_cliques("triangulation", chordal, notes, **extras)
+        extras = {"fill": added, "order": names, "width": max(map(len, cliques), default=1) - 1}
+        return self._with_cliques("triangulation", chordal, cliques, notes, **extras)
 
     @without_collecting()
     def factor_graph(self) -> Conversion:
@@ -104,8 +106,10 @@ class Conversions(Analysed):
         tables = tabular._replace(potentials=terms).as_tables()
         return self._converted("canonical parameterisation", tables, feature_report, source=_as_features)
 
-    def _with_cliques(self, title: str, graph: MixedGraph, notes: Sequence[str] = (), **extras: Any) -> Graph:
-        cliques = [[graph.names[each] for each in clique] for clique in maximal_cliques(graph)]
+    def _with_cliques(
+        self, title: str, graph: MixedGraph, scopes: list[Scope], notes: Sequence[str] = (), **extras: Any
+    ) -> Graph:
+        cliques = [[graph.names[each] for each in clique] for clique in scopes]
         answer = self.graph_answer(title, graph, notes, cliques=cliques, **extras)
         headline = f"{counted(len(cliques), 'clique')}, the largest of {max(map(len, cliques), default=0)}"
         answer.content = Report(answer.result, headline, [("clique", list(map(", ".join, cliques)))], notes)
