@@ -60,6 +60,7 @@ COMMANDS: list[tuple[str, str | None, Callable[[pgmdsl.Model, Path], object]]] =
     ("compile -o out.bif", ":export out.bif", lambda model, data: model.ground(data).export(data.parent / "out.bif")),
     ("query -q P(Ill) --json", None, lambda model, data: model.ground(data).query("P(Ill)").result),
     ("query -q P(Ill) -o out.csv", None, lambda model, data: model.ground(data).query("P(Ill)").to_frame()),
+    ("sample -o out.csv", None, lambda model, data: model.ground(data).sample().to_frame()),
     ("sample -o out.parquet", None, lambda model, data: model.ground(data).sample().to_frame()),
     (
         "draw --around Ill(1) -o out.dot",

@@ -28,14 +28,14 @@ from pgmdsl.infer import exact
 from pgmdsl.model.numbered import NumberedNetwork
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import is_unbounded
-from pgmdsl.query.answering import answer, require_values
+from pgmdsl.query.answering import answer
 from pgmdsl.query.assignments import as_values, with_assignments
 from pgmdsl.query.engines import completed, explain
 from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.normalisers import fully_normalised
 from pgmdsl.query.settings import Settings
-from pgmdsl.query.situation import Situation, situate
+from pgmdsl.query.situation import Situation
 from pgmdsl.query.subjects import named_variables
 from pgmdsl.query.summary import summarise
 from pgmdsl.syntax import tree
@@ -125,8 +125,7 @@ class Network:
             return check_query(parsed_query(query), names)
 
     def situation(self) -> Situation:
-        require_values(self.grounding.world)
-        return situate(self.grounding, self.evidence)
+        return self.instance.situation()
 
     def marginals(self, **options: Unpack[Options]) -> Marginals:
         """The posterior of every variable."""

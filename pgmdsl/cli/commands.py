@@ -53,7 +53,9 @@ def compile_(options: Namespace) -> None:
 
 def query(options: Namespace) -> None:
     if options.follow:
-        return _follow(options)
+        from pgmdsl.cli.follow import follow
+
+        return follow(options)
     if options.output is not None and Path(options.output).suffix.lower() not in TABLE_FORMATS:
         raise error(None, f"cannot tell the format of {options.output}", f"end its name in {', '.join(TABLE_FORMATS)}")
     asking = query_settings(options)
@@ -85,19 +87,6 @@ def _write_answers(answers: list[api.Answer], output: Path) -> None:
     for each in answers:
         for line in render_provenance(each.provenance):
             print(printable(each.query), line.strip(), file=sys.stderr)
-
-
-def _follow(options: Namespace) -> None:
-    from pgmdsl.cli.follow import follow
-
-    for flag in ("output", "steps", "time", "cases", "scheduler"):
-        if vars(options)[flag] is not None:
-            raise error(None, f"`--follow` cannot be used with `--{flag}`", "it prints each slice as its row arrives")
-    model, data = load_model(options)
-    network = model.populated(data, {}, None)
-    print_warnings(network.warnings)
-    queries = checked_queries(model, options.queries)
-    follow(network, queries, options.json, method=options.method, memory=options.memory, seed=options.seed)
 
 
 def draw(options: Namespace) -> None:

@@ -1,6 +1,6 @@
 """`pgm query --follow`: filtering CSV rows from standard input as they come."""
 
-import sys
+from argparse import Namespace
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from pgmdsl.api import Network
 from pgmdsl.cli.follow_input import Line, as_arrival, blocks_of_input, whole_slices
 from pgmdsl.cli.follow_output import Printer
+from pgmdsl.cli.options import checked_queries, load_model, print_warnings
 from pgmdsl.diagnostics import Diagnostic, PgmError, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -16,7 +17,18 @@ from pgmdsl.temporal.arrivals import unused_column
 from pgmdsl.temporal.slices import times_of
 
 
-def follow(network: Network, asked: Sequence[tree.Query], as_json: bool, **settings: Any) -> None:
+def follow(options: Namespace) -> None:
+    for flag in ("output", "steps", "time", "cases", "scheduler"):
+        if vars(options)[flag] is not None:
+            raise error(None, f"`--follow` cannot be used with `--{flag}`", "it prints each slice as its row arrives")
+    model, data = load_model(options)
+    network = model.populated(data, {}, None)
+    print_warnings(network.warnings)
+    queries = checked_queries(model, options.queries)
+    _filter(network, queries, options.json, method=options.method, memory=options.memory, seed=options.seed)
+
+
+def _filter(network: Network, asked: Sequence[tree.Query], as_json: bool, **settings: Any) -> None:
     """Without any queries that were asked for, it takes those of the files that filter."""
     queries = asked or [each for each in network.model.queries if each.kind.text == "filter"]
     wanted = [_attribute(network, query) for query in queries]
@@ -27,7 +39,7 @@ def follow(network: Network, asked: Sequence[tree.Query], as_json: bool, **setti
     header = lines.pop(0)
     layout = stream.layout(empty := as_arrival(header, []))
     for place in layout.unused:
-        print(Diagnostic(*unused_column(empty, place, network.instance.template), "warning"), file=sys.stderr)
+        print_warnings([Diagnostic(*unused_column(empty, place, network.instance.template), "warning")])
     # What is not about a slice is known only at the end of a block, so then each slice is a block.
     is_stepwise = any(each is None or not times_of(each.plate) for each in wanted)
     printer = Printer(network, None in wanted, bool(wanted) and not any(wanted), as_json)

@@ -102,15 +102,18 @@ class Posteriors(NamedTuple):
 
     def result(self) -> dict[str, dict[str, float]]:
         rows: list[dict[str, float]] = [{} for _ in range(self.instances.size)]
-        for state, column in zip(self.states, self.probabilities.T.tolist()):  # twice as quick as a row at a time
-            for row, chance in zip(rows, column):
+        for state, column in self.numbers():  # twice as quick as a row at a time
+            for row, chance in zip(rows, column.tolist()):
                 row[state] = chance
         return dict(zip(self.instances.names(), rows))
+
+    def numbers(self) -> list[tuple[str, Floats]]:
+        return list(zip(self.states, self.probabilities.T))
 
     def columns(self) -> Columns:
         best = self.probabilities.argmax(axis=1) if self.instances.size else np.empty(0, np.int64)
         most_probable = ("most_probable", Argument("", self.states, best))
-        return [*self.instances.columns(), *zip(self.states, self.probabilities.T), most_probable]
+        return [*self.instances.columns(), *self.numbers(), most_probable]
 
 
 class Summaries(NamedTuple):

@@ -11,7 +11,7 @@ from pgmdsl.ground.grounding import Grounding
 from pgmdsl.infer.exact import measure
 from pgmdsl.model.types import TIME
 from pgmdsl.network.factors import FactorGroup, Role
-from pgmdsl.network.network import Block, Network, Part
+from pgmdsl.network.network import Network, Part
 from pgmdsl.query.situation import situate
 
 
@@ -23,7 +23,8 @@ def summarise(grounding: Grounding, evidence: Evidence, dataset: Dataset) -> dic
     tables = {node.name: node.table for node in template.imported.nodes}
     templates = []
     for attribute, block in grounding.blocks.items():
-        row = _row(attribute.signature, "attribute", cpds.get(block.name), network, block, evidence)
+        row = _row(attribute.signature, "attribute", cpds.get(block.name), network)
+        row.update(variables=block.size, observed=int((evidence.states[block.first :][: block.size] >= 0).sum()))
         if (table := tables.get(block.name)) is not None:
             row.update(factors=1, parameters=table.size - table.size // table.shape[-1])
         templates.append(row)
@@ -44,34 +45,21 @@ def summarise(grounding: Grounding, evidence: Evidence, dataset: Dataset) -> dic
         "tuples": {relation.name: rows.count for relation, rows in skeleton.tuples.items()},
         "templates": templates,
         "loads": [
-            {
-                "where": span.where,
-                "line": span.text,
-                "used": used,
-                "filtered": filtered,
-                "missing": lacking,
-            }
+            {"where": span.where, "line": span.text, "used": used, "filtered": filtered, "missing": lacking}
             for span, used, filtered, lacking in dataset.reports
         ],
     }
 
 
-def _row(
-    name: str,
-    kind: str,
-    part: Part | None,
-    network: Network,
-    block: Block | None = None,
-    evidence: Evidence | None = None,
-) -> dict[str, Any]:
-    observed = (evidence.states[block.first : block.first + block.size] >= 0).sum() if block and evidence else 0
+def _row(name: str, kind: str, part: Part | None, network: Network) -> dict[str, Any]:
+    groups = part.groups if part and kind != "constraint" else ()
     return {
         "name": name,
         "kind": kind,
-        "variables": block.size if block else 0,
-        "observed": int(observed),
+        "variables": 0,
+        "observed": 0,
         "factors": part.instances if part else 0,
-        "parameters": sum(_free_cells(group, network) for group in part.groups) if part and kind != "constraint" else 0,
+        "parameters": sum(_free_cells(group, network) for group in groups),
     }
 
 

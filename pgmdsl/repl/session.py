@@ -42,6 +42,10 @@ class State:
     networks: tuple[Network, Network] | None = None  # before and after the amendments; ground when first needed
     ledger: Ledger = field(default_factory=GroundLedger)  # how the amendments' variables are numbered
 
+    @property
+    def data(self) -> list[Path]:
+        return [path for path in self.files if is_data(path)]
+
 
 @dataclass
 class _Asked:
@@ -179,7 +183,7 @@ class Session:
         except PgmError:
             if self.state.amendments:
                 raise
-        return self.state.model.ground_for([query], list(filter(is_data, self.state.files)), {}, self.state.steps)
+        return self.state.model.ground_for([query], self.state.data, {}, self.state.steps)
 
     def ask(self, query: tree.Query) -> tuple[Answer, Result | None]:
         """The answer, and what it was before the evidence last moved, if that is at hand."""
@@ -203,7 +207,7 @@ class Session:
 def _ground(state: State) -> tuple[Network, Network]:
     if state.networks:
         return state.networks
-    base = state.model.ground(*filter(is_data, state.files), steps=state.steps)
+    base = state.model.ground(*state.data, steps=state.steps)
     state.ledger = GroundLedger() if base.instance.is_ground else TemplateLedger()
     return _amend(state, base)
 

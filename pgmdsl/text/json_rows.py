@@ -8,10 +8,7 @@ from pgmdsl.query.results import Posteriors, Summaries
 def json_rows(content: Posteriors | Summaries) -> str:
     import polars as pl
 
-    if isinstance(content, Posteriors):
-        keys, columns = content.states, list(content.probabilities.T)
-    else:
-        keys, columns = zip(*content.numbers())
+    keys, columns = zip(*content.numbers())
     is_bare = isinstance(content, Summaries) and content.sd is None
     value = "%s" if is_bare else "{" + ", ".join(json.dumps(key).replace("%", "%%") + ": %s" for key in keys) + "}"
     names = map(json.encoder.encode_basestring_ascii, content.instances.names())
