@@ -4,10 +4,12 @@ import random
 from math import log
 
 import numpy as np
+import polars as pl
 import pytest
 from support import ask
 
 import pgmdsl
+from pgmdsl.data.lookup import positions_among
 from pgmdsl.relational.keys import RowIndex, group_rows
 
 SCHEMA = "class N { x: Int; y: Int?; up: N? }\nrelation R(N, N)\n"
@@ -94,3 +96,12 @@ def test_keys_too_wide_for_one_integer():
     assert index.find(list(rows[::-1].T), len(rows)).tolist() == list(range(len(rows)))[::-1]
     assert (index.find(list((rows + np.array([0, 0, 0, 1])).T), len(rows)) == -1).all()
     assert group_rows(list(np.concatenate([rows, rows]).T), 100).of_row.tolist() == [*range(50), *range(50)]
+
+
+@pytest.mark.parametrize("count", [0, 5, 20_000])
+def test_text_ids_are_found_whatever_slots_they_share(count):
+    names = [f"id {number}" for number in range(count)]
+    cells = [*random.Random(count).choices([*names, None, "", "other"], k=150_000), None]
+    position = {name: at for at, name in enumerate(names)}
+    found = positions_among(pl.Series(names, dtype=pl.String), pl.Series(cells))
+    assert found.tolist() == [position.get(cell, -1) for cell in cells]

@@ -10,7 +10,7 @@ from pgmdsl.arrays import Mask
 from pgmdsl.data.batches import Batch, is_listing
 from pgmdsl.data.cell_text import ZERO_FRACTION, as_text, clean_text
 from pgmdsl.data.cells import missing_key
-from pgmdsl.data.lookup import find_objects
+from pgmdsl.data.lookup import find_objects, first_appearances
 from pgmdsl.data.tables import Column
 from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.model.declarations import Field
@@ -70,7 +70,7 @@ def _alike_but_for_case(root: Class, names: pl.Series) -> list[Diagnostic]:
 def _names(sources: Sequence[_Source]) -> pl.Series:
     """Distinct ids in order of first appearance, listings before mentions."""
     distinct = {id(source.column): source for source in reversed(sources)}.values()
-    parts = [_first_appearances(source) for source in distinct]
+    parts = [_distinct_ids(source) for source in distinct]
     if not parts:
         return pl.Series("id", [], pl.String)
     names = parts[0]["id"]
@@ -87,17 +87,18 @@ def _without_zero_fractions(names: pl.Series) -> pl.Series:
     return names.str.replace(ZERO_FRACTION, "$1").unique(maintain_order=True)
 
 
-def _first_appearances(source: _Source) -> pl.DataFrame:
+def _distinct_ids(source: _Source) -> pl.DataFrame:
     column, rank = source.column, source.batch.rank
     numbers = column.numbers
     if numbers is not None:
         rows = np.sort(group_rows([numbers], len(numbers)).first)
         ids = as_text(column.cells if len(rows) == len(numbers) else column.cells.gather(rows))
     else:
-        rows = as_text(column.cells).arg_unique().to_numpy().astype(np.int64)
+        rows = first_appearances(as_text(column.cells))
         ids = _cleaned(column.take(rows), source)
-        first = (ids.is_first_distinct() & ids.is_not_null()).arg_true().to_numpy()
-        rows, ids = rows[first], ids.gather(first)
+        if ids.has_nulls() or len(first_appearances(ids)) < len(ids):
+            first = (ids.is_first_distinct() & ids.is_not_null()).arg_true().to_numpy()
+            rows, ids = rows[first], ids.gather(first)
     return pl.DataFrame({"id": ids, "row": rows}).with_columns(
         rank=pl.lit(rank, pl.Int64) if isinstance(rank, int) else pl.Series(rank[rows]),
         place=source.place,

@@ -113,7 +113,10 @@ def _cpd_part(cpd: Cpd, builder: Builder, alike: Alike, outlined: list[Cpd]) -> 
     attribute, block, known_groups = cpd.attribute, builder.blocks[cpd.attribute], len(builder.groups)
     progress.report(f"grounding {attribute.name}")
     if block.size:
-        frame, children = plate_frame(attribute.plate, builder.world), block.variables.astype(np.int32)
+        frame, children = (
+            plate_frame(attribute.plate, builder.world),
+            np.arange(block.first, block.first + block.size, dtype=np.int32),
+        )
         try:
             with builder.undone_on_error():
                 is_flat = not (attribute.arguments or block.is_real or builder.tape.tables)

@@ -16,7 +16,7 @@ from pgmdsl.model.types import TIME
 from pgmdsl.relational import evaluate
 from pgmdsl.relational.bands import narrowest_band
 from pgmdsl.relational.frame import Fault, Frame, World
-from pgmdsl.relational.keys import combined_keys, distinct_rows, stable_order
+from pgmdsl.relational.keys import combined_keys, distinct_rows, in_order
 from pgmdsl.relational.skeleton import Rows
 
 _FEW_MATCHES = 16  # for each row; past this a band may be narrower than an equality
@@ -254,9 +254,9 @@ def _equijoin(wanted: list[Array], offered: list[Array], candidates: dict[int, A
         side = np.where(np.arange(size + count) < size, 1, 2)
         columns = [np.where(is_missing, side, 0), *(np.where(is_missing, 0, column) for column in columns)]
     keys, extent = combined_keys(columns, size + count)
-    own, others = keys[size:], keys[:size]
-    if (order := stable_order(own)) is not None:
-        own, candidates = own[order], {slot: column[order] for slot, column in candidates.items()}
+    (order, own), others = in_order(keys[size:]), keys[:size]
+    if order is not None:
+        candidates = {slot: column[order] for slot, column in candidates.items()}
     if extent <= 4 * len(keys):
         tally = np.bincount(own, minlength=extent)
         return _Step(candidates, offsets(tally)[others], tally[others], settled)

@@ -17,19 +17,24 @@ class Groups(NamedTuple):
     of_row: Ints  # (row,): its group
 
 
-def stable_order(keys: Ints) -> Ints | None:
-    """The permutation that sorts non-negative keys, or None if they are sorted already."""
+def in_order(keys: Ints) -> tuple[Ints | None, Ints]:
+    """The stable permutation that sorts non-negative keys, or None if they are sorted already; and the sorted keys."""
     if (keys[1:] >= keys[:-1]).all():
-        return None
+        return None, keys
     row_bits = len(keys).bit_length()
     if int(keys.max()) >= _KEY_LIMIT >> row_bits:
-        return np.argsort(keys, kind="stable")
+        return (order := np.argsort(keys, kind="stable")), keys[order]
     # Sorting values is several times faster than an argsort, so the row number rides in the low bits.
-    packed = np.left_shift(keys, row_bits, dtype=np.int64)
-    packed |= np.arange(len(keys), dtype=np.int32)
+    packed, order = np.left_shift(keys, row_bits, dtype=np.int64), np.arange(len(keys), dtype=np.int32)
+    packed |= order
     packed.sort()
-    packed &= (1 << row_bits) - 1
-    return packed
+    np.bitwise_and(packed, (1 << row_bits) - 1, out=order, casting="unsafe")
+    packed >>= row_bits
+    return order, packed
+
+
+def stable_order(keys: Ints) -> Ints | None:
+    return in_order(keys)[0]
 
 
 def combined_keys(columns: Sequence[Array], count: int) -> tuple[Ints, int]:
@@ -58,9 +63,8 @@ def group_rows(columns: Sequence[Array], count: int) -> Groups:
         np.minimum.at(first, keys, np.arange(count))
         present = first < count
         return Groups(first[present], (np.cumsum(present) - 1)[keys])
-    order = stable_order(keys)
-    order = np.arange(count) if order is None else order
-    is_first = starts_of_runs(keys[order])
+    order, keys = in_order(keys)
+    order, is_first = np.arange(count) if order is None else order.astype(np.int64), starts_of_runs(keys)
     of_row = np.empty(count, np.int64)
     of_row[order] = np.cumsum(is_first) - 1
     return Groups(order[is_first], of_row)
@@ -68,13 +72,10 @@ def group_rows(columns: Sequence[Array], count: int) -> Groups:
 
 def distinct_rows(columns: Sequence[Array], count: int) -> Ints | None:
     """The rows to take so that they ascend without repeats, or None if they do already."""
-    keys, _ = combined_keys(columns, count)
-    if (keys[1:] > keys[:-1]).all():
-        return None
-    order = stable_order(keys)
-    order = np.arange(count) if order is None else order
-    is_first = starts_of_runs(keys[order])
-    return order if is_first.all() else order[is_first]
+    order, keys = in_order(combined_keys(columns, count)[0])
+    if (is_first := starts_of_runs(keys)).all():
+        return order
+    return np.flatnonzero(is_first) if order is None else order[is_first]
 
 
 def starts_of_runs(keys: Array) -> Array:
@@ -107,8 +108,7 @@ def find_sorted(haystack: Ints, keys: Ints) -> Ints:
     if len(haystack) == 0:
         return np.full(len(keys), -1)
     # A binary search that moves forward stays in the cache.
-    order = stable_order(keys) if len(haystack) > 4096 else None
-    ordered = keys if order is None else keys[order]
+    order, ordered = in_order(keys) if len(haystack) > 4096 else (None, keys)
     if np.array_equal(haystack, ordered):
         found = np.arange(len(keys))
     else:
