@@ -43,6 +43,11 @@ def assign(store: Array, places: Ints, values: Array) -> tuple[int, float] | Non
     if isinstance(run := as_index(places), slice) and store.dtype.kind == "i" and store[run].max() < 0:
         store[run] = values
         return None
+    if store.dtype.kind == "i" and 4 * len(places) > len(store) > 0 > store.max():
+        store[places] = values  # One pass is enough for an empty store, unless a place repeats.
+        if np.count_nonzero(store >= 0) == len(places):
+            return None
+        store[:] = -1
     before = store[places]
     store[places[::-1]] = values[::-1]  # the last write wins, so each place keeps its first value
     was_filled = ~np.isnan(before) if store.dtype.kind == "f" else before >= 0
