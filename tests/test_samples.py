@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 import pytest
 from test_infer import group, log_joint, log_marginal, network, observe, random_case
-from test_infer_kernels import run
 from test_infer_shapes import SENSOR, columns, counts
+from test_kernels import run
 
 import pgmdsl
 from pgmdsl import kernels
