@@ -6,9 +6,9 @@ import pytest
 import pgmdsl
 from pgmdsl.api.learning.set_lines import set_lines
 from pgmdsl.infer.counts import expected_counts
-from pgmdsl.learn.copies import distinct_components
 from pgmdsl.learn.differences import Differenced
-from pgmdsl.learn.masses import counter_of
+from pgmdsl.learn.objectives.copies import distinct_components
+from pgmdsl.learn.objectives.masses import counter_of
 from pgmdsl.learn.params import params_of
 from pgmdsl.learn.world import worlds_of
 from pgmdsl.query.settings import Settings

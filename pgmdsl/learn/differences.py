@@ -6,9 +6,9 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import PgmError, counted, error
-from pgmdsl.learn.known import holding, is_latent, with_tables
 from pgmdsl.learn.params import Params, places_of
 from pgmdsl.learn.sources import OutOfRange, Score, Traits
+from pgmdsl.learn.tracing.known import holding, is_latent, with_tables
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Table
 from pgmdsl.model.template import Query

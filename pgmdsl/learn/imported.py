@@ -7,8 +7,8 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error, listing, suggest
-from pgmdsl.learn.masses import Counter, late_counter
-from pgmdsl.learn.objective import Batched
+from pgmdsl.learn.objectives.masses import Counter, late_counter
+from pgmdsl.learn.objectives.objective import Batched
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.roles import roles_of
 from pgmdsl.learn.sources import Score, Traits, together

@@ -15,13 +15,13 @@ from pgmdsl.cases.stacking import Stacking
 from pgmdsl.cases.table import Cases
 from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.ground.evidence import with_evidence
-from pgmdsl.learn.case_counts import case_counter
-from pgmdsl.learn.graph import Untraceable
 from pgmdsl.learn.imported import learns_tables
-from pgmdsl.learn.objective import Batched
+from pgmdsl.learn.objectives.case_counts import case_counter
+from pgmdsl.learn.objectives.objective import Batched
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, ImpossibleData, OutOfRange, Score, Source, Traits
 from pgmdsl.learn.summed import Summed
-from pgmdsl.learn.tracing import bare_situation
+from pgmdsl.learn.tracing.graph import Untraceable
+from pgmdsl.learn.tracing.tracer import bare_situation
 from pgmdsl.learn.world import World
 from pgmdsl.query.situation import situate
 

@@ -9,8 +9,8 @@ from pgmdsl.arrays import Floats
 from pgmdsl.cases.blame import in_world
 from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
+from pgmdsl.learn.objectives.traced import Traced, joined
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, ImpossibleData, Score, Source, Traits
-from pgmdsl.learn.traced import Traced, joined
 from pgmdsl.learn.world import World
 from pgmdsl.query.instance import Stated
 

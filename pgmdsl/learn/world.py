@@ -10,13 +10,13 @@ from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 from pgmdsl.learn.differences import Differenced, log_likelihood, with_values
-from pgmdsl.learn.graph import Node, Untraceable
 from pgmdsl.learn.imported import TableSource, learns_tables
-from pgmdsl.learn.objective import Batched, Objective
+from pgmdsl.learn.objectives.objective import Batched, Objective
+from pgmdsl.learn.objectives.traced import Traced
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, OutOfRange, Score, Source
-from pgmdsl.learn.traced import Traced
-from pgmdsl.learn.tracing import Trace, Tracer, bare_situation, generic_values
+from pgmdsl.learn.tracing.graph import Node, Untraceable
+from pgmdsl.learn.tracing.tracer import Trace, Tracer, bare_situation, generic_values
 from pgmdsl.query.failures import explained
 from pgmdsl.query.instance import Instance, Stated
 from pgmdsl.query.settings import Settings

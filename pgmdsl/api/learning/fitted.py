@@ -19,9 +19,9 @@ from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, prin
 from pgmdsl.files import format_of, replacing
 from pgmdsl.infer.provenance import Provenance
 from pgmdsl.learn.imported import fitted_network
-from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Params
-from pgmdsl.learn.validation import Choice
+from pgmdsl.learn.search.loop import Learned
+from pgmdsl.learn.search.validation import Choice
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.text.provenance import render_provenance
 

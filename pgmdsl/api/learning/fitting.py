@@ -17,13 +17,13 @@ from pgmdsl.api.options import settings_of
 from pgmdsl.cases.spreading import connected
 from pgmdsl.diagnostics import Diagnostic, PgmError, closest, error, listing, suggest
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.ascent import Options
-from pgmdsl.learn.doubts import doubts
 from pgmdsl.learn.imported import learns_tables
-from pgmdsl.learn.loop import learn
 from pgmdsl.learn.params import Params
+from pgmdsl.learn.search.ascent import Options
+from pgmdsl.learn.search.doubts import doubts
+from pgmdsl.learn.search.loop import learn
+from pgmdsl.learn.search.validation import Choice, Validation, has_rival
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, Source
-from pgmdsl.learn.validation import Choice, Validation, has_rival
 from pgmdsl.learn.world import OBJECTIVES
 from pgmdsl.syntax import tree
 

@@ -7,8 +7,8 @@ import numpy as np
 from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import Diagnostic, counted
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.loop import Learned
 from pgmdsl.learn.params import Param, Params
+from pgmdsl.learn.search.loop import Learned
 from pgmdsl.learn.sources import OutOfRange, Source
 
 _LARGE_WEIGHT = 5.0

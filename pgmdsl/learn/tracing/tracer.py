@@ -10,12 +10,12 @@ from pgmdsl.diagnostics import PgmError
 from pgmdsl.ground.evidence import Evidence, no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
 from pgmdsl.ground.tape import Tape
-from pgmdsl.learn.cells import Cells, Part, faults_out_of_range
-from pgmdsl.learn.formulas import Formulas
-from pgmdsl.learn.graph import Node, Untraceable
-from pgmdsl.learn.known import Rewritten, holding, rewritten, with_tables
 from pgmdsl.learn.params import Params, places_of
-from pgmdsl.learn.tables import TracedTables
+from pgmdsl.learn.tracing.cells import Cells, Part, faults_out_of_range
+from pgmdsl.learn.tracing.formulas import Formulas
+from pgmdsl.learn.tracing.graph import Node, Untraceable
+from pgmdsl.learn.tracing.known import Rewritten, holding, rewritten, with_tables
+from pgmdsl.learn.tracing.tables import TracedTables
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.template import Template
 from pgmdsl.network.factors import Role

@@ -6,8 +6,8 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.ascent import Ascent, Options
 from pgmdsl.learn.params import Param, Params
+from pgmdsl.learn.search.ascent import Ascent, Options
 from pgmdsl.learn.sources import OutOfRange, Source
 
 _MOST_STATES = 64  # A longer axis is taken for a vocabulary, where equal values mean nothing.

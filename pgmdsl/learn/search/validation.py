@@ -10,11 +10,11 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.ascent import Options
-from pgmdsl.learn.folds import FOLDS, Folds
-from pgmdsl.learn.loop import learn
-from pgmdsl.learn.objective import AUTO_FOR_TRIALS
+from pgmdsl.learn.objectives.objective import AUTO_FOR_TRIALS
 from pgmdsl.learn.params import Params
+from pgmdsl.learn.search.ascent import Options
+from pgmdsl.learn.search.folds import FOLDS, Folds
+from pgmdsl.learn.search.loop import learn
 from pgmdsl.learn.sources import OutOfRange, Source, Traits
 from pgmdsl.learn.summed import Summed
 from pgmdsl.learn.world import World

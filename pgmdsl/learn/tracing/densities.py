@@ -10,9 +10,9 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.ground.grounding import log_indicator
-from pgmdsl.learn import graph
-from pgmdsl.learn.graph import Linear, Node, Pointwise, Untraceable, Value
 from pgmdsl.learn.roles import independent_elements, standard_deviation
+from pgmdsl.learn.tracing import graph
+from pgmdsl.learn.tracing.graph import Linear, Node, Pointwise, Untraceable, Value
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL
 from pgmdsl.relational.evaluate import EVALUATORS, evaluate
@@ -20,7 +20,7 @@ from pgmdsl.relational.families import FAMILIES, parameters
 from pgmdsl.relational.frame import Frame, require
 
 if TYPE_CHECKING:
-    from pgmdsl.learn.formulas import Formulas
+    from pgmdsl.learn.tracing.formulas import Formulas
 
 _FIRST_SLOT = 2**42
 # The derivatives of the log density by each parameter. A Normal's spread is its standard deviation.
@@ -155,12 +155,12 @@ class Density(Pointwise):
     def statistics(self, source: Node, results: dict[Node, Floats], weights: Floats) -> tuple[Floats, Any]:
         """What the closed forms need besides the slopes: see `Score`. `weights` are the rows' expected counts."""
         operands = self.arguments([results[each] for each in self.inputs])
-        matrices = [each.terms.get(source) if isinstance(each, Linear) else None for each in self.operands]
+        first, last = self.operands[0], self.operands[-1]
         exposure, normal_matrix, family = np.zeros(len(source)), None, self._expr.family
-        if family in ("Normal", "Poisson", "Exponential") and matrices[-1] is not None:
+        if family in ("Normal", "Poisson", "Exponential") and isinstance(last, Linear) and source in last.terms:
             loss = self._x if family == "Exponential" else 1 if family == "Poisson" else 1 / operands[1]
-            exposure += results[source] * (matrices[-1].T @ (weights * loss)) / (2 if self._is_variance else 1)
-        if family == "Normal" and (design := matrices[0]) is not None:
-            exposure += design.power(2).T @ weights
-            normal_matrix = (design.T * (weights / self._standard(tuple(operands))[1] ** 2)).tocsr() @ design
+            exposure += results[source] * (last.transposes[source] @ (weights * loss)) / (2 if self._is_variance else 1)
+        if family == "Normal" and isinstance(first, Linear) and source in first.terms:
+            exposure += first.squares[source] @ weights
+            normal_matrix = first.normal_matrix(source, weights / self._standard(tuple(operands))[1] ** 2)
         return exposure, normal_matrix

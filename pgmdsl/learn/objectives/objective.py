@@ -8,14 +8,14 @@ import numpy as np
 from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
 from pgmdsl.infer.counts import fixed_cells
 from pgmdsl.infer.relevance import component_labels
-from pgmdsl.learn.graph import Untraceable
-from pgmdsl.learn.known import UNSCORED_WHEN_GIVEN
-from pgmdsl.learn.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
-from pgmdsl.learn.piecewise import piecewise_terms
-from pgmdsl.learn.pseudo import pseudo_terms
+from pgmdsl.learn.objectives.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
+from pgmdsl.learn.objectives.piecewise import piecewise_terms
+from pgmdsl.learn.objectives.pseudo import pseudo_terms
+from pgmdsl.learn.objectives.traced import Term
 from pgmdsl.learn.sources import Traits
-from pgmdsl.learn.traced import Term
-from pgmdsl.learn.tracing import Trace
+from pgmdsl.learn.tracing.graph import Untraceable
+from pgmdsl.learn.tracing.known import UNSCORED_WHEN_GIVEN
+from pgmdsl.learn.tracing.tracer import Trace
 from pgmdsl.network.factors import Factors, Role, cpd_of_each, cpds_of, without
 from pgmdsl.query.pieces import Pieces, find_pieces
 from pgmdsl.query.relevance import needed_variables

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Mask
-from pgmdsl.learn.densities import is_there, log_density
-from pgmdsl.learn.graph import Untraceable
+from pgmdsl.learn.tracing.densities import is_there, log_density
+from pgmdsl.learn.tracing.graph import Untraceable
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Component, Field, Plate, Relation, Setting, Table
 from pgmdsl.model.template import Cpd, Factor, Template

@@ -33,9 +33,8 @@ def maximised(params: Params, values: Floats, score: Score, prior: float) -> Flo
 def _solved(matrix: Any, slopes: Floats) -> Floats:
     """The shortest of the best steps, so that collinear terms do no harm."""
     scales = matrix.diagonal() ** -0.5
-    scaled = matrix * scales * scales[:, None]
     if len(slopes) <= _MOST_DENSE:
-        return scales * np.linalg.lstsq(scaled.toarray(), scales * slopes, rcond=1e-14)[0]
+        return scales * np.linalg.lstsq(matrix.toarray() * scales * scales[:, None], scales * slopes, rcond=1e-14)[0]
     from scipy.sparse.linalg import minres
 
-    return scales * minres(scaled.tocsr(), scales * slopes, rtol=1e-12)[0]
+    return scales * minres((matrix * scales * scales[:, None]).tocsr(), scales * slopes, rtol=1e-12)[0]

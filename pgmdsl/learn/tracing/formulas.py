@@ -11,8 +11,8 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import Span, rounded
 from pgmdsl.ground.tape import Tape
-from pgmdsl.learn import densities, graph
-from pgmdsl.learn.graph import Node, Untraceable, Value
+from pgmdsl.learn.tracing import densities, graph
+from pgmdsl.learn.tracing.graph import Node, Untraceable, Value
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Table
 from pgmdsl.model.derivatives import derivative

@@ -10,10 +10,10 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, as_index, offsets
 from pgmdsl.infer.provenance import Provenance
-from pgmdsl.learn import graph
-from pgmdsl.learn.densities import Density
-from pgmdsl.learn.graph import Linear, Node
 from pgmdsl.learn.sources import OutOfRange, Score
+from pgmdsl.learn.tracing import graph
+from pgmdsl.learn.tracing.densities import Density
+from pgmdsl.learn.tracing.graph import Linear, Node
 from pgmdsl.relational.frame import Fault
 
 

@@ -16,7 +16,7 @@ from pgmdsl.infer.ordering import eliminate_narrow
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import component_labels
-from pgmdsl.learn.copies import Distinct, distinct_components, side_by_side
+from pgmdsl.learn.objectives.copies import Distinct, distinct_components, side_by_side
 from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.query.normalisers import normalised
@@ -45,7 +45,7 @@ Counter: TypeAlias = Callable[[Floats], Counted]
 def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Situation | None = None) -> Counter:
     """It plans once. With the `situation` that the factors are from, it may use its time slices."""
     if settings.chooser is not Chooser:
-        from pgmdsl.learn.case_counts import component_counter
+        from pgmdsl.learn.objectives.case_counts import component_counter
 
         return component_counter(factors, states, settings)
     if situation and settings.method in ("auto", "exact", "interface"):

@@ -9,12 +9,12 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn import graph
-from pgmdsl.learn.copies import alike_owners
-from pgmdsl.learn.entries import Entries, TableSums
-from pgmdsl.learn.graph import Node, Value
-from pgmdsl.learn.masses import Counted
+from pgmdsl.learn.objectives.copies import alike_owners
+from pgmdsl.learn.objectives.entries import Entries, TableSums
+from pgmdsl.learn.objectives.masses import Counted
 from pgmdsl.learn.sources import COUNTING
+from pgmdsl.learn.tracing import graph
+from pgmdsl.learn.tracing.graph import Node, Value
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.keys import group_rows

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import counted, error, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.ascent import Ascent, Options
 from pgmdsl.learn.params import Params
+from pgmdsl.learn.search.ascent import Ascent, Options
+from pgmdsl.learn.search.starts import begun, first_starts, second_starts, tells_apart
 from pgmdsl.learn.sources import OutOfRange, Source
-from pgmdsl.learn.starts import begun, first_starts, second_starts, tells_apart
 from pgmdsl.query.settings import Provenance
 
 MOST_ITERATIONS = 10_000

@@ -7,10 +7,10 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
 from pgmdsl.diagnostics import rounded
-from pgmdsl.learn import densities, graph
-from pgmdsl.learn.formulas import Formulas, operation
-from pgmdsl.learn.graph import Node, Untraceable, Value
 from pgmdsl.learn.roles import is_row_of_dist
+from pgmdsl.learn.tracing import densities, graph
+from pgmdsl.learn.tracing.formulas import Formulas, operation
+from pgmdsl.learn.tracing.graph import Node, Untraceable, Value
 from pgmdsl.model import expressions as ex
 from pgmdsl.relational import draws
 from pgmdsl.relational.frame import Frame, require

@@ -11,12 +11,12 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.copies import alike_owners
-from pgmdsl.learn.entries import Entries, TableSums, entries_of
-from pgmdsl.learn.graph import softmax
-from pgmdsl.learn.masses import Counted
+from pgmdsl.learn.objectives.copies import alike_owners
+from pgmdsl.learn.objectives.entries import Entries, TableSums, entries_of
+from pgmdsl.learn.objectives.masses import Counted
+from pgmdsl.learn.objectives.traced import Term
 from pgmdsl.learn.sources import COUNTING
-from pgmdsl.learn.traced import Term
+from pgmdsl.learn.tracing.graph import softmax
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.keys import group_rows, stable_order
 
@@ -50,7 +50,7 @@ class _Pieces:
         kinds = alike_owners([tables.of_row, seen.of_row[pieces.of_row]], pieces.of_row, len(pieces.first))
         self._copies = np.bincount(kinds.of_row)
         self._variables = entries.variable[:, pieces.first[kinds.first]]
-        joint = np.indices(factors.sizes[self._variables[:, 0]]).reshape(len(self._variables), -1)
+        joint = np.indices(factors.sizes[self._variables[:, 0]].tolist()).reshape(len(self._variables), -1)
         cells = entries.base[0, tables.first, None] + entries.stride[:, tables.first].T @ joint
         kind = kinds.of_row[pieces.of_row]
         is_kept = kinds.first[kind] == pieces.of_row

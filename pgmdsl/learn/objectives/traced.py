@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, offsets
-from pgmdsl.learn.cells import Cells
-from pgmdsl.learn.masses import Counter, TreeMass
+from pgmdsl.learn.objectives.masses import Counter, TreeMass
 from pgmdsl.learn.sources import Score, Traits, together
+from pgmdsl.learn.tracing.cells import Cells
 
 _SMALL_TREE = 20_000  # cells. It takes less time to sweep than to start.
 

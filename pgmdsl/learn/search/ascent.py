@@ -12,8 +12,8 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats, Mask
 from pgmdsl.diagnostics import error, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.closed_forms import CLOSED_ROLES, SMALLEST, maximised
 from pgmdsl.learn.params import Params
+from pgmdsl.learn.search.closed_forms import CLOSED_ROLES, SMALLEST, maximised
 from pgmdsl.learn.sources import OutOfRange, Score, Source
 
 _EM_STEPS = 30  # EM is the safer far from an optimum, and the slower near one

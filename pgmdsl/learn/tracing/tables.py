@@ -5,10 +5,10 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.ground.layout import Layout, cell_frame
 from pgmdsl.ground.tape import Tabulated
-from pgmdsl.learn import graph
-from pgmdsl.learn.formulas import Formulas
-from pgmdsl.learn.graph import Node, Untraceable, Value
-from pgmdsl.learn.outcomes import Outcomes, outcomes
+from pgmdsl.learn.tracing import graph
+from pgmdsl.learn.tracing.formulas import Formulas
+from pgmdsl.learn.tracing.graph import Node, Untraceable, Value
+from pgmdsl.learn.tracing.outcomes import Outcomes, outcomes
 from pgmdsl.network.factors import Role
 from pgmdsl.relational.frame import Frame
 

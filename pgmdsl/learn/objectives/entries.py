@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, sums_by
-from pgmdsl.learn.graph import by_rows
+from pgmdsl.learn.tracing.graph import by_rows
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.keys import stable_order
 

@@ -87,15 +87,22 @@ class Linear(Node):
         return sum((matrix @ each for matrix, each in zip(self.terms.values(), inputs)), self.offset)
 
     def backward(self, seed: Floats, result: Floats, inputs: list[Floats], squared: bool) -> Iterator[Floats]:
-        return (matrix @ seed for matrix in (self._squares if squared else self._transposes))
+        return (matrix @ seed for matrix in (self.squares if squared else self.transposes).values())
 
     @cached_property
-    def _transposes(self) -> list[Any]:
-        return [matrix.T for matrix in self.terms.values()]
+    def transposes(self) -> dict[Node, Any]:
+        return {source: matrix.T for source, matrix in self.terms.items()}
 
     @cached_property
-    def _squares(self) -> list[Any]:
-        return [matrix.power(2) for matrix in self._transposes]
+    def squares(self) -> dict[Node, Any]:
+        """The transposes, with each number squared."""
+        return {source: matrix.power(2) for source, matrix in self.transposes.items()}
+
+    def normal_matrix(self, source: Node, weights: Floats) -> Any:
+        """Of least squares with these weights on the rows."""
+        design = self.terms[source]
+        numbers = design.data * np.repeat(weights, np.diff(design.indptr))
+        return self.transposes[source] @ by_rows(numbers, design.indices, design.indptr, len(source))
 
     def mapped(self, matrix: Any) -> Linear:
         return Linear({source: matrix @ own for source, own in self.terms.items()}, matrix @ self.offset)
@@ -158,7 +165,7 @@ def by_rows(numbers: Floats, columns: Ints, bounds: Ints, width: int) -> Any:
     """A sparse matrix. Each row has the numbers between its bounds, in their columns."""
     from scipy.sparse import csr_array  # slow to import
 
-    return csr_array((numbers, columns.astype(np.int32), bounds.astype(np.int32)), (len(bounds) - 1, width))
+    return csr_array((numbers, np.asarray(columns, np.int32), np.asarray(bounds, np.int32)), (len(bounds) - 1, width))
 
 
 def _diagonal(numbers: Floats) -> Any:

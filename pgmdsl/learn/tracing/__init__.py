@@ -1,0 +1,1 @@
+"""The cells of a ground network as a differentiable function of the params."""
