@@ -1,0 +1,57 @@
+"""Aggregates over many objects that depend on each other in groups, and are listed in no useful order."""
+
+import numpy as np
+import pytest
+
+import pgmdsl
+
+HOMES = """
+class Home; class Person {{ home: Home }}
+attribute Wet: Bool ~ Bernoulli(0.4)
+plate h: Home {{ attribute Damp(h): Bool ~ Bernoulli({damp}) }}
+plate p: Person {{ attribute Ill(p): Bool ~ Bernoulli(if Damp(p.home) then 0.05 else 0.001) }}
+"""
+
+
+def homes(people, damp):
+    home = np.random.default_rng(0).integers(0, people // 4, people)
+    tables = {"Home": {"id": np.arange(people // 4)}, "Person": {"id": np.arange(people), "home": home}}
+    return pgmdsl.loads(HOMES.format(damp=damp)).ground(**tables), home
+
+
+def counted(home, damp):
+    """The distribution of the number who are ill."""
+    total = np.ones(1)
+    for size in np.bincount(home):
+        damp_home, dry_home = (np.polynomial.polynomial.polypow([1 - p, p], size) for p in (0.05, 0.001))
+        total = np.convolve(total, damp * damp_home + (1 - damp) * dry_home)
+    return total
+
+
+def test_a_chain_follows_the_homes_under_a_shared_cause():
+    network, home = homes(300, "if Wet then 0.5 else 0.1")
+    expected = 0.4 * counted(home, 0.5) + 0.6 * counted(home, 0.1)
+    for query, chance in [
+        ("any(Ill(p) for p: Person)", 1 - expected[0]),
+        ("count(Ill(p) for p: Person) < 3", expected[:3].sum()),
+    ]:
+        found = network.query(f"P({query})", method="exact", memory="5MB")
+        assert found.result["true"] == pytest.approx(chance, rel=1e-9)
+
+
+def test_a_long_count_over_independent_homes_is_exact_in_its_tails():
+    network, home = homes(2000, 0.2)
+    expected, found = counted(home, 0.2), network.query("P(count(Ill(p) for p: Person))", memory="5MB")
+    assert found.exact and list(found.result) == list(map(str, range(2001)))
+    np.testing.assert_allclose(list(found.result.values()), expected, rtol=1e-9, atol=1e-290)
+    found = network.query("P(2 * sum(Ill(p) - 1 for p: Person) > -3950)")
+    assert found.result["true"] == pytest.approx(expected[26:].sum(), rel=1e-9)
+
+
+def test_evidence_counts_in_a_long_count():
+    network, _ = homes(400, 0.2)
+    network = network.observe({"Ill(0)": True, "Ill(1)": False, "Damp(3)": True}).observe("Ill(5) or Ill(6)")
+    found = network.query("P(count(Ill(p) for p: Person))").result
+    assert found["1"] == 0 < found["2"]
+    mean = sum(int(count) * chance for count, chance in found.items())
+    assert mean == pytest.approx(network.query("E(count(Ill(p) for p: Person))").result)
