@@ -25,6 +25,7 @@ from pgmdsl.syntax.parser import parse_program
         ("false iff false implies false", 0),
         ("if false then 1 else 2 + 3", 5),
         ("3 in 1..3", 1),
+        ("0.1 + 0.2 in {0.3, 1}", 1),
         ("3 not in {1, 2}", 1),
         ("[4, 5, 6][1]", 5),
         ("min(3, 1, 2) + max(1, 2) + abs(-1) + floor(2.7)", 6),

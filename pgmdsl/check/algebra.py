@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from math import isfinite
+from operator import add, mul, sub
 
 import numpy as np
 
@@ -11,11 +12,7 @@ from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Tensor, Type, is_whole, shape_of, width_of
 
-_ON_NUMBERS: dict[str, Callable[[float, float], float]] = {
-    "+": lambda a, b: a + b,
-    "-": lambda a, b: a - b,
-    "*": lambda a, b: a * b,
-}
+_ON_NUMBERS = {"+": add, "-": sub, "*": mul}
 
 
 def arithmetic_type(operands: Sequence[ex.Expr]) -> Type:
@@ -58,10 +55,8 @@ def with_noise_gathered(expr: ex.Apply) -> ex.Expr:
         mean, variance = real(operator, mean, other, span), real("+", variance, other_variance, span)
     elif operator in ("*", "/")[: 1 + is_noise[0]] and not (scale := operands[is_noise[0]]).has_draws:
         mean, variance = pairs[not is_noise[0]]
-        mean, variance = (
-            real(operator, mean, scale, span),
-            real(operator, variance, real("*", scale, scale, span), span),
-        )
+        mean = real(operator, mean, scale, span)
+        variance = real(operator, variance, real("*", scale, scale, span), span)
     else:
         return expr
     return ex.Draw(REAL, span, (mean, variance), "Normal", ())
@@ -74,26 +69,22 @@ def vector(cells: Array, span: Span) -> ex.Expr:
 
 def elements(expr: ex.Expr) -> Array:
     """An array of scalar expressions, for a value whose elements share no draw."""
-    if not is_tensor(expr):
-        parts: Sequence[ex.Expr] = [expr]
-    elif isinstance(expr, ex.Vector):
-        parts = expr.operands
-    elif isinstance(expr, ex.Fail):
-        parts = [replace(expr, type=REAL)] * width_of(expr.type)
-    elif _has_branches(expr) and not any(each.has_draws for each in expr.operands if not is_tensor(each)):
-        columns = [
-            elements(each).ravel() if is_tensor(each) else [each] * width_of(expr.type) for each in expr.operands
-        ]
-        parts = [replace(expr, type=REAL, operands=operands) for operands in zip(*columns)]
-    else:
-        raise needs_an_attribute(expr.span)
-    return np.fromiter(parts, object, len(parts)).reshape(shape_of(expr.type))
+    _require_apart(expr)
+    parts = (ex.element(expr, at) for at in range(width_of(expr.type)))
+    return np.fromiter(parts, object).reshape(shape_of(expr.type))
+
+
+def _require_apart(expr: ex.Expr) -> None:
+    if is_tensor(expr) and not isinstance(expr, ex.Vector | ex.Fail):
+        if not _has_branches(expr) or any(each.has_draws for each in expr.operands if not is_tensor(each)):
+            raise needs_an_attribute(expr.span)
+        for operand in expr.operands:
+            _require_apart(operand)
 
 
 def needs_an_attribute(span: Span) -> PgmError:
-    return error(
-        span, "a draw in a vector cannot be used in this way", "give it an attribute of its own, and read that"
-    )
+    hint = "give it an attribute of its own, and read that"
+    return error(span, "a draw in a vector cannot be used in this way", hint)
 
 
 def _has_branches(expr: ex.Expr) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pgmdsl.check.evidence import is_intervention
 from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path
 from pgmdsl.check.scope import Scope
@@ -50,20 +51,16 @@ def _sides(syntax: tree.Query) -> tuple[tuple[tree.Expr, ...], ...]:
     if len(sides) != 1 + example.count(";"):
         takes = "two groups of variables, with `;` between them" if ";" in example else "one group of variables"
         raise error(syntax.span, f"`{kind}` takes {takes}", f"write `{example}`")
-    if "|" not in example and (stray := next((each for each in syntax.conditions if not _is_do(each)), None)):
+    if "|" not in example and (stray := next((each for each in syntax.conditions if not is_intervention(each)), None)):
         raise error(stray.span, f"`{kind}` takes no condition but `do(...)`", "`independent` takes a context")
     if syntax.generator and not sides[0]:
         raise error(syntax.span, "`for` needs a variable before it", "write `entropy(X(p) for p: Person)`")
     return sides
 
 
-def _is_do(syntax: tree.Expr) -> bool:
-    return isinstance(syntax, tree.Call) and isinstance(syntax.callee, tree.Name) and syntax.callee.is_word("do")
-
-
 def _is_bare(syntax: tree.Expr, scope: Scope) -> bool:
     """Whether its value is known but not stated. So are `Z`, `Z(a)` and `A + B`, but not `Z = z` or `not Z`."""
     if isinstance(syntax, tree.Name | tree.Call | tree.FieldOf):
-        return not _is_do(syntax)
+        return not is_intervention(syntax)
     checked = scope.expr(syntax)
     return isinstance(checked, ex.Read) or base_of(checked.type) != BOOL

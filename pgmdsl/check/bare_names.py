@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from pgmdsl.check import constants
+from pgmdsl.check.labels import has_name, not_a_value
 from pgmdsl.check.reads import attribute_path, read
 from pgmdsl.check.scope import Argument, Inner, Scope, invalid, present
 from pgmdsl.diagnostics import PgmError, closest, error, listing, suggest
@@ -36,14 +37,14 @@ _RIGID, _HAS_DEFAULT, _NEEDS_TYPE, _CELL = range(4)
 
 def check_name(name: tree.Name, scope: Scope, expected: Type | None) -> ex.Expr:
     if (column := column_named(name, scope)) is not None:
-        is_value = isinstance(expected, Finite) and is_names(expected) and name.text in expected.state_by_label
+        is_value = has_name(expected, name.text)
         is_constant = isinstance(scope.names.declared.get(name.text), tree.Constant)
         if (is_value or is_constant) and name.is_word(name.text):
             other = f'write "{name.text}" for the value' if is_value else "rename the const"
             message = f"`{name.text}` is both a column and a {'value' if is_value else 'const'}"
             raise error(name.span, message, f"put it in backticks for the column, or {other}")
         return _cell(column, name, scope, expected)
-    if isinstance(expected, Finite) and is_names(expected) and name.text in expected.state_by_label:
+    if has_name(expected, name.text):
         rival = _rival_type(name, scope)
         # A def cannot know the names of the programs that call it, so its own names win.
         if rival == expected and scope.expanding and name.text in scope.locals:
@@ -71,7 +72,8 @@ def is_object_argument(syntax: tree.Expr, scope: Scope) -> bool:
     if not isinstance(argument, Argument) or not isinstance(argument.syntax, tree.Name):
         return False
     name, home = argument.syntax, argument.scope
-    is_unknown = _neediness(name, home) == _NEEDS_TYPE and name.text not in (*home.locals, *home.names.declared)
+    is_declared = name.text in home.locals or name.text in home.names.declared
+    is_unknown = _neediness(name, home) == _NEEDS_TYPE and not is_declared
     return is_object_argument(name, home) or (home.names_objects and is_unknown and not name.is_word("none"))
 
 
@@ -110,12 +112,10 @@ def _stands_alone(name: tree.Name, scope: Scope) -> bool:
 def _rival_type(name: tree.Name, scope: Scope) -> Type | None:
     """The type of the variable, attribute or const of this name."""
     local = scope.locals.get(name.text)
+    if isinstance(local, Argument) and _neediness(name, scope):
+        return UNKNOWN
     if local is not None:
-        return (
-            UNKNOWN
-            if isinstance(local, Argument) and _neediness(name, scope)
-            else base_of(_local(name, scope, None).type)
-        )
+        return base_of(_local(name, scope, None).type)
     if not _stands_alone(name, scope):
         return None
     if attribute := scope.names.attributes.get(name.text):
@@ -163,8 +163,7 @@ def _value(name: tree.Name, scope: Scope, expected: Type | None) -> ex.Expr:
     if expected == UNKNOWN and (types or scope.names_objects):
         return invalid(name.span)
     if types and isinstance(expected, Finite):
-        hint = suggest(name.text, expected.labels, f"its values are {expected.spelled_out}")
-        raise error(name.span, f"`{name.text}` is not a value of {expected}", hint)
+        raise not_a_value(name.text, expected, name.span)
     if len(types) == 1:
         return ex.constant(types[0].state_by_label[name.text], types[0], name.span)
     if types:
@@ -202,14 +201,13 @@ def _unknown(name: tree.Name, scope: Scope, expected: Type | None) -> PgmError:
         headers = scope.columns.headers
         hint = suggest(text, headers, f'the columns are {listing(headers, 12)}; text goes in quotes, as in "{text}"')
         return error(name.span, f"the file has no column `{text}`", hint)
-    known = [*scope.locals, *names.declared, "true", "false"]
+    known = [*scope.locals, *names.declared]
     if isinstance(expected, Finite) and is_names(expected):
-        hint = suggest(text, [*expected.labels, *known[:-2]], f"its values are {expected.spelled_out}")
-        return error(name.span, f"`{text}` is not a value of {expected}", hint)
+        return not_a_value(text, expected, name.span, known)
     otherwise = f"`{text}` is a type, not a value" if text in names.types else "declare it, or check its spelling"
     if has_objects(expected):
         otherwise = "objects are named only in data and queries; a model reaches them through plates and fields"
-    hint = suggest(text, [*known, *names.value_types], otherwise)
+    hint = suggest(text, [*known, "true", "false", *names.value_types], otherwise)
     return error(name.span, f"nothing named `{text}` is declared", hint)
 
 
@@ -264,7 +262,5 @@ def check_alike(siblings: Sequence[tree.Expr], scope: Scope, expected: Type | No
 def _type_with_values(siblings: Sequence[tree.Expr], scope: Scope) -> Finite | None:
     """If the siblings are all bare values, the one type that has them all."""
     labels = [each.text for each in siblings if isinstance(each, tree.Name) and _neediness(each, scope) == _NEEDS_TYPE]
-    if len(labels) < len(siblings):
-        return None
-    types = [t for t in scope.names.value_types.get(labels[0], []) if t.state_by_label.keys() >= set(labels)]
+    types = scope.names.types_with(labels) if len(labels) == len(siblings) else []
     return types[0] if len(types) == 1 else None

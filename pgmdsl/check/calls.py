@@ -6,13 +6,13 @@ from pgmdsl.check import algebra, distributions
 from pgmdsl.check.algebra import arithmetic_type
 from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.defs import check_def_call
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.reads import attribute_path, read, require_arity, unnamed_arguments
 from pgmdsl.check.scope import Scope, invalid, present
 from pgmdsl.check.sources import module_with
-from pgmdsl.check.types import label_of, resolve_binders, resolve_relation
+from pgmdsl.check.types import resolve_binders, resolve_relation
 from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, listing, suggest
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.bounds import bounds
 from pgmdsl.model.declarations import Binder
 from pgmdsl.model.types import (
     BOOL,
@@ -49,10 +49,6 @@ def without_rounding_noise(operands: tuple[ex.Expr, ...]) -> tuple[ex.Expr, ...]
     if not any(isinstance(part, ex.Apply | ex.Aggregate) and part.operator != "present" for part in arithmetic):
         return operands
     return tuple(ex.Apply(e.type, e.span, (e,), "tidy") if base_of(e.type) == REAL else e for e in operands)
-
-
-def is_never_negative(expr: ex.Expr) -> bool:
-    return bounds(expr)[0] >= 0
 
 
 def check_call(syntax: tree.Call, scope: Scope, expected: Type | None) -> ex.Expr:
@@ -94,11 +90,8 @@ def _in_place_of_a_def(
     if isinstance(declaration, tree.Constant) and declaration.axes:
         return scope.expr(tree.Index(call.span, call.callee, tuple(unnamed_arguments(call))), expected)
     is_value = not isinstance(argument, tree.Name) or isinstance(declaration, tree.Constant)
-    is_value |= (
-        isinstance(argument, tree.Name)
-        and declaration is None
-        and argument.text in (*home.locals, *home.names.value_types)
-    )
+    if isinstance(argument, tree.Name) and declaration is None:
+        is_value = argument.text in home.locals or argument.text in home.names.value_types
     if is_value and all(isinstance(each, tree.Name) for each in unnamed_arguments(call)):
         return home.expr(argument, expected)
     if is_value and label_of(argument) not in BUILT_IN_CALLS:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from pgmdsl.check import algebra
 from pgmdsl.check.folding import required_constant
+from pgmdsl.check.labels import has_name
 from pgmdsl.check.names import Names
 from pgmdsl.check.scope import TOP_LEVEL, Scope
 from pgmdsl.check.types import BUILT_IN, finite_type, named_type, resolve_relation, resolve_type
@@ -118,7 +119,7 @@ def _fields(syntax: tree.Field, owner: Type | Relation, names: Names) -> list[Fi
 def _defaults(syntax: tree.Field, type_: Type, names: Names) -> Sequence[float | None]:
     written = syntax.default
     is_none = isinstance(written, tree.Name) and written.is_word("none") and syntax.optional
-    if written is None or (is_none and "none" not in getattr(type_, "labels", ())):
+    if written is None or (is_none and not has_name(type_, "none")):
         return [None] * width_of(type_)
     if has_objects(type_) and type_ != TIME:
         raise error(written.span, "an object cannot be a default", f"write `{type_}?` to allow none")

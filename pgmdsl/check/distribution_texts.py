@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.names import Names
 from pgmdsl.check.scope import Scope
-from pgmdsl.check.types import finite_type, label_of
+from pgmdsl.check.types import finite_type
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import Type, integers
@@ -22,14 +23,9 @@ def check_lone_draw(syntax: tree.Query, names: Names) -> ex.Expr:
 def _own_type(draw: tree.Expr, names: Names) -> Type | None:
     if isinstance(draw, tree.List) and draw.items:
         return integers(range(len(draw.items)))
-    is_choice = isinstance(draw, tree.Call) and draw.callee.span.text in ("Choice", "Softmax")
-    items = (
-        draw.items
-        if isinstance(draw, tree.Braces)
-        else draw.arguments
-        if is_choice and isinstance(draw, tree.Call)
-        else ()
-    )
+    items = draw.items if isinstance(draw, tree.Braces) else ()
+    if isinstance(draw, tree.Call) and draw.callee.span.text in ("Choice", "Softmax"):
+        items = draw.arguments
     labels = tuple(dict.fromkeys(label for item in items if item.key and (label := label_of(item.key))))
     if not labels or set(labels) <= {"false", "true"}:
         return None

@@ -4,11 +4,11 @@ from dataclasses import replace
 from math import inf
 
 from pgmdsl.check.algebra import elements
-from pgmdsl.check.constants import by_state
 from pgmdsl.check.folding import folded, without_data
+from pgmdsl.check.labels import by_state, label_of
 from pgmdsl.check.numeric_draws import UNBOUNDED, check_numeric_draw
 from pgmdsl.check.scope import Scope, invalid
-from pgmdsl.check.types import label_of, resolve_binders
+from pgmdsl.check.types import resolve_binders
 from pgmdsl.diagnostics import PgmError, Span, error, listing
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL, UNKNOWN, Finite, Tensor, Type, integers, shape_of
@@ -100,7 +100,7 @@ def _type_of_keys(items: tuple[tree.Item, ...], span: Span, scope: Scope, expect
         return integers(sorted({int(label) for label in labels}))
     if set(labels) <= {"true", "false"}:
         return BOOL
-    types = [t for t in scope.names.value_types.get(labels[0], []) if set(labels) <= t.state_by_label.keys()]
+    types = scope.names.types_with(labels)
     if len(types) != 1 and expected != UNKNOWN:
         message = f"{'several types have' if types else 'no type has'} the values {listing(labels)}"
         raise error(span, message, "use this draw where its type is known, as in `attribute X: T ~ ...`")

@@ -6,12 +6,14 @@ from typing import Any
 
 from pgmdsl.check import algebra, bare_names, calls, constants, distributions, matches
 from pgmdsl.check.bare_names import check_alike
+from pgmdsl.check.labels import has_name, label_of
 from pgmdsl.check.reads import attribute_path, read
 from pgmdsl.check.scope import Scope, around, invalid, present
-from pgmdsl.check.types import label_of, resolve_type
+from pgmdsl.check.types import resolve_type
 from pgmdsl.diagnostics import PgmError, Span, error, listing, suggest
 from pgmdsl.limits import MOST_EXPRESSION_SIZE, MOST_NESTING
 from pgmdsl.model import expressions as ex
+from pgmdsl.model.bounds import bounds
 from pgmdsl.model.declarations import Field
 from pgmdsl.model.types import (
     BOOL,
@@ -28,12 +30,12 @@ from pgmdsl.model.types import (
     base_of,
     element_type,
     has_objects,
-    is_names,
 )
 from pgmdsl.syntax import tree
 
 _LONG_CHAIN = 16
 _CHAINS = {"+": ("+", "-"), "-": ("+", "-"), "*": ("*",), "and": ("and",), "or": ("or",), "xor": ("xor",)}
+_SHIFTS = {("+", True, False), ("+", False, True), ("-", True, False)}  # with which sides are times
 
 
 def check_expression(syntax: tree.Expr, scope: Scope, expected: Type | None) -> ex.Expr:
@@ -65,7 +67,7 @@ def _number(syntax: tree.Number | tree.Unary, scope: Scope, expected: Type | Non
     text = label_of(syntax) or ""
     if isinstance(expected, Class) and scope.names_objects:
         return ex.Named(expected, syntax.span, (), text)
-    if isinstance(expected, Finite) and is_names(expected) and text in expected.state_by_label:
+    if has_name(expected, text):
         return ex.constant(expected.state_by_label[text], expected, syntax.span)
     if scope.columns is not None and text.isdecimal() and float(text) >= 2**53:
         raise error(syntax.span, "this number is too long to compare exactly", f'compare it as text: "{text}"')
@@ -108,7 +110,7 @@ def _binary(syntax: tree.Binary, scope: Scope, expected: Type | None) -> ex.Expr
     left, right = scope.quantity(syntax.left), scope.quantity(syntax.right)
     if operator == "@" or algebra.is_tensor(left) or algebra.is_tensor(right):
         return algebra.combined(operator, left, right, span)
-    stays_whole = operator == "%" or (operator == "**" and calls.is_never_negative(right))
+    stays_whole = operator == "%" or (operator == "**" and bounds(right)[0] >= 0)
     type_ = algebra.arithmetic_type([left, right]) if stays_whole else REAL
     return algebra.with_noise_gathered(ex.Apply(type_, span, (left, right), operator))
 
@@ -144,9 +146,7 @@ def _combined(operator: str, left: ex.Expr, right: ex.Expr) -> ex.Expr:
     if algebra.is_tensor(left) or algebra.is_tensor(right):
         return algebra.combined(operator, left, right, span)
     type_ = algebra.arithmetic_type([left, right])
-    if type_ == INT and operator != "*" and right.type != TIME and left.type == TIME:
-        type_ = TIME
-    if type_ == INT and operator == "+" and left.type != TIME and right.type == TIME:
+    if type_ == INT and (operator, left.type == TIME, right.type == TIME) in _SHIFTS:
         type_ = TIME
     return algebra.with_noise_gathered(ex.Apply(type_, span, (left, right), operator))
 
@@ -216,6 +216,7 @@ def _in(syntax: tree.In, scope: Scope, expected: Type | None) -> ex.Expr:
         raise error(collection.span, "`in` takes a set, a range or a class", "write `x in {a, b}` or `x in 1..3`")
     (operand, *members), _ = check_alike([syntax.operand, *(item.value for item in collection.items)], scope, None)
     operand = scope.coerce(operand, REAL) if algebra.is_tensor(operand) else operand
+    operand, *members = calls.without_rounding_noise((operand, *members))
     values = [member.value for member in members if isinstance(member, ex.Literal)]
     if len(values) == len(members):
         return ex.Member(BOOL, span, (operand,), tuple((value, value) for value in values))

@@ -1,4 +1,4 @@
-"""Data written in a program: `skeleton`, evidence and `load` blocks."""
+"""Data written in a program: `skeleton`, plain evidence and `load` blocks."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 
 from pgmdsl.check.bare_names import column_named
-from pgmdsl.check.constants import by_state
+from pgmdsl.check.evidence import check_evidence as check_evidence
 from pgmdsl.check.fact_runs import read_run
 from pgmdsl.check.folding import required_constant
 from pgmdsl.check.ids import WrittenIds
+from pgmdsl.check.labels import has_name, label_of
 from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path, require_arity, unnamed_arguments
 from pgmdsl.check.scope import Columns, Scope, forbid_draws
-from pgmdsl.check.types import integer_range, label_of, named_type, resolve_relation
+from pgmdsl.check.types import integer_range, named_type, resolve_relation
 from pgmdsl.diagnostics import Span, error, listing, suggest
 from pgmdsl.limits import MOST_OBJECTS_IN_RANGE
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Field, Relation
-from pgmdsl.model.imported import TableFinding
 from pgmdsl.model.template import (
     Fact,
     Listed,
@@ -32,67 +32,9 @@ from pgmdsl.model.template import (
     key_types,
     value_type,
 )
-from pgmdsl.model.types import BOOL, INT, TEXT, Finite, Type, base_of, has_objects, is_numeric, is_unbounded, shape_of
+from pgmdsl.model.types import BOOL, INT, TEXT, Type, base_of, has_objects, is_numeric, shape_of
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_run
-
-
-def check_evidence(syntax: tree.Evidence, scope: Scope) -> Observation:
-    if syntax.likelihood is not None:
-        return _likelihood(syntax, syntax.likelihood, scope)
-    written = syntax.subject if syntax.value is None else tree.Binary(syntax.span, "==", syntax.subject, syntax.value)
-    subject = scope.condition(written)
-    value = syntax.value
-    if isinstance(value, tree.Binary) and _is_bare_logic(value) and not ex.as_assignment(subject):
-        hint = f"write `== ({value.span.text})`, or write `==` without the parentheses to compare first"
-        raise error(value.span, "it is unclear how much of this the `=` covers", hint)
-    forbid_draws(subject, "evidence", "give the draw an attribute, and observe that")
-    if syntax.keyword == "do" and not scope.names.has_errors and not all(map(ex.as_assignment, ex.conjuncts(subject))):
-        raise error(subject.span, "an intervention sets an attribute to a value", "write `X(object) = value` in it")
-    return Observation(syntax.keyword, subject, None, syntax.span)
-
-
-def _is_bare_logic(syntax: tree.Binary) -> bool:
-    return syntax.operator in ("and", "or", "xor", "iff", "implies") and syntax.span.start == syntax.left.span.start
-
-
-def _likelihood(syntax: tree.Evidence, weights: tree.Expr, scope: Scope) -> Observation:
-    subject = scope.expr(syntax.subject)
-    if is_unbounded(subject.type):
-        hint = "observe a noisy reading of it, or write a `factor`"
-        raise error(syntax.subject.span, "a likelihood is evidence about a finite attribute", hint)
-    if not isinstance(subject, ex.Read) or syntax.value or syntax.keyword == "do":
-        hint = "write `observe X(object) likelihood {value: weight, ...}`"
-        raise error(syntax.subject.span, "a likelihood is evidence about one attribute", hint)
-    pairs = tuple((value, scope.number(weight)) for value, weight in _weighed(weights, subject.type, scope))
-    if random := next((weight for _, weight in pairs if not weight.is_known), None):
-        raise error(random.span, "a likelihood weight cannot be random", "write a `factor` instead")
-    return Observation(syntax.keyword, subject, pairs, syntax.span)
-
-
-def _weighed(weights: tree.Expr, type_: Type, scope: Scope) -> list[tuple[ex.Expr, tree.Expr]]:
-    if isinstance(type_, Finite):
-        entries = by_state(weights, type_, may_omit=True).items()
-        return [(ex.constant(type_.held_as[state], type_, entry.span), entry) for state, entry in entries]
-    items = weights.items if isinstance(weights, tree.Braces) else ()
-    keys = [item.key for item in items if item.key]
-    if not items or len({label_of(key) for key in keys}) < len(items):
-        raise error(weights.span, "expected each object once, with its weight", "write `{object: weight, ...}`")
-    return [(scope.argument(key, type_), item.value) for key, item in zip(keys, items)]
-
-
-def check_finding(finding: TableFinding, names: Names) -> Observation:
-    """Evidence that came with an imported network."""
-    attribute, span = names.attributes.get(finding.name), finding.span
-    if (
-        attribute is None
-        or not isinstance(type_ := attribute.type, Finite)
-        or finding.state not in type_.state_by_label
-    ):
-        message = f"there is no variable `{finding.name}` with the value `{finding.state}`"
-        raise error(span, message, "give this evidence together with its own network")
-    value = ex.constant(type_.values[type_.state_by_label[finding.state]], type_, span)
-    return Observation("observe", ex.Apply(BOOL, span, (ex.Read(type_, span, (), attribute), value), "=="), None, span)
 
 
 def check_written(syntax: tree.Evidence | tree.Skeleton | tree.Run, names: Names) -> list[Fact | Observation]:
@@ -161,10 +103,6 @@ def _table_file(syntax: tree.Load) -> TableFile:
     return TableFile(Path(syntax.span.source.name).parent / syntax.path.text, separator, columns, syntax.path.span)
 
 
-def _keys(syntax: tree.Expr) -> list[tree.Expr]:
-    return unnamed_arguments(syntax) if isinstance(syntax, tree.Call) else []
-
-
 class _FactReader:
     def __init__(self, scope: Scope, classes_of: Callable[[str], Collection[Type]]) -> None:
         self._scope = scope
@@ -202,18 +140,17 @@ class _FactReader:
     def _claim(self, syntax: tree.Claim) -> Iterator[Fact]:
         target, value = syntax.target, syntax.value
         if isinstance(target, tree.Call) and value is None:
-            yield self._fact(self._relation(target), _keys(target), syntax.span)
+            yield self._fact(self._relation(target), unnamed_arguments(target), syntax.span)
         elif isinstance(target, tree.FieldOf) and value is not None:
-            is_tuple = isinstance(target.owner, tree.Call)
-            keys = _keys(target.owner)
+            keys = unnamed_arguments(target.owner) if isinstance(target.owner, tree.Call) else [target.owner]
             field = self._field(target)
             is_missing = (
                 isinstance(value, tree.Name) and value.is_word("none") and column_named(value, self._scope) is None
             )
-            if not is_missing or "none" in getattr(base_of(field.type), "labels", ()):
+            if not is_missing or has_name(base_of(field.type), "none"):
                 elements = self._scope.names.elements[field]
                 for at, each in self._by_element(target, value, field.vector.type if field.vector else field.type):
-                    yield self._fact(elements[at], [*(keys if is_tuple else [target.owner]), each], syntax.span)
+                    yield self._fact(elements[at], [*keys, each], syntax.span)
         else:
             if isinstance(target, tree.Call):
                 self._relation(target)

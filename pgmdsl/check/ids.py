@@ -5,9 +5,10 @@ from contextlib import suppress
 from functools import cached_property
 from itertools import repeat
 
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.names import Names
 from pgmdsl.check.scope import Scope
-from pgmdsl.check.types import integer_range, label_of, named_type, resolve_relation
+from pgmdsl.check.types import integer_range, named_type, resolve_relation
 from pgmdsl.diagnostics import PgmError
 from pgmdsl.model.types import Class, Type
 from pgmdsl.syntax import tree

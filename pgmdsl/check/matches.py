@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from pgmdsl.check.bare_names import check_alike
 from pgmdsl.check.folding import required_constant
+from pgmdsl.check.labels import has_name
 from pgmdsl.check.scope import Scope, around
 from pgmdsl.diagnostics import PgmError, counted, error, rounded
 from pgmdsl.model import expressions as ex
@@ -74,7 +75,7 @@ def _range(option: tree.Expr, subject: ex.Expr, scope: Scope) -> tuple[float, fl
     if isinstance(type_, Class) or type_ == TEXT:
         raise error(subject.span, f"{type_} cannot be matched against patterns", "compare it with `==` in an `if`")
     is_none = isinstance(option, tree.Name) and option.is_word("none") and isinstance(subject.type, Maybe)
-    if is_none and not (isinstance(type_, Finite) and "none" in type_.state_by_label):
+    if is_none and not has_name(type_, "none"):
         return nan, nan
     if isinstance(option, tree.Range) and type_ == REAL:
         raise error(option.span, "a range never applies to a Real", "compare it with `<` in an `if`")
@@ -95,7 +96,7 @@ def _means_something(name: str, scope: Scope) -> bool:
 def _has_any(type_: Finite, low: float, high: float) -> bool:
     if isinstance(held := type_.held_as, range):
         return low <= held[-1] and ceil(max(held[0], low)) <= min(held[-1], high)
-    return ((type_.values >= low) & (type_.values <= high)).any()
+    return bool(((type_.values >= low) & (type_.values <= high)).any())
 
 
 def _test(subject: ex.Expr, pattern: tuple[tuple[float, float], ...]) -> ex.Expr:
@@ -131,7 +132,7 @@ def _samples(subject: ex.Expr, patterns: list[_Pattern]) -> list[tuple[float, bo
     type_ = base_of(subject.type)
     ends = {end for pattern in patterns for each in pattern or () for end in each if end == end}
     if isinstance(type_, Finite):
-        samples = [(value, True) for value in type_.held_as]
+        samples: list[tuple[float, bool]] = [(value, True) for value in type_.held_as]
     elif type_ == REAL:
         samples = [*((end, False) for end in ends), (inf, True)]
     else:

@@ -124,5 +124,10 @@ class Names:
         finally:
             self._outer_calls.pop()
 
+    def types_with(self, labels: Collection[str]) -> list[Finite]:
+        """Those that have all of these values. Thousands may have `no`, so the search starts from the rarest."""
+        fewest = min((self.value_types.get(label, []) for label in labels), key=len)
+        return [type_ for type_ in fewest if all(label in type_.state_by_label for label in labels)]
+
     def new_let_slot(self) -> int:
         return next(self._let_slots)

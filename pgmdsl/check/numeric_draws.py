@@ -1,13 +1,13 @@
 """Draws of numbers: Normal, Uniform, Exponential, Gamma, Beta, Poisson and Geometric."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from pgmdsl.check import algebra
 from pgmdsl.check.folding import constant_value, folded, without_data
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.scope import Scope
-from pgmdsl.check.types import label_of
 from pgmdsl.diagnostics import PgmError, Span, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import INT, REAL, UNKNOWN, Tensor, shape_of, width_of
@@ -59,12 +59,9 @@ def _positive(spread: ex.Expr) -> ex.Expr:
     return folded(ex.Apply(REAL, spread.span, (spread,), "spread"))
 
 
-def _variance(kind: str) -> Callable[[ex.Expr], ex.Expr]:
-    def variance(spread: ex.Expr) -> ex.Expr:
-        span, spread = spread.span, _positive(spread)
-        return folded(ex.Apply(REAL, span, (spread, ex.constant(2, INT, span)), "**")) if kind == "sd" else spread
-
-    return variance
+def _variance(kind: str, spread: ex.Expr) -> ex.Expr:
+    span, spread = spread.span, _positive(spread)
+    return folded(ex.Apply(REAL, span, (spread, ex.constant(2, INT, span)), "**")) if kind == "sd" else spread
 
 
 def _normal(mean: ex.Expr, kind: str, spread: ex.Expr, span: Span) -> ex.Expr:
@@ -72,7 +69,7 @@ def _normal(mean: ex.Expr, kind: str, spread: ex.Expr, span: Span) -> ex.Expr:
         raise PgmError()
     shape = shape_of(mean.type) or shape_of(spread.type)[:1]
     if not shape and kind != "cov":
-        return _checked(ex.Draw(REAL, span, (mean, _variance(kind)(spread)), "Normal", ()))
+        return _checked(ex.Draw(REAL, span, (mean, _variance(kind, spread)), "Normal", ()))
     if kind == "cov" and (len(shape) != 1 or shape_of(spread.type) != shape * 2):
         hint = "`cov:` takes a square matrix with a row for each element of the mean; a number is a `var:`"
         raise error(spread.span, f"the mean is {mean.type}, so its covariance cannot be {spread.type}", hint)
@@ -83,7 +80,7 @@ def _normal(mean: ex.Expr, kind: str, spread: ex.Expr, span: Span) -> ex.Expr:
         raise algebra.needs_an_attribute(spread.span)
     cells, zeros = algebra.elements(spread), np.broadcast_to(algebra.elements(ex.constant(0, REAL, span)), shape)
     if kind != "cov":
-        variances = np.broadcast_to(np.vectorize(_variance(kind), [object])(cells), shape)
+        variances = np.broadcast_to(np.vectorize(partial(_variance, kind), [object])(cells), shape)
         pairs = zip(zeros.ravel(), variances.ravel())
         noise: ex.Expr = ex.Vector(Tensor(shape), span, tuple(ex.Draw(REAL, span, p, "Normal", ()) for p in pairs))
     else:

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from pgmdsl.check import facts
 from pgmdsl.check.constants import check_constant
 from pgmdsl.check.declarations import declare, declare_fields, declare_imported, register_values
 from pgmdsl.check.defs import check_unread_arguments
+from pgmdsl.check.evidence import check_evidence, check_finding
 from pgmdsl.check.expressions import check_expression
 from pgmdsl.check.ids import WrittenIds
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.names import Names
 from pgmdsl.check.placing import Placed, Placer
 from pgmdsl.check.queries import check_query, check_retraction
 from pgmdsl.check.scope import Scope, forbid_draws, invalid
-from pgmdsl.check.types import label_of, named_type, resolve_relation
+from pgmdsl.check.sources import gather
+from pgmdsl.check.types import named_type, resolve_relation
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Relation
@@ -24,6 +28,8 @@ from pgmdsl.model.template import Cpd, Fact, Factor, Load, Observation, TableFil
 from pgmdsl.model.types import REAL, TIME, UNKNOWN, is_unbounded
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.parser import parse_run
+
+_HeadersOf = Callable[[TableFile], Sequence[str]]  # the columns of a file that is loaded
 
 
 class Program(NamedTuple):
@@ -39,12 +45,8 @@ class Program(NamedTuple):
         return [statement for statement in self.statements if isinstance(statement, tree.Query)]
 
 
-def check_program(
-    statements: Sequence[tree.Statement],
-    imported: TableNetwork,
-    headers_of: Callable[[TableFile], Sequence[str]],
-) -> Program:
-    """Raises every error in the program at once. `headers_of` gives the columns of a file that is loaded."""
+def check_program(statements: Sequence[tree.Statement], imported: TableNetwork, headers_of: _HeadersOf) -> Program:
+    """Raises every error in the program at once."""
     names = Names(check_expression)
     declare_imported(imported.nodes, names)
     declare(statements, names)
@@ -58,9 +60,7 @@ def check_program(
     cpds, factors = _check_bodies(placer.placed, names)
     for scope in placer.def_scopes:
         check_unread_arguments(scope)
-    data, amendments = check_data(statements, names, headers_of)
-    with names.reporting():
-        data += (facts.check_finding(finding, names) for finding in imported.findings)
+    data, amendments = _check_data(statements, imported, names, headers_of)
     relations = _check_unread(statements, names)
     names.raise_errors()
     classes = [named_type(each.name, names) for each in names.types.values() if isinstance(each, tree.Class)]
@@ -115,8 +115,20 @@ def _factor(syntax: tree.Factor, scope: Scope) -> Factor:
     return Factor(syntax.keyword, label, scope.plate, value, syntax.value.span, scope.component)
 
 
-def check_data(
-    statements: Sequence[tree.Statement], names: Names, headers_of: Callable[[TableFile], Sequence[str]]
+def with_files(program: Program, paths: Sequence[Path], headers_of: _HeadersOf) -> Program:
+    """With one world's own facts and evidence, checked against the declarations that all worlds share."""
+    own = gather(paths, {}).statements
+    for other in (each for each in own if not isinstance(each, tree.Skeleton | tree.Evidence | tree.Run | tree.Load)):
+        hint = "the model is the same in every world: move this to it"
+        raise error(other.span, "a world's file holds only `skeleton`, `load` and evidence", hint)
+    names, statements = replace(program.names, problems={}), [*program.statements, *own]
+    data, amendments = _check_data(statements, program.template.imported, names, headers_of)
+    names.raise_errors()
+    return Program(replace(program.template, data=tuple(data)), names, statements, amendments)
+
+
+def _check_data(
+    statements: Sequence[tree.Statement], imported: TableNetwork, names: Names, headers_of: _HeadersOf
 ) -> tuple[list[Fact | Observation | Load], list[tree.Evidence | tree.Retract]]:
     data: list[Fact | Observation | Load] = []
     amendments: list[tree.Evidence | tree.Retract] = []
@@ -131,13 +143,15 @@ def check_data(
             elif isinstance(statement, tree.Evidence | tree.Run) and amendments:
                 for each in parse_run(statement.span) if isinstance(statement, tree.Run) else [statement]:
                     amendments.append(each)
-                    facts.check_evidence(each, Scope(replace(names, awaits_data=True), names_objects=True))
+                    check_evidence(each, Scope(replace(names, awaits_data=True), names_objects=True))
             elif isinstance(statement, tree.Evidence | tree.Skeleton | tree.Run):
                 data += facts.check_written(statement, names)
             elif isinstance(statement, tree.Load):
                 data.append(facts.check_load(statement, names, headers_of))
             elif isinstance(statement, tree.Query):
                 check_query(statement, replace(names, awaits_data=True))
+    with names.reporting():
+        data += (check_finding(finding, names) for finding in imported.findings)
     return data, amendments
 
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS, check_analysis_query
-from pgmdsl.check.facts import check_evidence
+from pgmdsl.check.evidence import check_evidence, is_intervention
 from pgmdsl.check.names import Names
 from pgmdsl.check.reads import attribute_path
 from pgmdsl.check.scope import Scope, forbid_draws, present
@@ -18,17 +18,10 @@ from pgmdsl.model.types import BOOL, REAL, UNKNOWN, base_of
 from pgmdsl.relational.skeleton import Skeleton
 from pgmdsl.syntax import tree
 
-_KINDS = ("P", "filter", "E", "map", "loglik", "logZ", "stationary")
-QUERY_KINDS = (*_KINDS, *MEASURES, *STRUCTURE_KINDS)
-_TARGETS = {
-    "stationary": (1, 1),
-    "P": (1, None),
-    "filter": (1, None),
-    "E": (1, 1),
-    "map": (0, None),
-    "loglik": (0, 0),
-    "logZ": (0, 0),
-}
+# The fewest and the most expressions that each kind takes.
+_TARGETS = {"P": (1, None), "filter": (1, None), "E": (1, 1), "map": (0, None), "loglik": (0, 0), "logZ": (0, 0)}
+_TARGETS["stationary"] = (1, 1)
+QUERY_KINDS = (*_TARGETS, *MEASURES, *STRUCTURE_KINDS)
 
 
 @contextmanager
@@ -46,7 +39,7 @@ def check_query(syntax: tree.Query, names: Names) -> Query:
     kind, span = syntax.kind.text, syntax.span
     if kind in (*STRUCTURE_KINDS, *MEASURES):
         return check_analysis_query(syntax, names, check_query)
-    if kind not in _KINDS:
+    if kind not in _TARGETS:
         hint = suggest(kind, QUERY_KINDS, f"the queries are {listing(QUERY_KINDS, 20)}; try `P({span.text})`")
         raise error(syntax.kind.span, f"there is no query `{kind}`", hint)
     written = _targets(syntax)
@@ -83,7 +76,7 @@ def _targets(syntax: tree.Query) -> tuple[tree.Expr, ...]:
         raise error(syntax.span, f"`{kind}` cannot take {len(written)} expressions here", f"write `{example}`")
     if generator and generator.fallback:
         raise error(generator.fallback.span, "only an aggregate has an `else`", "remove it")
-    if kind == "logZ" and not all(map(_is_intervention, syntax.conditions)):
+    if kind == "logZ" and not all(map(is_intervention, syntax.conditions)):
         raise error(syntax.span, "`logZ` ignores evidence", "`loglik(| ...)` gives the log probability of conditions")
     return written
 
@@ -106,12 +99,8 @@ def _target(syntax: tree.Expr, kind: str, may_be_whole: bool, scope: Scope) -> e
     return target
 
 
-def _is_intervention(syntax: tree.Expr) -> bool:
-    return isinstance(syntax, tree.Call) and isinstance(syntax.callee, tree.Name) and syntax.callee.is_word("do")
-
-
 def _condition(syntax: tree.Expr, scope: Scope) -> list[Observation]:
-    if isinstance(syntax, tree.Call) and _is_intervention(syntax):
+    if isinstance(syntax, tree.Call) and is_intervention(syntax):
         settings = [tree.Evidence(item.span, "do", item.value, None, None) for item in syntax.arguments]
         return [check_evidence(setting, scope) for setting in settings]
     if isinstance(syntax, tree.Name | tree.Call | tree.FieldOf):

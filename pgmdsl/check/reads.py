@@ -43,8 +43,9 @@ def _inside(path: Path, name: tree.Name, scope: Scope) -> Path | None:
     prefix = f"{path.attribute.name}."
     if inner := scope.names.attributes.get(prefix + name.text):
         return path._replace(attribute=inner)
-    known = [key.removeprefix(prefix) for key in scope.names.attributes if key.startswith(prefix)]
-    if known and name.text not in scope.names.fields:
+    if name.text in scope.names.fields:
+        return None
+    if known := [key.removeprefix(prefix) for key in scope.names.attributes if key.startswith(prefix)]:
         hint = suggest(name.text, known, f"its inner attributes are {listing(known)}")
         raise error(name.span, f"`{path.attribute.name}` has no inner attribute `{name.text}`", hint)
     return None

@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import prod
 
 from pgmdsl.check.folding import required_constant
+from pgmdsl.check.labels import label_of
 from pgmdsl.check.names import Names
 from pgmdsl.check.scope import Scope
 from pgmdsl.diagnostics import error, suggest
@@ -108,13 +109,6 @@ def finite_type(labels: tuple[str, ...], names: Names) -> Finite:
         for home in homes:
             home.append(type_)
     return type_
-
-
-def label_of(syntax: tree.Expr) -> str | None:
-    """The text of a name or a number, as it would name a value or an object."""
-    if isinstance(syntax, tree.Unary) and syntax.operator == "-" and isinstance(syntax.operand, tree.Number):
-        return f"-{syntax.operand.text}"
-    return syntax.text if isinstance(syntax, tree.Name | tree.Number) else None
 
 
 def enumerable_type(syntax: tree.Expr, place: Scope | Names) -> Type:

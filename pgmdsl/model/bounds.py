@@ -3,7 +3,7 @@
 from math import inf
 
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import Finite, base_of
+from pgmdsl.model.types import Finite, base_of, is_whole
 
 
 def bounds(expr: ex.Expr) -> tuple[float, float]:
@@ -13,15 +13,13 @@ def bounds(expr: ex.Expr) -> tuple[float, float]:
     if isinstance(type_, Finite):
         return float(type_.values.min()), float(type_.values.max())
     if isinstance(expr, ex.Apply):
-        return _of_operator(expr.operator, [bounds(operand) for operand in expr.operands])
+        return _of_operator(expr)
     if isinstance(expr, ex.Cases):
         return _hull([bounds(body) for body in ex.results(expr) if type(body) is not ex.Fail])
-    if isinstance(expr, ex.Draw) and not expr.outcomes and expr.family != "Binomial":
-        return -inf if expr.family in ("Normal", "MultiNormal", "Uniform") else 0, inf
     if isinstance(expr, ex.Draw):
-        return (
-            (0, bounds(expr.operands[0])[1]) if expr.family == "Binomial" else (min(expr.outcomes), max(expr.outcomes))
-        )
+        least = -inf if expr.family in ("Normal", "MultiNormal", "Uniform") else 0
+        most = bounds(expr.operands[0])[1] if expr.family == "Binomial" else inf
+        return min(expr.outcomes, default=least), max(expr.outcomes, default=most)
     if isinstance(expr, ex.Aggregate) and expr.operator in ("count", "sum") and bounds(expr.operands[0])[0] >= 0:
         return min(0, bounds(expr.operands[2])[0]), inf
     return bounds(expr.operands[1]) if isinstance(expr, ex.Let) else (-inf, inf)
@@ -31,7 +29,8 @@ def _hull(ranges: list[tuple[float, float]]) -> tuple[float, float]:
     return min((low for low, _ in ranges), default=-inf), max((high for _, high in ranges), default=inf)
 
 
-def _of_operator(operator: str, ranges: list[tuple[float, float]]) -> tuple[float, float]:
+def _of_operator(expr: ex.Apply) -> tuple[float, float]:
+    operator, ranges = expr.operator, [bounds(operand) for operand in expr.operands]
     (low, high), (other_low, other_high) = ranges[0], ranges[-1]
     match operator:
         case "+":
@@ -46,7 +45,7 @@ def _of_operator(operator: str, ranges: list[tuple[float, float]]) -> tuple[floa
             products = [a * b if a and b else 0 for a in (low, high) for b in (other_low, other_high)]
             return min(products), max(products)
         case "%" if other_low > 0:
-            return 0, other_high - 1 if other_high == other_low == int(other_low) else inf
+            return 0, other_high - is_whole(expr.type)
         case "abs":
             return max(0, low, -high), max(-low, high)
         case "min" | "max":

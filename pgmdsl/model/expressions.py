@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -78,7 +79,7 @@ class Expr:
                 yield expr
                 pending += reversed(expr.operands)
 
-    def parts(self, *kinds: type[_Kind]) -> list[_Kind]:
+    def parts(self, *kinds: builtins.type[_Kind]) -> list[_Kind]:
         """What `walk` meets of these kinds."""
         return [part for part in self.walk() if isinstance(part, kinds)]
 
