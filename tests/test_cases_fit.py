@@ -133,3 +133,12 @@ def test_a_long_table_with_a_late_spelling_and_a_late_mistake():
     assert abs(fitted.values["p"] - 15_001 / 45_001) < 1e-6
     with pytest.raises(pgmdsl.PgmError, match="maybe"):
         model.fit(cases={"A": [*cells, "true"], "B": [*cells, "maybe"]})
+
+
+def test_an_imported_markov_network_takes_any_objective_and_a_fixed_factor(tmp_path):
+    (path := tmp_path / "pair.uai").write_text("MARKOV\n2\n2 2\n2\n2 0 1\n1 0\n4\n1 1 1 1\n2\n1 3\n")
+    cases = {"X0": [0, 0, 0, 1, 1, 1, 1, 1], "X1": [0, 0, 1, 0, 1, 1, 1, 1]}
+    fitted = pgmdsl.load(path).fit(cases=cases, prior=0, objective="pseudo", fix="factor(X0)")
+    assert fitted.criterion == "pseudo-likelihood" and list(fitted.values) == ["factor(X0, X1)"]
+    joint = fitted.model.ground().query("P(X0, X1)").result
+    assert list(joint.values()) == pytest.approx([2 / 8, 1 / 8, 1 / 8, 4 / 8], abs=1e-5)

@@ -5,19 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.arrays import Floats, Ints, Mask, offsets
 from pgmdsl.diagnostics import error, listing, suggest
-from pgmdsl.learn.objectives.masses import Counter, late_counter
-from pgmdsl.learn.objectives.objective import Batched
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.roles import roles_of
-from pgmdsl.learn.sources import Score, Traits, together
+from pgmdsl.learn.tracing.cells import Cells, Part
+from pgmdsl.learn.tracing.graph import Node
+from pgmdsl.learn.tracing.tracer import Trace
 from pgmdsl.model.imported import TableNetwork
 from pgmdsl.model.template import Template
 from pgmdsl.query.instance import Instance
-from pgmdsl.query.normalisers import fully_normalised
 from pgmdsl.query.results import claim
-from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import situate
 
 
@@ -78,36 +76,21 @@ def fitted_network(network: TableNetwork, params: Params, values: Floats) -> Tab
     return network._replace(nodes=nodes, factors=factors)
 
 
-class TableSource:
-    """The cells are the params, so the slopes are the expected counts."""
-
-    def __init__(self, instance: Instance, params: Params, settings: Settings, cases: Batched | None) -> None:
-        if instance.template.has_reals or instance.grounding.outlined:
-            hint = "fit the network alone, or write its tables as params of type `Dist`"
-            raise error(None, "an imported network's tables cannot be fitted beside Reals or very wide CPDs", hint)
-        situation = fully_normalised(situate(instance.grounding, instance.evidence))
-        factors, given = situation.factors, situation.only({"given"})
-        self._cells, self._places = factors.cells, Tables.of(instance.template.imported).places(params)
-        observed = situation.states[: situation.network.named_count] >= 0
-        self._counter: Counter
-        if cases is None:
-            self._counter, self._count = late_counter(factors, situation.states, settings), 1
-        else:
-            self._counter, self._count = cases.counter(factors, situation.states), cases.count
-            observed |= cases.observed
-        keywords = {each.keyword for each in situation.evidence.findings}
-        keywords |= {each.keyword for each in situation.evidence.weightings}
-        is_normalised = instance.template.kind == "bayesian" and "given" not in keywords
-        self._normaliser = None if is_normalised else late_counter(given.factors, given.states, settings)
-        is_complete = bool(observed.all()) and (cases is None or cases.is_complete)
-        self.traits = Traits(is_normalised, is_complete, not observed.all())
-
-    def score(self, values: Floats, detail: bool = False) -> Score:
-        cells = _with(self._cells, self._places, values)
-        log_mass, counts, provenance, _ = self._counter(cells)
-        weights = counts
-        if self._normaliser:
-            log_z, expected, how, _ = self._normaliser(cells)
-            log_mass, provenance = log_mass - self._count * log_z, together([provenance, how])
-            counts, weights = counts - self._count * expected, counts + self._count * expected
-        return Score(log_mass, counts[self._places], provenance, weights[self._places] if detail else None)
+def table_trace(instance: Instance, params: Params, vector: Node, varying: Mask | None) -> Trace:
+    """The cells are the params themselves. `varying` marks what a table of cases observes."""
+    if instance.template.has_reals or instance.grounding.outlined:
+        hint = "fit the network alone, or write its tables as params of type `Dist`"
+        raise error(None, "an imported network's tables cannot be fitted beside Reals or very wide CPDs", hint)
+    situation, places = (
+        situate(instance.grounding, instance.evidence),
+        Tables.of(instance.template.imported).places(params),
+    )
+    factors = situation.factors._replace(cells=_with(situation.factors.cells, places, vector.now))
+    weights = np.flatnonzero(params.is_real & (factors.cells[places] > -np.inf))
+    parts = [Part(places[own], is_log, vector[own]) for is_log, own in ((False, params.chances), (True, weights))]
+    is_seen = situation.states[: situation.network.named_count] >= 0
+    is_latent = not (is_seen if varying is None else is_seen | varying).all()
+    cells = Cells(vector, params.is_real, factors.cells, parts)
+    return Trace(
+        situation._replace(factors=factors), cells, is_latent, are_components_given=True, has_hidden_draws=False
+    )

@@ -15,7 +15,6 @@ from pgmdsl.cases.stacking import Stacking
 from pgmdsl.cases.table import Cases
 from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.ground.evidence import with_evidence
-from pgmdsl.learn.imported import learns_tables
 from pgmdsl.learn.objectives.case_counts import case_counter
 from pgmdsl.learn.objectives.objective import Batched
 from pgmdsl.learn.sources import IMPOSSIBLE_HINT, ImpossibleData, OutOfRange, Score, Source, Traits
@@ -77,7 +76,7 @@ class OfRows(Sharded):
 
 def _of_run(world: World, first: int, cases: Cases, objective: str) -> Source:
     """`first` is the place of the first of these cases among all."""
-    if learns_tables(template := world.instance.template) or not template.has_reals:
+    if not world.instance.template.has_reals:
         grounding = bare_situation(world.instance).grounding
         findings, observed = cases.findings(grounding), np.zeros(grounding.network.named_count, np.bool_)
         observed[findings.variables] = True

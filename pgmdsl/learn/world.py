@@ -10,7 +10,7 @@ from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import Diagnostic, PgmError
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 from pgmdsl.learn.differences import Differenced, log_likelihood, with_values
-from pgmdsl.learn.imported import TableSource, learns_tables
+from pgmdsl.learn.imported import learns_tables, table_trace
 from pgmdsl.learn.objectives.objective import Batched, Objective
 from pgmdsl.learn.objectives.traced import Traced
 from pgmdsl.learn.params import Params
@@ -41,11 +41,12 @@ class World:
         instance = self.instance
         if stated is not None:
             instance = Instance.of(instance.template, instance.skeleton, stated)
-        if learns_tables(instance.template):
-            return TableSource(instance, self.params, self.settings, cases)
-        bare = bare_situation(instance)
+        bare, varying = bare_situation(instance), cases.observed if cases else None
         try:
-            trace = self.tracer.trace(bare, cases.observed if cases else None)
+            if learns_tables(instance.template):
+                trace = table_trace(instance, self.params, self.vector, varying)
+            else:
+                trace = self.tracer.trace(bare, varying)
             return Explaining(self, instance, trace, objective, cases)
         except OutOfRange as failure:
             raise failure.error from None

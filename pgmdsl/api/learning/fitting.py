@@ -111,9 +111,8 @@ def _params_declared(model: Model) -> dict[str, tree.Constant]:
 
 
 def _held(model: Model, fix: str | Sequence[str]) -> list[str]:
-    names, template = [fix] if isinstance(fix, str) else list(fix), model.program.template
-    known = [*_params_declared(model), *(node.name for node in template.imported.nodes)]
-    for name in (each for each in names if each not in known):
+    names, known = [fix] if isinstance(fix, str) else list(fix), _params_declared(model)
+    for name in (each for each in names if each not in known and not learns_tables(model.program.template)):
         otherwise = f"the params are {listing(known)}" if known else "the model has none"
         raise error(None, f"there is no param `{name}` to fix", suggest(str(name), known, otherwise))
     return names

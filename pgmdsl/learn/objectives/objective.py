@@ -48,14 +48,14 @@ class Objective:
         is_complete = self._add_terms(*self._situations()) and not trace.has_hidden_draws
         substitute = "piecewise likelihood" if wanted == "piecewise" else "pseudo-likelihood"
         name = substitute if self._replaced else "likelihood"
-        self.traits = Traits(self._has_em, is_complete, trace.rewritten.is_latent, name)
+        self.traits = Traits(self._has_em, is_complete, trace.is_latent, name)
 
     def _add_terms(self, whole: Situation, given: Situation) -> bool:
         """Returns whether nothing had to be summed out."""
         if self._cases and whole.network.components:
             raise Untraceable
         pieces = _pieces(whole)
-        if pieces and self._trace.rewritten.are_components_given and (given_pieces := _pieces(given)):
+        if pieces and self._trace.are_components_given and (given_pieces := _pieces(given)):
             if len(given_pieces.parents):
                 self._add_normalised(whole, pieces, 1)
                 self._add_normalised(given, given_pieces, -1)

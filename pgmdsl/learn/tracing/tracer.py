@@ -35,8 +35,9 @@ def bare_situation(instance: Instance) -> Situation:
 
 class Trace(NamedTuple):
     situation: Situation
-    rewritten: Rewritten
     cells: Cells
+    is_latent: bool
+    are_components_given: bool  # see `Rewritten`
     has_hidden_draws: bool
 
 
@@ -67,7 +68,7 @@ class Tracer:
         if situation.stand_ins:
             raise Untraceable
         cells = Cells(self._source, self._params.is_real, situation.factors.cells, parts)
-        return Trace(situation, known, cells, has_hidden_draws)
+        return Trace(situation, cells, known.is_latent, known.are_components_given, has_hidden_draws)
 
     def _recorded(self, known: Rewritten) -> _Recording:
         tape = Tape(frozenset(self._places))
