@@ -21,8 +21,11 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from pgmdsl.api import Answer, Marginals, Model, Network, analyze, closure, from_pgmpy, from_pyagrum, load, loads
+    from pgmdsl.api import Answer, Model, Network, from_pgmpy, from_pyagrum, load, loads
+    from pgmdsl.api.analysis.entry import analyze, closure
+    from pgmdsl.query.marginals import Marginals
 else:
+    _HOMES = {"analyze": "api.analysis.entry", "closure": "api.analysis.entry", "Marginals": "query.marginals"}
 
     @without_collecting()
     def __getattr__(name: str) -> Any:
@@ -31,7 +34,7 @@ else:
             return import_module("importlib.metadata").version("pgmdsl")
         if name not in __all__:
             raise AttributeError(f"module 'pgmdsl' has no attribute {name!r}")
-        globals()[name] = value = getattr(import_module("pgmdsl.api"), name)
+        globals()[name] = value = getattr(import_module(f"pgmdsl.{_HOMES.get(name, 'api')}"), name)
         return value
 
 

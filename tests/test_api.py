@@ -43,6 +43,10 @@ def test_bad_evidence(university, evidence, message):
         university.observe(evidence)
 
 
+def test_every_public_name_is_there():
+    assert [getattr(pgmdsl, name).__name__ for name in pgmdsl.__all__] == pgmdsl.__all__
+
+
 def test_bad_options(university):
     with pytest.raises(TypeError, match="`metod`; did you mean `method`"):
         university.query("P(Smart)", metod="bp")

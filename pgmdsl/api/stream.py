@@ -59,11 +59,11 @@ class Stream:
     def __init__(self, instance: Instance, attributes: Sequence[str], settings: Settings) -> None:
         if not is_dynamic(instance.template):
             raise error(None, "only a dynamic model can be streamed", "a dynamic model has `plate t: Time`")
-        if (stated := instance.stated) is None:
-            raise error(None, "a stream cannot start from evidence that was retracted", "ground the model again")
         if settings.method not in (*_FINITE_METHODS, *_OTHER_METHODS):
             hint = f"the methods for a stream are {listing((*_FINITE_METHODS, *_OTHER_METHODS))}"
             raise error(None, f"the method `{settings.method}` does not filter a stream", hint)
+        stated = instance.stated
+        assert stated is not None
         self._template, self._settings = instance.template, settings
         self._history, self._feed = feed.begin(instance.template, instance.skeleton, stated)
         self._targets = [self._attribute(name) for name in dict.fromkeys(attributes)]

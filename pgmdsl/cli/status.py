@@ -4,7 +4,8 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from pgmdsl import progress
 from pgmdsl.diagnostics import printable
@@ -14,36 +15,31 @@ _SECONDS_BETWEEN_LOG_LINES = 3.0
 
 
 class Status:
-    """Listens while it is entered, and shows what it hears between `start` and `stop`."""
+    """Shows the latest activity between `start` and `stop`."""
 
     def __init__(self) -> None:
-        self._activity = "reading the model"
+        self._activity, self._started = "reading the model", 0.0
         self._done = threading.Event()
         self._thread: threading.Thread | None = None
-        self._started = 0.0
-        self._exits = ExitStack()
 
-    def __enter__(self) -> None:
-        self._exits.enter_context(progress.listening(self._hear))
-        self._exits.callback(self.stop)
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
-
-    def _hear(self, activity: str) -> None:
-        self._activity = activity
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        with progress.listening(partial(setattr, self, "_activity")):
+            try:
+                self.start()
+                yield
+            finally:
+                self.stop()
 
     def start(self) -> None:
-        if self._thread is None:
-            self._started, self._done = time.monotonic(), threading.Event()
-            self._thread = threading.Thread(target=self._show, args=[self._done], daemon=True)
-            self._thread.start()
+        self._started, self._done = time.monotonic(), threading.Event()
+        self._thread = threading.Thread(target=self._show, args=[self._done], daemon=True)
+        self._thread.start()
 
     def stop(self) -> None:
-        thread, self._thread = self._thread, None
         self._done.set()
-        if thread is not None and thread.is_alive():
-            thread.join()
+        if self._thread is not None and self._thread.is_alive():
+            self._thread.join()
 
     def _line(self) -> str:
         return f"{printable(self._activity)} ({time.monotonic() - self._started:.0f} s)"
@@ -67,9 +63,5 @@ class Status:
                 spinner.update(Text(self._line()))
 
 
-@contextmanager
-def showing_progress() -> Iterator[None]:
-    status = Status()
-    with status:
-        status.start()
-        yield
+def showing_progress() -> AbstractContextManager[None]:
+    return Status().shown()

@@ -46,19 +46,17 @@ def repl(options: Namespace) -> int:
         if is_interactive:
             show(Output("note", "Type a statement or a query. `:help` lists the commands, and Ctrl-D leaves."))
             _converse(shell, status)
-        with status:
-            for line in sys.stdin:
-                status.start()
+        for line in sys.stdin:
+            with status.shown():
                 shell.feed(line.rstrip("\r\n").removeprefix("\ufeff"))
-                status.stop()
+        with status.shown():
             shell.flush()
     return int(shell.has_failed and not is_interactive)
 
 
 def _work(shell: Shell, status: Status, action: Callable[[], None]) -> None:
     try:
-        with status:
-            status.start()
+        with status.shown():
             action()
     except KeyboardInterrupt:
         shell.abandon()

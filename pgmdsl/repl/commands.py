@@ -125,10 +125,8 @@ class Commands:
             if not network.instance.is_ground and argument.strip("`") == name:
                 return
             variables = network.variables(argument)
-            if len(variables) != 1:
-                yield Output(
-                    "text", f"it has {counted(len(variables), 'instance')}" + "; the first:" * bool(len(variables))
-                )
+            if (count := len(variables)) != 1:
+                yield Output("text", f"it has {counted(count, 'instance')}" + "; the first:" * bool(count))
             for variable in variables[:1].tolist():
                 yield _lines(describing.describe_variable(variable, network, self.most_rows or 1000))
 

@@ -9,7 +9,7 @@ from pgmdsl.api import Network
 from pgmdsl.arrays import Ints
 from pgmdsl.data.dataset import Values
 from pgmdsl.diagnostics import counted, squeezed
-from pgmdsl.ground.evidence import no_evidence, variables_with_evidence
+from pgmdsl.ground.evidence import no_evidence, variables_with_evidence, with_evidence
 from pgmdsl.naming import name_pattern
 from pgmdsl.query.mentions import Mention, mentions, named_by
 from pgmdsl.query.subjects import named_variables
@@ -29,7 +29,8 @@ class GroundLedger:
     def applied(self, statement: tree.Evidence | tree.Retract, network: Network) -> Amendment:
         if isinstance(statement, tree.Retract):
             return Amendment(statement, named_variables(network.grounding, network.retraction(statement)))
-        alone = network.with_only(no_evidence(network.grounding.network)).amended(statement).evidence
+        grounding = network.grounding
+        alone = with_evidence(grounding, no_evidence(grounding.network), [network.checked_evidence(statement)])
         has_condition = not all(weighting.is_likelihood for weighting in alone.weightings)
         return Amendment(statement, variables_with_evidence(alone), has_condition)
 
