@@ -17,7 +17,7 @@ from pgmdsl.api.options import Options
 from pgmdsl.api.options import settings_of as settings_of
 from pgmdsl.api.routes import all_marginals, answered, answered_together, readied
 from pgmdsl.arrays import Ints
-from pgmdsl.check.facts import check_evidence
+from pgmdsl.check.evidence import check_evidence
 from pgmdsl.check.queries import check_query, check_retraction, checking_more
 from pgmdsl.check.scope import Scope
 from pgmdsl.data.dataset import Dataset, Statement
