@@ -15,12 +15,12 @@ from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.chains import running_totals
 from pgmdsl.ground.tabulate import add_helpers
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import BOOL, REAL
+from pgmdsl.model.types import BOOL, REAL, Type
 from pgmdsl.network.factors import FactorGroup, Role
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Fault, Frame, require
 from pgmdsl.relational.joins import expand
-from pgmdsl.relational.keys import group_rows
+from pgmdsl.relational.keys import group_rows, starts_of_runs
 
 if TYPE_CHECKING:
     from pgmdsl.ground.lowering import Lowering, Place
@@ -32,9 +32,7 @@ _NOTHING_HINT = "at least one object must pass the guard with a weight above zer
 def lower_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
     if all(operand.is_known for operand in expr.operands) and not outer.builder.tape.learns(expr):
         return outer.helper_column(None, expr.type, expr, place, lambda rows: _known_pick(expr, rows, outer.builder))
-    picked = outer.helper_column(None, expr.type, expr, place, lambda rows: _random_pick(expr, rows, outer, place))
-    is_none = ex.Apply(BOOL, expr.span, (picked, ex.constant(-inf, REAL, expr.span)), "==")
-    return ex.Cases(expr.type, expr.span, (is_none, ex.Fail(expr.type, expr.span, (), _NOTHING, _NOTHING_HINT), picked))
+    return _random_pick(expr, outer, place)
 
 
 def _known_pick(expr: ex.Pick, frame: Frame, builder: Builder) -> Ints:
@@ -63,12 +61,12 @@ def _require_weights(expr: ex.Pick, weights: Floats, elements: Frame) -> None:
     require(is_valid, elements, expr.operands[0].span, lambda row: f"{rounded(weights[row])} is not a weight", hint)
 
 
-def _random_pick(expr: ex.Pick, frame: Frame, outer: Lowering, place: Place) -> Ints:
+def _random_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
     """Each candidate in turn takes over with its share of the weight so far, which picks each in proportion."""
-    (weight, guard), span, builder = expr.operands, expr.span, outer.builder
+    (weight, guard), span, frame = expr.operands, expr.span, outer.at(place)
     known, random = split_guard(guard)
     elements = expand(frame, [expr.binder], known, span)
-    counts = np.bincount(elements.rows_in(frame), minlength=frame.size)
+    counts = np.bincount(owner_of := elements.rows_in(frame), minlength=frame.size)
     require(counts > 0, frame, span, _NOTHING, _NOTHING_HINT)
     inner, everywhere, zero = outer.nested(elements), place._replace(rows=None), ex.constant(0, REAL, span)
     weight = ex.Apply(REAL, span, (weight,), "exp") if expr.family == "Softmax" else weight
@@ -76,16 +74,21 @@ def _random_pick(expr: ex.Pick, frame: Frame, outer: Lowering, place: Place) -> 
     own = inner.as_helper(inner.residual(weight, everywhere), everywhere)
 
     def chained(operator: str, element: ex.Expr) -> Ints:
-        return running_totals(operator, element, element.type, inner.frame, counts, builder)
+        return running_totals(operator, element, element.type, inner.frame, counts, outer.builder)
+
+    def last(totals: Ints, type_: Type) -> ex.Parent:
+        return outer.helper_column(None, type_, expr, place, lambda _: totals[np.cumsum(counts) - 1])
 
     so_far = inner.helper_column(None, REAL, expr, everywhere, lambda _: chained("+", own))
     # The total includes this weight, so it is the larger in every state that can arise.
     share = ex.Apply(REAL, span, (own, ex.Apply(REAL, span, (own, so_far), "max")), "/")
-    takes_over = ex.both(
-        ex.Apply(BOOL, span, (own, zero), ">"), ex.Draw(BOOL, span, (share,), "Bernoulli", (0, 1)), span
-    )
-    candidate = ex.Cases(expr.type, span, (takes_over, ex.variable(expr.binder, span), ex.constant(-inf, REAL, span)))
-    return chained("max", inner.as_helper(candidate, everywhere))[np.cumsum(counts) - 1]
+    wins = ex.both(ex.Apply(BOOL, span, (own, zero), ">"), ex.Draw(BOOL, span, (share,), "Bernoulli", (0, 1)), span)
+    # The first is picked until another wins, so every state is an object, and no search has to rule one out.
+    is_first = ex.Variable(BOOL, span, (), inner.column(None, everywhere, lambda _: starts_of_runs(owner_of), 0))
+    arms = (ex.either(is_first, wins, span), ex.variable(expr.binder, span), ex.constant(-inf, REAL, span))
+    picked = last(chained("max", inner.as_helper(ex.Cases(expr.type, span, arms), everywhere)), expr.type)
+    is_none = outer.as_helper(ex.Apply(BOOL, span, (last(inner.frame[so_far.slot], REAL), zero), "=="), place)
+    return ex.Cases(expr.type, span, (is_none, ex.Fail(expr.type, span, (), _NOTHING, _NOTHING_HINT), picked))
 
 
 def as_independent_causes(draw: ex.Draw, outer: Lowering, place: Place) -> ex.Expr | None:
