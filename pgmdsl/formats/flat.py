@@ -10,7 +10,7 @@ from operator import getitem
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, runs
-from pgmdsl.diagnostics import error
+from pgmdsl.diagnostics import Span, error
 from pgmdsl.formats.rendering import Listed, Names, cell_rows, lines, number_texts
 from pgmdsl.formats.weights import extreme_log, log_of, short_weights, weights_of
 from pgmdsl.model.imported import TableNetwork
@@ -36,14 +36,17 @@ def write(network: TableNetwork | NumberedNetwork) -> Iterator[str]:
 
 class FlatSource:
     def __init__(self, network: NumberedNetwork) -> None:
-        _require_writable(network)
+        _require_unlike_own_values(network)
         self._network, self._names = network, Names(map(name_text, network.names))
         self._labels = cache(label_texts)
 
     def attributes(self, written: Mapping[str, str] | None = None) -> Iterator[str]:
         """`written` has, for some variables with parents, what follows the type in place of the table."""
         nodes = self._network.nodes
-        types, parents = nodes.each(self._type), nodes.scopes[:, :-1].copy()
+        types, parents = (
+            nodes.each(lambda table: f": {type_text(self._labels(table.axes[-1]))}"),
+            nodes.scopes[:, :-1].copy(),
+        )
         cpds = objects(self._cpd(table) for table in nodes.distinct)
         signs, bodies = (objects(cpd[part] for cpd in cpds)[nodes.table_of] for part in (0, 1))
         for name, text in (written or {}).items():
@@ -72,10 +75,6 @@ class FlatSource:
         names = self._names.column[soft.scopes[:, -1]]
         yield from lines(soft.each(lambda table: table.keyword), " ", names, " likelihood ", weights, "\n")
 
-    def _type(self, table: Table) -> str:
-        labels = self._labels(table.axes[-1])
-        return ": Bool" if labels == _BOOL else f": {{{', '.join(labels)}}}"
-
     def _cpd(self, table: Table) -> tuple[str, str]:
         if not table.cells.size:
             return "", ""
@@ -86,19 +85,18 @@ class FlatSource:
         return self._names.listed(scopes, ", ", "match ", " ")
 
 
-def _require_writable(network: NumberedNetwork) -> None:
-    hint, states_of = "rename it, or write another format", network.nodes.each(lambda table: table.axes[-1])
-    labels = dict.fromkeys(label for axis in {table.axes[-1] for table in network.nodes.distinct} for label in axis)
-    for name in chain(network.names, labels):
-        if "`" in name or "\n" in name or not name:
-            message = f"pgm source cannot hold the name {name!r}: it is empty or has a backtick or line break"
-            raise error(None, message, hint)
-    for name, states in zip(network.names, states_of.tolist()):
+def _require_unlike_own_values(network: NumberedNetwork) -> None:
+    labels = {label for axis in {table.axes[-1] for table in network.nodes.distinct} for label in axis}
+    for name, states in zip(network.names, network.nodes.each(lambda table: table.axes[-1]).tolist()):
         if name in labels and name in states and not _is_literal(states):
-            raise error(None, f"pgm source cannot tell the variable `{name}` from its own value `{name}`", hint)
+            message = f"pgm source cannot tell the variable `{name}` from its own value `{name}`"
+            raise error(None, message, "rename it, or write another format")
 
 
-def name_text(name: str) -> str:
+def name_text(name: str, span: Span | None = None) -> str:
+    if "`" in name or "\n" in name or not name:
+        message = f"pgm source cannot hold the name {name[:80]!r}: it is empty or has a backtick or line break"
+        raise error(span, message, "rename it")
     return name if name.isidentifier() and name.isascii() and name not in _RESERVED else f"`{name}`"
 
 
@@ -106,8 +104,12 @@ def _is_literal(states: tuple[str, ...]) -> bool:
     return states == _BOOL or all(map(_INTEGER.fullmatch, states))
 
 
-def label_texts(states: tuple[str, ...]) -> _Labels:
-    return states if _is_literal(states) else tuple(map(name_text, states))
+def label_texts(states: tuple[str, ...], span: Span | None = None) -> _Labels:
+    return states if _is_literal(states) else tuple(name_text(state, span) for state in states)
+
+
+def type_text(labels: _Labels) -> str:
+    return "Bool" if labels == _BOOL else f"{{{', '.join(labels)}}}"
 
 
 def row_sources(table: Floats, labels: _Labels) -> tuple[str, list[str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from urllib.parse import unquote
 
 import numpy as np
@@ -111,6 +111,10 @@ def true_states(states: tuple[str, ...], properties: Mapping[str, str]) -> tuple
     """Found by identifier, so they stay right after another tool has reordered or added states."""
     if STATES_PROPERTY not in properties:
         return states
-    pairs = (pair.partition(":") for pair in properties[STATES_PROPERTY].split("|"))
-    by_identifier = {safe: unquote(true) for safe, _, true in pairs if true}
-    return tuple(by_identifier.get(state, state) for state in states)
+    by_identifier = _true_by_identifier(properties[STATES_PROPERTY])
+    return tuple([by_identifier.get(state, state) for state in states])
+
+
+@lru_cache(256)
+def _true_by_identifier(pairs: str) -> dict[str, str]:
+    return {safe: unquote(true) for safe, _, true in (pair.partition(":") for pair in pairs.split("|")) if true}

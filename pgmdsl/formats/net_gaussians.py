@@ -6,6 +6,7 @@ from itertools import product
 from math import isfinite, prod
 
 from pgmdsl.diagnostics import Span, counted, error, listing
+from pgmdsl.formats.flat import label_texts, name_text
 from pgmdsl.formats.net_syntax import COMMENT, Potential
 from pgmdsl.model.imported import TableNode
 
@@ -27,23 +28,12 @@ def declaration(potential: Potential, discrete: Mapping[str, TableNode]) -> str:
     if len(draws) != (wanted := prod(len(node.states) for node in cases)):
         message = f"this has {counted(len(draws), 'distribution')}, but `{child}` needs {wanted:,}"
         raise error(data, message, f"give one for each case of its discrete parents; {_HINT}")
-    head = f"attribute {_quoted(child, potential.family.span)}: Real ~"
+    head = f"attribute {name_text(child, potential.family.span)}: Real ~"
     if not cases:
         return f"{head} {draws[0]}\n"
-    patterns = product(*(_patterns(node) for node in cases))
+    patterns = product(*(label_texts(node.states, node.span) for node in cases))
     arms = "".join(f"  {', '.join(pattern)} -> {draw}\n" for pattern, draw in zip(patterns, draws))
-    return f"{head} match {', '.join(_quoted(node.name, node.span) for node in cases)} {{\n{arms}}}\n"
-
-
-def _quoted(name: str, span: Span) -> str:
-    if "`" in name or "\n" in name:
-        raise error(span, f"the name {name[:40]!r} has a backtick or a line break", "rename it")
-    return f"`{name}`"
-
-
-def _patterns(node: TableNode) -> list[str]:
-    is_plain = node.states == ("false", "true") or all(re.fullmatch(r"0|-?[1-9]\d{0,13}", each) for each in node.states)
-    return [state if is_plain else _quoted(state, node.span) for state in node.states]
+    return f"{head} match {', '.join(name_text(node.name, node.span) for node in cases)} {{\n{arms}}}\n"
 
 
 def _draws(data: Span, parents: list[str]) -> Iterator[str]:

@@ -22,21 +22,14 @@ def read_rows(text: str, span: Span, pattern: re.Pattern[str], family: Family) -
 
     `text` has only the numbers, and `pattern` finds them in `span`, for errors.
     """
-    if (rows := _rows_in_bulk(text, family)) is not None:
-        return rows
+    with suppress(ValueError):  # A faultless table is read in bulk.
+        line = text.replace("\n", " ").replace("\r", " ").strip() or "none"
+        numbers = np.loadtxt([line], comments=None, ndmin=1).reshape(family.height, family.width)
+        if are_within(numbers, 1 + TOLERANCE) and (rows := normalised(numbers, TOLERANCE)) is not None:
+            return rows
     words = words_in(text.split(), span, pattern)
     rows = read_probabilities(words, family.height, family, "table").reshape(-1, family.width)
     return checked_rows(rows, family.row_name, lambda row: words.span_of(row * family.width))
-
-
-def _rows_in_bulk(text: str, family: Family) -> Floats | None:
-    """The fast path, for a faultless table."""
-    if text and not text.isspace():
-        with suppress(ValueError):
-            numbers = np.loadtxt([text.replace("\n", " ").replace("\r", " ")], comments=None, ndmin=1)
-            if are_within(numbers, 1 + TOLERANCE):
-                return normalised(numbers.reshape(family.height, family.width), TOLERANCE)
-    return None
 
 
 def read_probabilities(words: Words, row_count: int, family: Family, what: str) -> Floats:

@@ -73,7 +73,7 @@ def _require_chance_node(node: Element) -> None:
 
 def _variable(node: Element) -> Variable:
     (name,), states = words_of([node], [_id(node)], node).texts, node.all("state")
-    properties = {_id(each): "".join(each.pieces).strip() for each in node.all("property")}
+    properties = {_id(each): each.inner_text.strip() for each in node.all("property")}
     return declare(name, words_of(states, list(map(_id, states)), node), properties, node.span)
 
 

@@ -13,20 +13,14 @@ import numpy as np
 
 from pgmdsl.diagnostics import Source, error, listing, suggest
 from pgmdsl.formats.families import Definition, Dialect, Variable, assemble
+from pgmdsl.formats.flat import name_text, type_text
 from pgmdsl.formats.words import Words
 from pgmdsl.formats.xml_tree import Element
 from pgmdsl.limits import MOST_OBJECTS_IN_RANGE
 from pgmdsl.model.imported import TableNetwork, TableNode
 
 _STATIC, _ANCHOR, _PLATE, _TERMINAL = "", "anchor", "plate", "terminal"
-_SPELLINGS = {
-    _STATIC: _STATIC,
-    _ANCHOR: _ANCHOR,
-    "init": _ANCHOR,
-    _PLATE: _PLATE,
-    _TERMINAL: _TERMINAL,
-    "term": _TERMINAL,
-}
+_SPELLINGS = {place: place for place in (_STATIC, _ANCHOR, _PLATE, _TERMINAL)} | {"init": _ANCHOR, "term": _TERMINAL}
 _USUAL_SLICES = 10
 _LONGEST_ORDER = 1000
 
@@ -104,11 +98,8 @@ def _require_order(table: _Table, places: dict[str, str], child: Variable) -> No
 
 
 def _later_table(element: Element, latest: dict[str, _Table], places: dict[str, str]) -> _Table:
-    child, order, listed = (
-        element.attributes.get("id", ""),
-        int(element.attributes["order"]),
-        element.optional("parents"),
-    )
+    child, order = element.attributes.get("id", ""), int(element.attributes["order"])
+    listed = element.optional("parents")
     names, plate = listed.words.texts if listed else [], [name for name, place in places.items() if place == _PLATE]
     for name in (name for name in (child, *names) if places.get(name) != _PLATE):
         hint = suggest(name[:40], plate, 'a temporal arc joins nodes that have `dynamic="plate"`')
@@ -128,18 +119,13 @@ def _stand_in(name: str, original: Variable) -> tuple[Variable, Definition]:
 class _Writer:
     def __init__(self, nodes: dict[str, TableNode], places: dict[str, str]) -> None:
         self._nodes, self._places = nodes, places
-        for node in nodes.values():
-            for name in (name for name in (node.name, *node.states) if "`" in name or "\n" in name):
-                raise error(node.span, f"the name {name[:40]!r} has a backtick or a line break", "rename it")
+        self._names = {key: name_text(node.name, node.span) for key, node in nodes.items()}
         taken = {name for node in nodes.values() for name in (node.name, *node.states)}
         self._time = next(name for name in ("t" + "_" * count for count in range(len(taken) + 1)) if name not in taken)
 
     def program(self, tables: list[tuple[_Table, TableNode]], slices: int) -> str:
-        lines, draws, time = (
-            [f"skeleton {{ Time: 0..{slices - 1} }}"],
-            dict[str, list[tuple[_Table, str]]](),
-            self._time,
-        )
+        lines, time = [f"skeleton {{ Time: 0..{slices - 1} }}"], self._time
+        draws: dict[str, list[tuple[_Table, str]]] = {}
         for table, node in tables:
             assert node.table is not None
             name = f"`{self._nodes[table.child].name} table{f' of order {table.order}' if table.order else ''}`"
@@ -152,7 +138,7 @@ class _Writer:
             self._require_anchors_first(own)
             arms = (f"if {time} - {after.order} is none then {draw} else " for (_, draw), (after, _) in pairwise(own))
             rest = f": {self._type(child)} ~ {''.join(arms)}{own[-1][1]}"
-            name, is_dynamic = f"`{self._nodes[child].name}`", self._places[child] == _PLATE
+            name, is_dynamic = self._names[child], self._places[child] == _PLATE
             lines.append(
                 f"plate {time}: Time {{ attribute {name}({time}){rest} }}" if is_dynamic else f"attribute {name}{rest}"
             )
@@ -166,11 +152,11 @@ class _Writer:
             raise error(self._nodes[child].span, message, 'give it one in <dynamic>, with `order="1"`')
 
     def _type(self, name: str) -> str:
-        states = self._nodes[name].states
-        return "Bool" if states == ("false", "true") else "{" + ", ".join(f"`{state}`" for state in states) + "}"
+        _, states, *_, span = self._nodes[name]
+        return type_text(states if states == ("false", "true") else tuple(name_text(state, span) for state in states))
 
     def _read(self, parent: _Parent, reader: str) -> str:
-        name, time = f"`{self._nodes[parent.name].name}`", self._time
+        name, time = self._names[parent.name], self._time
         if self._places[parent.name] != _PLATE:
             return name
         if reader == _TERMINAL:

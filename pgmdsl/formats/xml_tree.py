@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from xml.parsers import expat
 
@@ -19,13 +19,13 @@ _WORD = re.compile(r"<!--.*?-->|<[^>]*+>|(?P<word>[^\s<]++)", re.DOTALL)
 
 
 class Element:
-    __slots__ = ("attributes", "children", "end", "pieces", "source", "start", "tag")
+    __slots__ = ("attributes", "children", "end", "inner_text", "source", "start", "tag")
 
     def __init__(self, tag: str, attributes: dict[str, str], source: Source, start: int) -> None:
         self.tag, self.attributes, self.source = tag, attributes, source
         self.start = self.end = start  # `end` is where the closing tag begins
         self.children: list[Element] = []
-        self.pieces: list[str] = []
+        self.inner_text = ""  # after its last child
 
     @property
     def span(self) -> Span:
@@ -35,7 +35,7 @@ class Element:
     def text(self) -> str:
         for child in self.children:
             raise error(child.span, f"<{self.tag}> holds only text, not <{child.tag}>", "write `<` as `&lt;`")
-        return "".join(self.pieces).strip()
+        return self.inner_text.strip()
 
     @property
     def words(self) -> Words:
@@ -89,12 +89,13 @@ class _Builder:
         self._encoding = _WIDE_ENCODINGS.get(content[:2], "utf-8")
         self._byte = self._character = 0
         self._top = Element("", {}, Source(name, ""), 0)
-        self._open = [self._top]
+        self._open, self._pieces = [self._top], list[str]()
         self._parser = parser = expat.ParserCreate()
+        is_ascii = content.isascii() and content[:2] not in _WIDE_ENCODINGS
+        self._position = partial(getattr, parser, "CurrentByteIndex") if is_ascii else self._counted_position
         parser.buffer_text = parser.specified_attributes = True
-        parser.XmlDeclHandler = self._declare
+        parser.XmlDeclHandler, parser.CharacterDataHandler = self._declare, self._pieces.append
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = lambda text: self._open[-1].pieces.append(text)
         parser.EntityDeclHandler, parser.SkippedEntityHandler = self._refuse_own_entity, self._refuse_entity
 
     def root(self) -> Element:
@@ -106,7 +107,7 @@ class _Builder:
         except (LookupError, ValueError) as cause:
             span, hint = Span(Source(self._name, ""), 0, 0), "save it again with the encoding UTF-8"
             raise error(span, f"cannot read this file's encoding: {cause}", hint) from None
-        del self._parser  # Without this cycle the tree is freed at once, and the collector never has to walk it.
+        del self._parser, self._position  # Without these cycles the tree is freed at once, and never walked.
         return self._top.children[0]
 
     def _declare(self, _version: str, encoding: str | None, _standalone: int) -> None:
@@ -117,25 +118,26 @@ class _Builder:
     def _source(self) -> Source:
         return Source(self._name, self._bytes.decode(self._encoding, "replace"))
 
-    def _position(self) -> int:
+    def _counted_position(self) -> int:
         """The parser counts bytes, and a span counts characters."""
         byte = max(self._parser.CurrentByteIndex, self._byte)
-        if len(self._bytes) == len(self._source.text):
-            return byte
         self._character += len(self._bytes[self._byte : byte].decode(self._encoding, "replace"))
         self._byte = byte
         return self._character
 
     def _here(self) -> Span:
-        return Span(self._source, position := self._position(), position)
+        return Span(self._source, position := max(self._position(), 0), position)
 
     def _start(self, tag: str, attributes: dict[str, str]) -> None:
         element = Element(tag, attributes, self._source, self._position())
         self._open[-1].children.append(element)
         self._open.append(element)
+        self._pieces.clear()
 
     def _end(self, _: str) -> None:
-        self._open.pop().end = self._position()
+        element = self._open.pop()
+        element.end, element.inner_text = self._position(), "".join(self._pieces)
+        self._pieces.clear()
 
     def _refuse_own_entity(self, entity: str, *_: object) -> None:
         message = f"this file has its own XML entity, `{entity[:40]}`, which is not read"

@@ -31,7 +31,7 @@ def _variable(element: Element) -> Variable:
         raise decision_model(element.span, name, kind)
     if kind not in ("nature", "chance"):
         raise error(element.span, f"`{name}` has the unknown type `{kind[:40]}`", 'write TYPE="nature"')
-    pairs = ("".join(each.pieces).partition("=") for each in element.all("PROPERTY"))
+    pairs = (each.inner_text.partition("=") for each in element.all("PROPERTY"))
     properties = {key.strip(): value.strip() for key, _, value in pairs}
     return declare(name, words_of(outcomes, [each.text for each in outcomes], element), properties, named.span)
 
