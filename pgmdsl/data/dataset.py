@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.diagnostics import Diagnostic, Span
 from pgmdsl.model.template import Observation, Observed
-from pgmdsl.relational.frame import Frame
+from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.skeleton import Skeleton
 
 _Place = TypeVar("_Place")
@@ -31,6 +31,12 @@ class Statement(NamedTuple):
 
     observation: Observation
     frame: Frame | None = None
+
+    def frame_in(self, world: World) -> Frame:
+        """The rows that it holds on."""
+        if self.frame is None:
+            return Frame(world, 1)
+        return Frame(world.reading(self.frame.world.texts), self.frame.size, self.frame.columns, self.frame.binders)
 
 
 class LineReport(NamedTuple):

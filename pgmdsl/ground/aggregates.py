@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property
 from math import comb, inf
 from typing import TYPE_CHECKING
@@ -11,11 +11,11 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Ints, owners
 from pgmdsl.diagnostics import error
-from pgmdsl.ground.chains import last_totals
+from pgmdsl.ground.chains import apply, last_totals
 from pgmdsl.ground.selection import select_by_digits
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.bounds import bounds
-from pgmdsl.model.types import BOOL, INT, REAL, Finite, Type
+from pgmdsl.model.types import BOOL, INT, Finite, Type
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
@@ -35,6 +35,13 @@ def split_guard(guard: ex.Expr) -> tuple[list[ex.Expr], list[ex.Expr]]:
     """The conditions that choose the elements, and those that are left to chance."""
     conditions = ex.conjuncts(guard)
     return [each for each in conditions if each.is_known], [each for each in conditions if not each.is_known]
+
+
+def elements_of(expr: ex.Aggregate | ex.Pick, frame: Frame) -> tuple[Frame, Ints, list[ex.Expr]]:
+    """The elements that pass the known conditions, how many each row has, and the other conditions."""
+    known, random = split_guard(expr.operands[1])
+    elements = expand(frame, [expr.binder] if isinstance(expr, ex.Pick) else expr.binders, known, expr.span)
+    return elements, np.bincount(elements.rows_in(frame), minlength=frame.size), random
 
 
 def has_default_fallback(expr: ex.Aggregate) -> bool:
@@ -57,10 +64,8 @@ class _Aggregation:
             alike = group_rows([frame[slot] for slot in slots], frame.size)
             if len(alike.first) < frame.size:
                 frame, self._group_of = frame.take(alike.first), alike.of_row
-        known, self._random = split_guard(guard)
         self._owners = outer.nested(frame)
-        elements = expand(self._owners.frame, expr.binders, known, expr.span)
-        self._counts = np.bincount(elements.rows_in(frame), minlength=frame.size)
+        elements, self._counts, self._random = elements_of(expr, self._owners.frame)
         self._inner = outer.nested(elements)
         self._everywhere = place._replace(rows=None)
 
@@ -104,17 +109,13 @@ class _Aggregation:
     def _in_order(self, element: ex.Expr) -> Frame:
         """The elements, with those that depend on each other side by side in each run."""
         frame, ranks = self._inner.frame, self._outer.builder.ranks
-        parent = next((part for part in element.walk() if isinstance(part, ex.Parent) and part.attribute), None)
+        parent = next((part for part in element.parts(ex.Parent) if part.attribute), None)
         if ranks is None or parent is None or self._counts.max() <= _SHORT_RUN:
             return frame
         return frame.take(np.lexsort((ranks()[frame[parent.slot]], owners(self._counts))))
 
     def _column(self, by_owner: Ints, type_: Type) -> ex.Parent:
         return self._outer.helper_column(None, type_, self._expr, self._place, lambda _: self._per_row(by_owner))
-
-    def _apply(self, operator: str, first: ex.Expr, second: ex.Expr | float, type_: Type = BOOL) -> ex.Expr:
-        other = second if isinstance(second, ex.Expr) else ex.constant(second, REAL, self._expr.span)
-        return ex.Apply(type_, self._expr.span, (first, other), operator)
 
     def _total(self, cap: float) -> tuple[ex.Expr, Callable[[], ex.Expr]]:
         """The result, and how to test that chance left no element."""
@@ -127,16 +128,16 @@ class _Aggregation:
         can_stop = operator in ("count", "sum") and bounds(body)[0] >= 0
         total = self._fold(_STEPS[operator], self._element(body, neutral), expr.type, max(cap, 0) if can_stop else inf)
         if operator in ("min", "max"):
-            return total, lambda: self._apply("==", total, neutral)
+            return total, lambda: apply("==", total, neutral)
         if operator != "mean":
-            return total, lambda: self._apply("==", self._fold("max", self._element(one, 0), BOOL), 0)
+            return total, lambda: apply("==", self._fold("max", self._element(one, 0), BOOL), 0)
         count: ex.Expr
         if self._random:
             count = self._fold("+", self._element(one, 0), INT)
         else:
             slot = self._outer.column(None, self._place, lambda _: self._per_row(self._counts), 0)
             count = ex.Variable(INT, expr.span, (), slot)
-        return self._apply("/", total, count, REAL), lambda: self._apply("==", count, 0)
+        return apply("/", total, count), lambda: apply("==", count, 0)
 
     def _mode(self) -> tuple[ex.Expr, Callable[[], ex.Expr]]:
         """The running total holds a tally of each value, as the digits of one number."""
@@ -147,24 +148,18 @@ class _Aggregation:
             message = f"this `mode` of {base - 1:,} elements with {len(values):,} values has too many tallies"
             raise error(span, message, "take it over fewer elements or fewer values, or compare two counts")
         digits = [float(base**place) for place in range(len(values))]
-        arms = [
-            (self._apply("==", element, value), ex.constant(digit, INT, span)) for value, digit in zip(values, digits)
-        ]
-        total = self._fold("+", _cases(arms, ex.constant(0, INT, span), INT), INT)
-        shifted = [ex.Apply(INT, span, (self._apply("/", total, digit, REAL),), "floor") for digit in digits]
-        tallies = [self._apply("%", each, base, INT) for each in shifted]
-        most = ex.Apply(INT, span, tuple(tallies), "max")
-        winners = [
-            (self._apply("==", tally, most), ex.constant(v, expr.type, span)) for tally, v in zip(tallies, values)
-        ]
-        return _cases(winners, ex.constant(0, expr.type, span), expr.type), lambda: self._apply("==", total, 0)
+        arms: list[ex.Expr] = []
+        for value, digit in zip(values, digits):
+            arms += [apply("==", element, value), ex.constant(digit, INT, span)]
+        total = self._fold("+", ex.Cases(INT, span, (*arms, ex.constant(0, INT, span))), INT)
+        tallies = [apply("%", apply("floor", apply("/", total, digit), type_=INT), base, type_=INT) for digit in digits]
+        most, winners = ex.Apply(INT, span, tuple(tallies), "max"), list[ex.Expr]()
+        for tally, value in zip(tallies, values):
+            winners += [apply("==", tally, most), ex.constant(value, expr.type, span)]
+        return ex.Cases(expr.type, span, (*winners, ex.constant(0, expr.type, span))), lambda: apply("==", total, 0)
 
     def _values_in_order(self, element: ex.Parent) -> list[float]:
         builder, type_, helpers = self._outer.builder, self._expr.operands[0].type, self._inner.frame[element.slot]
         values = builder.values_of(helpers[group_rows([builder.value_starts_of(helpers)], len(helpers)).first])
         values = np.unique(values[np.abs(values) < 1e300])
         return (values[np.argsort(type_.states(values))] if isinstance(type_, Finite) else values).tolist()
-
-
-def _cases(arms: Sequence[tuple[ex.Expr, ex.Expr]], otherwise: ex.Expr, type_: Type) -> ex.Expr:
-    return ex.Cases(type_, otherwise.span, (*(part for arm in arms for part in arm), otherwise))

@@ -8,10 +8,16 @@ from pgmdsl.arrays import Ints, offsets
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.tabulate import add_helpers
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import INT, Type
+from pgmdsl.model.types import BOOL, REAL, Type
 from pgmdsl.relational.frame import Frame
 
 _LONGEST_CHAIN = 512  # each link costs a step in Python, so longer runs are chained in pieces, side by side
+
+
+def apply(operator: str, first: ex.Expr, *others: ex.Expr | float, type_: Type = REAL) -> ex.Expr:
+    """Arithmetic that grounding writes. It stands where its first operand does."""
+    rest = (each if isinstance(each, ex.Expr) else ex.constant(each, type_, first.span) for each in others)
+    return ex.Apply(BOOL if operator in ("==", ">") else type_, first.span, (first, *rest), operator)
 
 
 def last_totals(
@@ -33,13 +39,12 @@ def running_totals(
     operator: str, element: ex.Expr, type_: Type, elements: Frame, counts: Ints, builder: Builder, cap: float = inf
 ) -> Ints:
     """For each element, the total of its run up to and including it."""
-    span = element.span
 
     def capped(total: ex.Expr) -> ex.Expr:
-        return total if cap == inf else ex.Apply(type_, span, (total, ex.constant(cap, INT, span)), "min")
+        return total if cap == inf else apply("min", total, cap, type_=type_)
 
-    so_far = ex.Parent(type_, span, (), builder.new_slot(), None)
-    totals, link = np.empty(elements.size, np.int32), capped(ex.Apply(type_, span, (so_far, element), operator))
+    so_far = ex.Parent(type_, element.span, (), builder.new_slot(), None)
+    totals, link = np.empty(elements.size, np.int32), capped(apply(operator, so_far, element, type_=type_))
     rows, remaining = offsets(counts)[:-1][counts > 0], counts[counts > 0]
     totals[rows] = helpers = add_helpers(capped(element), elements.take(rows), builder)
     for position in range(1, int(counts.max())):

@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, sums_by
+from pgmdsl.arrays import Floats, Ints, offsets, owners, sums_by
 from pgmdsl.diagnostics import PgmError, rounded
-from pgmdsl.ground.aggregates import has_default_fallback, split_guard
+from pgmdsl.ground.aggregates import elements_of, has_default_fallback
 from pgmdsl.ground.builder import Builder
-from pgmdsl.ground.chains import running_totals
+from pgmdsl.ground.chains import apply, running_totals
 from pgmdsl.ground.tabulate import add_helpers
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, REAL, Type
 from pgmdsl.network.factors import FactorGroup, Role
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Fault, Frame, require
-from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows, starts_of_runs
 
 if TYPE_CHECKING:
@@ -38,16 +37,16 @@ def lower_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
 def _known_pick(expr: ex.Pick, frame: Frame, builder: Builder) -> Ints:
     """A variable with no parents for each row. Rows that agree on all that it reads share a table."""
     alike = group_rows([frame[slot] for slot in expr.slots], frame.size)
-    owners = frame.take(alike.first)
-    elements = expand(owners, [expr.binder], ex.conjuncts(expr.operands[1]), expr.span)
-    owner_of, weights = elements.rows_in(owners), evaluate(expr.operands[0], elements).astype(np.float64)
+    choosers = frame.take(alike.first)
+    elements, counts, _ = elements_of(expr, choosers)
+    owner_of, weights = owners(counts), evaluate(expr.operands[0], elements).astype(np.float64)
     _require_weights(expr, weights, elements)
     if expr.family == "Softmax":
-        top = np.full(owners.size, -np.finfo(np.float64).max)
+        top = np.full(choosers.size, -np.finfo(np.float64).max)
         np.maximum.at(top, owner_of, weights)
         weights = np.exp(weights - top[owner_of])
-    totals, is_possible = sums_by(owner_of, weights, owners.size), weights > 0
-    require(totals > 0, owners, expr.span, _NOTHING, _NOTHING_HINT)
+    totals, is_possible = sums_by(owner_of, weights, choosers.size), weights > 0
+    require(totals > 0, choosers, expr.span, _NOTHING, _NOTHING_HINT)
     sizes, chances = np.bincount(owner_of[is_possible]), (weights / totals[owner_of])[is_possible]
     builder.reserve_cells(len(chances), expr.span)
     helpers = builder.new_helpers(alike.of_row, sizes, elements[expr.binder.slot][is_possible], expr.span)
@@ -63,14 +62,12 @@ def _require_weights(expr: ex.Pick, weights: Floats, elements: Frame) -> None:
 
 def _random_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
     """Each candidate in turn takes over with its share of the weight so far, which picks each in proportion."""
-    (weight, guard), span, frame = expr.operands, expr.span, outer.at(place)
-    known, random = split_guard(guard)
-    elements = expand(frame, [expr.binder], known, span)
-    counts = np.bincount(owner_of := elements.rows_in(frame), minlength=frame.size)
+    weight, span, frame = expr.operands[0], expr.span, outer.at(place)
+    elements, counts, random = elements_of(expr, frame)
     require(counts > 0, frame, span, _NOTHING, _NOTHING_HINT)
     inner, everywhere, zero = outer.nested(elements), place._replace(rows=None), ex.constant(0, REAL, span)
-    weight = ex.Apply(REAL, span, (weight,), "exp") if expr.family == "Softmax" else weight
-    weight = ex.Cases(REAL, span, (ex.all_of(random, span), ex.Apply(REAL, weight.span, (weight,), "weight"), zero))
+    weight = apply("exp", weight) if expr.family == "Softmax" else weight
+    weight = ex.Cases(REAL, span, (ex.all_of(random, span), apply("weight", weight), zero))
     own = inner.as_helper(inner.residual(weight, everywhere), everywhere)
 
     def chained(operator: str, element: ex.Expr) -> Ints:
@@ -81,13 +78,13 @@ def _random_pick(expr: ex.Pick, outer: Lowering, place: Place) -> ex.Expr:
 
     so_far = inner.helper_column(None, REAL, expr, everywhere, lambda _: chained("+", own))
     # The total includes this weight, so it is the larger in every state that can arise.
-    share = ex.Apply(REAL, span, (own, ex.Apply(REAL, span, (own, so_far), "max")), "/")
-    wins = ex.both(ex.Apply(BOOL, span, (own, zero), ">"), ex.Draw(BOOL, span, (share,), "Bernoulli", (0, 1)), span)
+    share = apply("/", own, apply("max", own, so_far))
+    wins = ex.both(apply(">", own, 0), ex.Draw(BOOL, span, (share,), "Bernoulli", (0, 1)), span)
     # The first is picked until another wins, so every state is an object, and no search has to rule one out.
-    is_first = ex.Variable(BOOL, span, (), inner.column(None, everywhere, lambda _: starts_of_runs(owner_of), 0))
+    is_first = ex.Variable(BOOL, span, (), inner.column(None, everywhere, lambda _: starts_of_runs(owners(counts)), 0))
     arms = (ex.either(is_first, wins, span), ex.variable(expr.binder, span), ex.constant(-inf, REAL, span))
     picked = last(chained("max", inner.as_helper(ex.Cases(expr.type, span, arms), everywhere)), expr.type)
-    is_none = outer.as_helper(ex.Apply(BOOL, span, (last(inner.frame[so_far.slot], REAL), zero), "=="), place)
+    is_none = outer.as_helper(apply("==", last(inner.frame[so_far.slot], REAL), 0), place)
     return ex.Cases(expr.type, span, (is_none, ex.Fail(expr.type, span, (), _NOTHING, _NOTHING_HINT), picked))
 
 
@@ -130,7 +127,7 @@ def _are_probabilities(term: ex.Expr, outer: Lowering, place: Place) -> bool:
     scratch, frame = outer.builder.scratch(), outer.at(place)
     try:
         if isinstance(term, ex.Aggregate) and _is_random_product(term):
-            frame, term = expand(frame, term.binders, split_guard(term.operands[1])[0], term.span), term.operands[0]
+            frame, term = elements_of(term, frame)[0], term.operands[0]
         if not frame.size:
             return True
         trial = type(outer)(scratch, frame)

@@ -1,6 +1,7 @@
 """Evidence and interventions, as states of ground variables and as factors over them."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -196,9 +197,8 @@ def _finding(values: Values, grounding: Grounding) -> Finding:
     kept = as_index(present)
     rows = instances(attribute, values.keys, len(values.values), grounding.world)[kept]
     if values.target.in_either_order:
-        rows = np.where(
-            rows < 0, instances(attribute, values.keys[::-1], len(values.values), grounding.world)[present], rows
-        )
+        turned = instances(attribute, values.keys[::-1], len(values.values), grounding.world)[kept]
+        rows = np.where(rows < 0, turned, rows)
     if rows.min(initial=0) < 0:
         row = int(present[rows.argmin()])
         raise error(values.locate(row), *absence(attribute, values.keys, Frame(grounding.world, 0), row))
@@ -211,10 +211,7 @@ def _finding(values: Values, grounding: Grounding) -> Finding:
 
 
 def _stated(statement: Statement, builder: Builder, alike: Alike) -> Iterator[Finding | Weighting]:
-    observation, frame = statement.observation, Frame(builder.world, 1)
-    if statement.frame is not None:
-        world = builder.world.reading(statement.frame.world.texts)
-        frame = Frame(world, statement.frame.size, statement.frame.columns, statement.frame.binders)
+    observation, frame = statement.observation, statement.frame_in(builder.world)
     if observation.likelihood is not None:
         builder.groups.append(_likelihood(observation, frame, builder))
         yield Weighting(observation.keyword, len(builder.groups) - 1, observation.span, is_likelihood=True)
@@ -237,12 +234,13 @@ def _stated(statement: Statement, builder: Builder, alike: Alike) -> Iterator[Fi
 def _numbers(read: ex.Read, value: ex.Expr, frame: Frame) -> Floats:
     values = evaluate(value, frame).astype(np.float64)
     is_valid = np.isfinite(values) & ((values == np.floor(values)) | (read.type == REAL))
-
-    def outside(row: int) -> str:
-        return f"it is impossible for `{read.span.text}` to be {frame.world.skeleton.label(value.type, values[row])}"
-
-    require(is_valid, frame, value.span, outside, f"it is a {'finite' if read.type == REAL else 'whole'} number")
+    hint = f"it is a {'finite' if read.type == REAL else 'whole'} number"
+    require(is_valid, frame, value.span, partial(_impossible, read, value, values, frame), hint)
     return values
+
+
+def _impossible(read: ex.Read, value: ex.Expr, values: Floats, frame: Frame, row: int) -> str:
+    return f"it is impossible for `{read.span.text}` to be {frame.world.skeleton.label(value.type, values[row])}"
 
 
 def _refuse_real_equality(condition: ex.Expr) -> None:
@@ -256,11 +254,8 @@ def _refuse_real_equality(condition: ex.Expr) -> None:
 def _states(read: ex.Read, value: ex.Expr, frame: Frame) -> Ints:
     type_, values = frame.world.skeleton.finite(read.type), evaluate(value, frame)
     states = np.where(np.isnan(values), -1, type_.states(np.nan_to_num(values)))
-
-    def outside(row: int) -> str:
-        return f"it is impossible for `{read.span.text}` to be {frame.world.skeleton.label(value.type, values[row])}"
-
-    require(states >= 0, frame, value.span, outside, f"its values are {type_.spelled_out}")
+    hint = f"its values are {type_.spelled_out}" if states.min(initial=0) < 0 else ""
+    require(states >= 0, frame, value.span, partial(_impossible, read, value, values, frame), hint)
     return states
 
 

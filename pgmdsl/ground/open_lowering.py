@@ -15,7 +15,8 @@ import numpy as np
 
 from pgmdsl.arrays import Ints, offsets
 from pgmdsl.diagnostics import error
-from pgmdsl.ground.aggregates import split_guard
+from pgmdsl.ground.aggregates import elements_of
+from pgmdsl.ground.chains import apply
 from pgmdsl.ground.formulas import Formula, Input, Meanings, Pool, Pooled
 from pgmdsl.ground.stand_ins import add_stand_ins
 from pgmdsl.ground.variables import variables_read
@@ -23,7 +24,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, REAL, Class, Finite, Tensor
 from pgmdsl.relational.densities import can_be_undone
 from pgmdsl.relational.frame import Frame
-from pgmdsl.relational.joins import expand, plate_frame, rows_of_plate
+from pgmdsl.relational.joins import plate_frame, rows_of_plate
 
 if TYPE_CHECKING:
     from pgmdsl.ground.lowering import Lowering, Place
@@ -58,10 +59,11 @@ class OpenLowering:
 
     def residual(self, expr: ex.Expr, place: Place, keep: Keep) -> ex.Expr:
         if isinstance(expr, ex.Vector):
-            return replace(expr, operands=tuple(self.residual(each, place, keep) for each in expr.operands))
+            return expr.with_operands(self.residual(each, place, keep) for each in expr.operands)
         if isinstance(expr, ex.Fail):
             return replace(expr, operands=())
-        if isinstance(expr, ex.Cases) and (isinstance(expr.type, Tensor) or self._has_open_cases(expr, keep)):
+        is_closed = expr.is_known or self._is_left_to_tables(expr, keep)
+        if isinstance(expr, ex.Cases) and (isinstance(expr.type, Tensor) or not is_closed):
             return self._cases(expr, place, keep)
         if isinstance(expr, ex.Let):
             self._finite.bind(expr, place)
@@ -72,14 +74,11 @@ class OpenLowering:
             return self._number(expr, place)
         if isinstance(expr, ex.Pick) and expr.is_hybrid and keep == Keep.FINITE:
             return self.residual(self._written_out(expr), place, keep)
-        if self._is_left_to_tables(expr, keep):
+        if is_closed:
             return self._tabulated(expr, place)
         if isinstance(expr, ex.Aggregate):
             return self._pooled(expr, place)
         return self._applied(expr, place, keep)
-
-    def _has_open_cases(self, expr: ex.Cases, keep: Keep) -> bool:
-        return not (expr.is_known or self._is_left_to_tables(expr, keep))
 
     def _is_left_to_tables(self, expr: ex.Expr, keep: Keep) -> bool:
         if expr.is_open:
@@ -130,9 +129,7 @@ class OpenLowering:
         nodes = column(whole.key, place, lambda frame: variables_read(expr, frame, self._builder), -1)
         if not block.shape:
             return self._input(expr, nodes)
-        slot = column(
-            ("element", expr.key), place, lambda f: block.elements(f[nodes] - block.first)[:, expr.element], -1
-        )
+        slot = column(("part", expr.key), place, lambda f: block.elements(f[nodes] - block.first)[:, expr.element], -1)
         return Input(REAL, expr.span, (), slot, nodes, 1, None)
 
     def _shared(self, expr: ex.Shared, frame: Frame) -> Ints:
@@ -154,10 +151,8 @@ class OpenLowering:
         return Input(expr.type, expr.span, (), parent.slot, parent.slot, builder.widths[parent.slot], meanings)
 
     def _pooled(self, expr: ex.Aggregate, place: Place) -> ex.Expr:
-        (body, guard, fallback), frame = expr.operands, self._finite.at(place)
-        known, random = split_guard(guard)
-        elements = expand(frame, expr.binders, known, expr.span)
-        counts = np.bincount(elements.rows_in(frame), minlength=frame.size)
+        (body, _, fallback), frame = expr.operands, self._finite.at(place)
+        elements, counts, random = elements_of(expr, frame)
         if not elements.size:
             return self.residual(fallback, place, Keep.NONE)
         inner, everywhere = OpenLowering(self._finite.nested(elements)), place._replace(rows=None)
@@ -168,9 +163,8 @@ class OpenLowering:
             fallback = self.residual(fallback, place if random else place.where(counts == 0), Keep.NONE)
         else:
             fallback = ex.constant(0, expr.type, expr.span)
-        return Pooled(
-            expr.type, expr.span, (fallback,), expr.operator, slot, Pool(inner.frame, offsets(counts), body, guard)
-        )
+        pool = Pool(inner.frame, offsets(counts), body, guard)
+        return Pooled(expr.type, expr.span, (fallback,), expr.operator, slot, pool)
 
     def _written_out(self, expr: ex.Pick) -> ex.Draw:
         values, never = self._builder.world.skeleton.values(expr.type), -inf if expr.family == "Softmax" else 0
@@ -227,8 +221,6 @@ def _as_probit(expr: ex.Expr) -> ex.Expr | None:
         return None
     (mean, variance), other = noise.operands, expr.operands[1 - drawn[0]]
     margin = ex.Apply(REAL, span, (mean, other) if (expr.operator[0] == ">") != drawn[0] else (other, mean), "-")
-    score = ex.Apply(REAL, span, (margin, ex.Apply(REAL, span, (variance,), "sqrt")), "/")
-    logs = (
-        ex.Apply(REAL, span, (each,), "log normal cdf") for each in (ex.Apply(REAL, span, (score,), "negate"), score)
-    )
-    return ex.Draw(BOOL, span, tuple(logs), "Softmax", (0, 1))
+    score = apply("/", margin, apply("sqrt", variance))
+    logs = apply("log normal cdf", apply("negate", score)), apply("log normal cdf", score)
+    return ex.Draw(BOOL, span, logs, "Softmax", (0, 1))

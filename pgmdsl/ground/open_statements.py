@@ -7,6 +7,7 @@ import numpy as np
 
 from pgmdsl.arrays import Ints
 from pgmdsl.ground.builder import Builder
+from pgmdsl.ground.chains import apply
 from pgmdsl.ground.formulas import Formula, Input, Regression, regressions
 from pgmdsl.ground.lowering import Lowering
 from pgmdsl.ground.open_lowering import Keep, OpenLowering
@@ -62,8 +63,7 @@ def _given_earlier(
     span, mean = expr.span, expr.operands[at]
     for on in range(at):
         if not ex.is_literal(slope := slopes(expr)[at][on], 0):
-            surprise = ex.Apply(REAL, span, (own[on], expr.operands[on]), "-")
-            mean = ex.Apply(REAL, span, (mean, ex.Apply(REAL, span, (slope, surprise), "*")), "+")
+            mean = apply("+", mean, apply("*", slope, apply("-", own[on], expr.operands[on])))
     variance = slopes(expr)[at][at]
     return mean if ex.is_literal(variance, 0) else ex.Draw(REAL, span, (mean, variance), "Normal", ())
 

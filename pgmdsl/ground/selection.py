@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pgmdsl.arrays import Ints, offsets
-from pgmdsl.ground.chains import last_totals
+from pgmdsl.ground.chains import apply, last_totals
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.types import BOOL, INT
+from pgmdsl.model.types import INT
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import starts_of_runs
 
@@ -33,29 +33,21 @@ def select_by_digits(expr: ex.Aggregate, owners: Lowering, elements: Frame, plac
     if np.bincount(owner_of).max() <= _BASE**2:
         return None
 
-    def apply(operator: str, first: ex.Expr, second: ex.Expr | int) -> ex.Expr:
-        other = ex.constant(second, INT, span) if isinstance(second, int) else second
-        return ex.Apply(BOOL if operator == "==" else INT, span, (first, other), operator)
-
     test, item, least = body.operands
     lowest, keys = int(keys.min()), keys - keys.min()
     levels = next(level for level in range(1, 64) if _BASE**level > keys.max())
-    remainder, remainders = apply("-", owners.residual(test.operands[0], place), lowest), []
+    remainder, remainders = apply("-", owners.residual(test.operands[0], place), lowest, type_=INT), []
     for level in range(levels, 0, -1):
-        remainders.append(remainder := owners.as_helper(apply("%", remainder, _BASE**level), place))
+        remainders.append(remainder := owners.as_helper(apply("%", remainder, _BASE**level, type_=INT), place))
     inner = owners.nested(elements)
     item, frame = inner.residual(item, place), inner.frame
     for level, remainder in enumerate(reversed(remainders)):
-        digit, columns = (
-            ex.Variable(INT, span, (), builder.new_slot()),
-            {remainder.slot: owners.frame[remainder.slot][owner_of]},
-        )
-        is_chosen = apply("==", ex.Apply(INT, span, (apply("/", remainder, _BASE**level),), "floor"), digit)
-        frame, keys = frame.extended({**columns, digit.slot: keys % _BASE}), keys // _BASE
+        digit = ex.Variable(INT, span, (), builder.new_slot())
+        frame = frame.extended({remainder.slot: owners.frame[remainder.slot][owner_of], digit.slot: keys % _BASE})
+        is_chosen = apply("==", apply("floor", apply("/", remainder, _BASE**level), type_=INT), digit)
+        element, keys = ex.Cases(expr.type, span, (is_chosen, item, least)), keys // _BASE
         counts = np.diff(np.flatnonzero(np.append(starts_of_runs(keys) | starts_of_runs(owner_of), True)))
-        chosen = last_totals(
-            "max", ex.Cases(expr.type, span, (is_chosen, item, least)), expr.type, frame, counts, builder
-        )
+        chosen = last_totals("max", element, expr.type, frame, counts, builder)
         item, firsts = ex.Parent(expr.type, span, (), builder.new_slot(), None), offsets(counts)[:-1]
         frame, keys, owner_of = frame.take(firsts, {item.slot: chosen}), keys[firsts], owner_of[firsts]
     result = np.full(owners.frame.size, -1, np.int32)

@@ -6,6 +6,7 @@ from pgmdsl.arrays import Ints, offsets, sums_by
 from pgmdsl.ground.builder import Builder, TooLarge
 from pgmdsl.ground.layout import Layout, cell_frame, lay_out, require_small
 from pgmdsl.ground.reachable import reachable_cell
+from pgmdsl.ground.tape import Tabulated
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.network.factors import FactorGroup, Role
@@ -50,17 +51,12 @@ def add_helpers(expr: ex.Expr, frame: Frame, builder: Builder, defer: bool = Tru
     sizes = np.bincount(tables[states.first])
     if sizes.max() > MOST_VALUES:
         message = f"this takes more than {MOST_VALUES:,} different values"
-        raise TooLarge(
-            expr.span,
-            message,
-            "round its terms so that fewer totals arise, or observe more of them",
-        )
+        raise TooLarge(expr.span, message, "round its terms so that fewer totals arise, or observe more of them")
     if expr.has_draws:
         _reserve(expr, layout, sizes, builder)
     helpers = builder.new_helpers(layout.table_of, sizes, found.values[states.first], expr.span)
-    _add_conditional(
-        expr, layout, found._replace(values=states.of_row - offsets(sizes)[tables]), sizes, helpers, builder
-    )
+    found = found._replace(values=states.of_row - offsets(sizes)[tables])
+    _add_conditional(expr, layout, found, sizes, helpers, builder)
     return helpers
 
 
@@ -100,9 +96,8 @@ def _evaluate(expr: ex.Expr, layout: Layout, builder: Builder, defer: bool) -> O
                     raise
                 wrong = np.unique(fault.rows_in(frame))
                 if defer:
-                    parts.append(
-                        Outcomes(cells[wrong], np.full(len(wrong), frame.world.defer(fault)), np.ones(len(wrong)))
-                    )
+                    stand_in = np.full(len(wrong), frame.world.defer(fault))
+                    parts.append(Outcomes(cells[wrong], stand_in, np.ones(len(wrong))))
                 else:
                     faulty.append(cells[wrong])
                 cells = np.delete(cells, wrong)
@@ -112,7 +107,9 @@ def _evaluate(expr: ex.Expr, layout: Layout, builder: Builder, defer: bool) -> O
     if faulty and (reached := reachable_cell(layout, np.concatenate(faulty), builder)):
         _raise_fault(expr, layout, builder, *reached)
     whole = parts[0] if len(parts) == 1 else Outcomes(*(np.concatenate(column) for column in zip(*parts)))
-    return builder.tape.record(expr, layout, whole, builder)
+    if builder.tape.tables:
+        builder.tape.entries.append(Tabulated(expr, layout, whole, builder, len(builder.groups)))
+    return whole
 
 
 def _raise_fault(expr: ex.Expr, layout: Layout, builder: Builder, row: int, cell: int) -> None:

@@ -37,8 +37,3 @@ class Tape:
             is_read = isinstance(expr, ex.Lookup) and expr.table in self.tables
             self._reads[expr] = is_read or any(map(self.learns, expr.operands))
         return self._reads[expr]
-
-    def record(self, expr: ex.Expr, layout: Layout, found: Outcomes, builder: Builder) -> Outcomes:
-        if self.tables:
-            self.entries.append(Tabulated(expr, layout, found, builder, len(builder.groups)))
-        return found

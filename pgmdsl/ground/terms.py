@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from pgmdsl.ground.aggregates import has_default_fallback, split_guard
+from pgmdsl.ground.aggregates import elements_of, has_default_fallback
+from pgmdsl.ground.chains import apply
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL
 from pgmdsl.relational.evaluate import branches
 from pgmdsl.relational.frame import Frame
-from pgmdsl.relational.joins import expand
 
 Terms: TypeAlias = Iterator[tuple[ex.Expr, Frame]]
 _MOST_READS_IN_ONE_TERM = 4
@@ -90,13 +90,12 @@ def _can_open(expr: ex.Aggregate, scale: ex.Expr | None = None) -> bool:
 
 
 def _opened(expr: ex.Aggregate, frame: Frame) -> tuple[ex.Expr, Frame]:
-    body, guard, neutral = expr.operands
-    known, random = split_guard(guard)
+    (body, _, neutral), (elements, _, random) = expr.operands, elements_of(expr, frame)
     if random:
         guard = ex.all_of(random, expr.span)
         is_indicator = ex.is_literal(body, 1) and ex.is_literal(neutral, 0)
         body = guard if is_indicator else ex.Cases(expr.type, body.span, (guard, body, neutral))
-    return body, expand(frame, expr.binders, known, expr.span)
+    return body, elements
 
 
 def _as_ratio(mean: ex.Aggregate) -> ex.Expr:
@@ -104,5 +103,4 @@ def _as_ratio(mean: ex.Aggregate) -> ex.Expr:
     zero = ex.constant(0, INT, span)
     count = ex.Aggregate(INT, span, (ex.constant(1, BOOL, span), guard, zero), "count", mean.binders)
     total = ex.Aggregate(REAL, span, (body, guard, zero), "sum", mean.binders)
-    is_empty = ex.Apply(BOOL, span, (count, zero), "==")
-    return ex.Cases(REAL, span, (is_empty, fallback, ex.Apply(REAL, span, (total, count), "/")))
+    return ex.Cases(REAL, span, (apply("==", count, 0), fallback, apply("/", total, count)))

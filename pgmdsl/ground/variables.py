@@ -30,19 +30,16 @@ def as_argument(binder: Binder, values: Array, world: World, segment: int = 0) -
 
 def absence(attribute: Attribute, arguments: Sequence[Array], frame: Frame, row: int) -> tuple[str, str]:
     """The message and the hint for a variable that does not exist."""
-    types = [binder.type for binder in attribute.arguments]
+    types, skeleton = [binder.type for binder in attribute.arguments], frame.world.skeleton
     message = name_pattern(attribute.name, attribute.segments).format(*labels_at(row, types, arguments, frame))
     message += " does not exist"
     for type_, column in zip(types, arguments):
-        if frame.world.skeleton.positions(type_, column[row : row + 1])[0] < 0:
-            label = frame.world.skeleton.label(type_, column[row])
+        if skeleton.positions(type_, column[row : row + 1])[0] < 0:
+            label = skeleton.label(type_, column[row])
             if type_ == TIME:
-                hint = frame.world.skeleton.hint_for_unknown(TIME, label)
-                is_early = column[row] < frame.world.skeleton.timeline.start
-                return (
-                    f"{message}: there is no slice {label}",
-                    f"guard the read with `first(t)`; {hint}" if is_early else hint,
-                )
+                hint = skeleton.hint_for_unknown(TIME, label)
+                is_early = bool(column[row] < skeleton.timeline.start)
+                return f"{message}: there is no slice {label}", "guard the read with `first(t)`; " * is_early + hint
             return f"{message}: {label} is not in {type_}", f"test for it first, with `in {type_}`"
     plate = attribute.plate.span
     assert plate is not None

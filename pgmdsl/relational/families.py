@@ -20,19 +20,27 @@ LOG_TWO_PI = log(2 * pi)
 SINGULAR = 1e-12  # the share of a variance below which what is left of it is rounding
 
 
+def _is_count(x: Floats, *_: Floats) -> Mask:
+    return (x >= 0) & (x == np.floor(x))
+
+
+_Rule = tuple[Callable[[Floats], Mask], str]
+_FINITE: _Rule = (np.isfinite, "finite")
+_POSITIVE: _Rule = (lambda x: (x > 0) & (x < np.inf), "finite and above 0")
+_NOT_NEGATIVE: _Rule = (lambda x: (x >= 0) & (x < np.inf), "finite and never negative")
+
+
 class Family(NamedTuple):
     """Each function takes the parameters in order, as arrays that broadcast."""
 
-    parameters: tuple[str, ...]
+    parameters: dict[str, _Rule]
     is_whole: bool
     log_density: Callable[..., Floats]  # of a value, which comes first; -inf outside the support
     sample: Callable[..., Floats]  # a generator comes first
     mean: Callable[..., Floats]
     variance: Callable[..., Floats]
     entropy: Callable[..., Floats] | None = None  # in nats
-    at_score: Callable[..., Floats] | None = (
-        None  # the quantile that a standard normal has at a score, which comes first
-    )
+    at_score: Callable[..., Floats] | None = None  # the quantile at a standard normal score, which comes first
 
 
 def _special() -> Any:
@@ -45,10 +53,6 @@ def _within(is_inside: Callable[..., Mask], log_density: Callable[..., Floats]) 
             return np.where(is_inside(*arguments), log_density(*arguments), -np.inf)
 
     return supported
-
-
-def _is_count(x: Floats, *_: Floats) -> Mask:
-    return (x >= 0) & (x == np.floor(x))
 
 
 def _normal(x: Floats, mean: Floats, variance: Floats) -> Floats:
@@ -112,7 +116,7 @@ def _uniform_at(z: Floats, low: Floats, high: Floats) -> Floats:
 
 FAMILIES: dict[str, Family] = {
     "Normal": Family(
-        ("mean", "variance"),
+        {"mean": _FINITE, "variance": _NOT_NEGATIVE},
         False,
         _normal,
         lambda rng, mean, variance: rng.normal(mean, np.sqrt(variance)),
@@ -122,7 +126,7 @@ FAMILIES: dict[str, Family] = {
         lambda z, mean, variance: mean + np.sqrt(variance) * z,
     ),
     "Uniform": Family(
-        ("low", "high"),
+        {"low": _FINITE, "high": _FINITE},
         False,
         _within(lambda x, low, high: (low <= x) & (x <= high), lambda x, low, high: -np.log(high - low)),
         lambda rng, low, high: rng.uniform(low, high),
@@ -132,7 +136,7 @@ FAMILIES: dict[str, Family] = {
         _uniform_at,
     ),
     "Exponential": Family(
-        ("rate",),
+        {"rate": _POSITIVE},
         False,
         _within(lambda x, rate: x >= 0, lambda x, rate: np.log(rate) - rate * x),
         lambda rng, rate: _inside(rng.exponential(1 / rate)),
@@ -142,7 +146,7 @@ FAMILIES: dict[str, Family] = {
         lambda z, rate: _inside(-_special().log_ndtr(-z) / rate),
     ),
     "Gamma": Family(
-        ("shape", "rate"),
+        {"shape": _POSITIVE, "rate": _POSITIVE},
         False,
         _within(lambda x, shape, rate: x >= 0, _gamma),
         lambda rng, shape, rate: _inside(rng.gamma(shape, 1 / rate)),
@@ -152,7 +156,7 @@ FAMILIES: dict[str, Family] = {
         _gamma_at,
     ),
     "Beta": Family(
-        ("a", "b"),
+        {"a": _POSITIVE, "b": _POSITIVE},
         False,
         _within(lambda x, a, b: (x >= 0) & (x <= 1), _beta),
         lambda rng, a, b: _inside(rng.beta(a, b), 1),
@@ -162,7 +166,7 @@ FAMILIES: dict[str, Family] = {
         _beta_at,
     ),
     "Poisson": Family(
-        ("rate",),
+        {"rate": _NOT_NEGATIVE},
         True,
         _within(_is_count, lambda x, rate: _special().xlogy(x, rate) - rate - _special().gammaln(x + 1)),
         _poisson_draws,
@@ -170,7 +174,7 @@ FAMILIES: dict[str, Family] = {
         lambda rate: rate,
     ),
     "Geometric": Family(
-        ("p",),
+        {"p": (lambda p: (p > 0) & (p <= 1), "above 0 and at most 1")},
         True,
         _within(_is_count, lambda x, p: np.log(p) + _special().xlog1py(x, -p)),
         lambda rng, p: rng.geometric(p) - 1.0,
@@ -179,7 +183,7 @@ FAMILIES: dict[str, Family] = {
         lambda p: (_special().entr(p) + _special().entr(1 - p)) / p,
     ),
     "Binomial": Family(
-        ("n", "p"),
+        {"n": (_is_count, "a whole number, 0 or more"), "p": (lambda p: (p >= 0) & (p <= 1), "between 0 and 1")},
         True,
         _within(lambda x, n, p: _is_count(x) & (x <= n), _binomial),
         lambda rng, n, p: rng.binomial(np.asarray(n, np.int64), p) + 0.0,
@@ -188,26 +192,11 @@ FAMILIES: dict[str, Family] = {
     ),
 }
 
-_Rule = tuple[Callable[[Floats], Mask], str]
-_FINITE: _Rule = (np.isfinite, "finite")
-_POSITIVE: _Rule = (lambda x: (x > 0) & (x < np.inf), "finite and above 0")
-_NOT_NEGATIVE: _Rule = (lambda x: (x >= 0) & (x < np.inf), "finite and never negative")
-_RULES: dict[str, Sequence[_Rule]] = {
-    "Normal": (_FINITE, _NOT_NEGATIVE),
-    "Uniform": (_FINITE, _FINITE),
-    "Exponential": (_POSITIVE,),
-    "Gamma": (_POSITIVE, _POSITIVE),
-    "Beta": (_POSITIVE, _POSITIVE),
-    "Poisson": (_NOT_NEGATIVE,),
-    "Geometric": ((lambda p: (p > 0) & (p <= 1), "above 0 and at most 1"),),
-    "Binomial": ((_is_count, "a whole number, 0 or more"), (lambda p: (p >= 0) & (p <= 1), "between 0 and 1")),
-}
-
 
 def parameter(draw: ex.Draw, place: int, frame: Frame) -> Floats:
     """One parameter of a scalar family on each row. Raises `Fault` where it is out of range."""
     values = evaluate(draw.operands[place], frame).astype(np.float64, copy=False)
-    (is_valid, rule), name = _RULES[draw.family][place], FAMILIES[draw.family].parameters[place]
+    name, (is_valid, rule) = list(FAMILIES[draw.family].parameters.items())[place]
 
     def invalid(row: int) -> str:
         return f"the {name} of this {draw.family} is {rounded(values[row])}"

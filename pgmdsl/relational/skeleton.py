@@ -86,11 +86,8 @@ class Skeleton:
     def values(self, type_: Type) -> Ints:
         """All that a variable of this type ranges over, in order."""
         if isinstance(type_, Class):
-            return (
-                np.flatnonzero(self.membership[type_])
-                if type_.parent
-                else np.arange(self.extent(type_), dtype=np.int32)
-            )
+            everyone = np.arange(self.extent(type_), dtype=np.int32)
+            return np.flatnonzero(self.membership[type_]) if type_.parent else everyone
         if isinstance(type_, Finite):
             return type_.values
         return self.timeline.start + np.arange(self.timeline.length)
