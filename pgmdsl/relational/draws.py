@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, offsets, owners, runs, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets, owners, runs, sums_by
 from pgmdsl.diagnostics import Span, error, rounded
 from pgmdsl.limits import MOST_TABLE_CELLS
 from pgmdsl.model import expressions as ex
@@ -29,17 +28,48 @@ class Outcomes(NamedTuple):
     weights: Floats
 
 
-def outcomes(expr: ex.Expr, frame: Frame) -> Outcomes:
+class Arithmetic:
+    """What `outcomes` computes with. A fit has its own, whose values and weights are functions of the params."""
+
+    def value(self, expr: ex.Expr, frame: Frame) -> Any:
+        return evaluate(expr, frame)
+
+    def draw(self, expr: ex.Draw, frame: Frame) -> Outcomes:
+        _check_count(frame.size * len(expr.operands), expr.span)
+        if expr.family == "Binomial":
+            return _binomial(expr, frame, *_arguments(expr, frame))
+        return _categorical(_chances(expr, frame), expr.outcomes)
+
+    def summed(self, groups: Ints, weights: Any, count: int) -> Any:
+        return sums_by(groups, weights, count)
+
+    def joined(self, parts: Sequence[Any]) -> Any:
+        return np.concatenate(parts)
+
+    def merged(self, found: Outcomes, type_: Type) -> Outcomes:
+        """By row, with each value once."""
+        first, of_row = group_rows([found.rows, comparable(found.values, type_)], len(found.rows))
+        return Outcomes(found.rows[first], found.values[first], self.summed(of_row, found.weights, len(first)))
+
+    def bound(self, place: int, values: Any, rows: Ints) -> tuple[int, dict[int, Array]]:
+        """A slot for the operand at this place, and the columns with which a frame holds these of its values."""
+        return _OPERAND_SLOT + place, {_OPERAND_SLOT + place: values[rows]}
+
+
+_PLAIN = Arithmetic()
+
+
+def outcomes(expr: ex.Expr, frame: Frame, by: Arithmetic = _PLAIN) -> Outcomes:
     if not expr.has_draws or not frame.size:
-        return Outcomes(np.arange(frame.size), evaluate(expr, frame), np.ones(frame.size))
+        return Outcomes(np.arange(frame.size), by.value(expr, frame), np.ones(frame.size))
     if isinstance(expr, ex.Cases):
-        return _mixture(expr, frame)
-    joint, weights, operands = _joint(expr, frame)
-    expr = replace(expr, operands=operands)
+        return _mixture(expr, frame, by)
+    joint, weights, operands = _joint(expr, frame, by)
+    expr = expr.with_operands(operands)
     if isinstance(expr, ex.Draw):
-        rows, values, chances = _draw(expr, joint)
+        rows, values, chances = by.draw(expr, joint)
         return Outcomes(joint.rows_in(frame, rows), values, weights[rows] * chances)
-    return Outcomes(joint.rows_in(frame), evaluate(expr, joint), weights)
+    return Outcomes(joint.rows_in(frame), by.value(expr, joint), weights)
 
 
 def comparable(values: Array, type_: Type) -> Array:
@@ -50,19 +80,20 @@ def comparable(values: Array, type_: Type) -> Array:
     return np.ldexp(np.round(mantissa * 2.0**46), exponent - 46)
 
 
-def _joint(expr: ex.Expr, frame: Frame) -> tuple[Frame, Floats, tuple[ex.Expr, ...]]:
+def _joint(expr: ex.Expr, frame: Frame, by: Arithmetic) -> tuple[Frame, Floats, tuple[ex.Expr, ...]]:
     """A row for each combination of the operands' outcomes, which are independent given a row of the frame."""
     joint, weights, operands = frame, np.ones(frame.size), []
     for place, operand in enumerate(expr.operands):
         if operand.has_draws:
-            own = _merged(outcomes(operand, frame), operand.type)
+            own = by.merged(outcomes(operand, frame, by), operand.type)
             tally = np.bincount(own.rows, minlength=frame.size)
             rows = joint.rows_in(frame)
             _check_count(tally[rows].sum(), expr.span)
             picks, repeated = runs(offsets(tally)[rows], tally[rows]), owners(tally[rows])
-            joint = joint.take(repeated, {_OPERAND_SLOT + place: own.values[picks]})
+            slot, columns = by.bound(place, own.values, picks)
+            joint = joint.take(repeated, columns)
             weights = weights[repeated] * own.weights[picks]
-            operand = ex.Variable(operand.type, operand.span, (), _OPERAND_SLOT + place)
+            operand = ex.Variable(operand.type, operand.span, (), slot)
         operands.append(operand)
     return joint, weights, tuple(operands)
 
@@ -73,37 +104,29 @@ def _check_count(count: float, span: Span) -> None:
         raise error(span, message, "give a part of this expression an attribute of its own, with fewer values")
 
 
-def _merged(found: Outcomes, type_: Type) -> Outcomes:
-    alike = group_rows([found.rows, comparable(found.values, type_)], len(found.rows))
-    weights = sums_by(alike.of_row, found.weights, len(alike.first))
-    return Outcomes(found.rows[alike.first], found.values[alike.first], weights)
-
-
-def mixed(expr: ex.Cases, frame: Frame) -> Iterator[tuple[ex.Expr, Ints, Floats]]:
+def mixed(expr: ex.Cases, frame: Frame, by: Arithmetic = _PLAIN) -> Iterator[tuple[ex.Expr, Ints, Floats]]:
     """Each result, with the rows that may reach it and the chance that they do."""
+
+    def where(found: Outcomes, holds: Mask) -> tuple[Ints, Floats]:
+        own = np.flatnonzero(holds)
+        rows = np.flatnonzero(np.bincount(found.rows[own]))
+        return rest[rows], (reach * by.summed(found.rows[own], found.weights[own], len(rest)))[rows]
+
     rest, reach = np.arange(frame.size), np.ones(frame.size)
     for condition, body in expr.arms:
-        found = outcomes(condition, frame.take(rest))
+        found = outcomes(condition, frame.take(rest), by)
         if (holds := found.values.astype(bool)).any():
-            yes, no = (sums_by(found.rows, found.weights * each, len(rest)) for each in (holds, ~holds))
-            yield body, rest[yes > 0], (reach * yes)[yes > 0]
-            rest, reach = rest[no > 0], (reach * no)[no > 0]
+            yield body, *where(found, holds)
+            rest, reach = where(found, ~holds)
     yield expr.operands[-1], rest, reach
 
 
-def _mixture(expr: ex.Cases, frame: Frame) -> Outcomes:
+def _mixture(expr: ex.Cases, frame: Frame, by: Arithmetic) -> Outcomes:
     parts = []
-    for body, rows, shares in mixed(expr, frame):
-        found = outcomes(body, frame.take(rows))
+    for body, rows, shares in mixed(expr, frame, by):
+        found = outcomes(body, frame.take(rows), by)
         parts.append(Outcomes(rows[found.rows], found.values, found.weights * shares[found.rows]))
-    return Outcomes(*(np.concatenate(column) for column in zip(*parts)))
-
-
-def _draw(expr: ex.Draw, frame: Frame) -> Outcomes:
-    _check_count(frame.size * len(expr.operands), expr.span)
-    if expr.family == "Binomial":
-        return _binomial(expr, frame, *_arguments(expr, frame))
-    return _categorical(_chances(expr, frame), expr.outcomes)
+    return Outcomes(*map(by.joined, zip(*parts)))
 
 
 def _arguments(expr: ex.Draw, frame: Frame) -> list[Floats]:
