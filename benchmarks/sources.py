@@ -98,6 +98,7 @@ def run(_: Path, scratch: Path) -> None:
     titles = ("usual size", "a tenth", "usual", "ten times", "`pgm check` / `pgm fmt`, ten times")
     header("Seconds to an answer: Python / `pgm` / REPL", *titles)
     path = scratch / "long.pgm"
+    pgmdsl.loads(f"{_PEOPLE}\nobserve Ill(ann)").ground().query("P(Cough)")  # so that no row pays for the imports
     for name, (lines, usual) in SHAPES.items():
         cells = []
         for size in (usual // 10, usual, usual * 10):

@@ -104,6 +104,10 @@ def test_a_faulty_line_in_a_run_has_its_usual_message(old, new, monkeypatch):
     assert failure(PLAIN.replace(old, new)).replace("^", "") == usual.replace("^", "")
 
 
+def test_long_gaps_do_not_stall_the_search_for_runs():
+    assert "found `+`" in failure("skeleton {\nK(a);" + " " * 500_000 + "+\n}")
+
+
 def test_a_long_match_is_checked_whole():
     values = [f"v{at}" for at in range(2000)]
     arms = "\n".join(f"{value} -> true" for value in values[:-1])

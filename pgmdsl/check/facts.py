@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pgmdsl.check.bare_names import column_named
-from pgmdsl.check.evidence import check_evidence as check_evidence
+from pgmdsl.check.evidence import check_evidence
 from pgmdsl.check.fact_runs import read_run
 from pgmdsl.check.folding import required_constant
 from pgmdsl.check.ids import WrittenIds

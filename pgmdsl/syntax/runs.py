@@ -26,8 +26,8 @@ _FIELD = rf"\.{NAME} *= *{WORD}"
 _LISTING = rf"{_NO_KEYWORD}{NAME}: *{_NO_KEYWORD}{WORD}(?: *,\s*{_NO_KEYWORD}{WORD})*"
 _FACT = rf"(?:{_CALL}(?:{_FIELD})?|{_NO_KEYWORD}(?:{NAME}|[0-9]+){_FIELD}|{_EVIDENCE}|{_LISTING})"
 _CELL = rf"\[{_WORDS}\] *= *(?:{NUMBER}|\{{{WORD}: *{NUMBER}(?:, *{WORD}: *{NUMBER})*\}})"
-_BLANKS = r"\s*(?:#.*\n\s*)*"
-_LINE_END = rf"[^\S\n]*(?:#.*)?$(?!{_BLANKS}(?:[-+*/%@=!<>~|.{{]|(?:{'|'.join(JOINING_WORDS)})\b))"
+_BLANKS = r"\s*+(?:#.*\n\s*+)*"
+_LINE_END = rf"[^\S\n]*+(?:#.*)?$(?!{_BLANKS}(?:[-+*/%@=!<>~|.{{]|(?:{'|'.join(JOINING_WORDS)})\b))"
 
 _ROW = rf"#.*|(?:(observe|given|do) +)?({WORD})(?:\( *({_WORDS}) *\))?(?:\.({NAME}))?"
 _ROW += rf"(?: *= *({WORD})|: *({WORD}(?: *,\s*{WORD})*))?"
@@ -71,7 +71,7 @@ def tokens_with_runs(source: Source) -> list[Token]:
 @cache
 def _pattern() -> re.Pattern[str]:
     def lines(statement: str) -> str:
-        return rf"(?:{_BLANKS}(?:{statement}(?: *; *|(?![ \t]*[^\s#])))+{_LINE_END}){{1,{_MOST_LINES}}}"
+        return rf"(?:{_BLANKS}(?:{statement}(?: *; *+|(?![ \t]*[^\s#])))+{_LINE_END}){{1,{_MOST_LINES}}}"
 
     settings = rf"(?=set ({_NO_KEYWORD}{NAME})\[)" + lines(rf"set \2{_CELL}")
     kinds = rf"(?P<settings>{settings})|(?P<evidence>{lines(_EVIDENCE)})|(?P<facts>{lines(_FACT)})"
