@@ -88,10 +88,9 @@ def _lifted_or_ground(
     instance: Instance, settings: Settings, lifted: Callable[[], _T | None], ground: Callable[[Engine], _T]
 ) -> _T:
     may_lift = settings.method in ("auto", "exact") and instance.most_objects > 0
-    if settings.method == "lifted" or (may_lift and not instance.is_ground):
-        if (found := lifted()) is not None:
-            return found
-        may_lift = False
+    tries_first = settings.method == "lifted" or (may_lift and not instance.is_ground)
+    if tries_first and (found := lifted()) is not None:
+        return found
     if settings.method not in GROUND_METHODS:
         raise error(None, f"the method `{settings.method}` does not apply here", "leave the method out")
     engine = Engine(settings)
