@@ -67,7 +67,7 @@ class Diagnostic(NamedTuple):
 
     def __str__(self) -> str:
         lines = [f"{self.severity}: {self.message}"]
-        if self.span:
+        if self.span and (self.span.source.text or not self.span.source.name.startswith("<")):  # else it was made up
             lines = [f"{self.span.where}:{self.span.column}: {lines[0]}", *_echo(self.span)]
         if self.span and (call := self.span.called_at):
             lines += [f"  in the call at {call.where}:{call.column}", *_echo(call)]

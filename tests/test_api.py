@@ -10,6 +10,7 @@ from support import ROOT, UNIVERSITY, ask
 
 import pgmdsl
 from pgmdsl import progress
+from pgmdsl.diagnostics import Diagnostic, Source, Span
 
 STUDENT = ROOT / "examples/student/student.pgm"
 
@@ -145,3 +146,8 @@ def test_an_unexpected_wait_is_logged_once_if_nobody_listens(caplog):
     progress.announce("waiting")
     progress.announce("waiting")
     assert caplog.messages == ["pgmdsl: waiting"]
+
+
+def test_a_place_in_no_text_is_not_shown():
+    assert str(Diagnostic(Span(Source("<network>", ""), 0, 0), "too wide", "")) == "error: too wide"
+    assert str(Diagnostic(Span(Source("a.csv", ""), 0, 0), "empty", "")).startswith("a.csv:1:1: error: empty")
