@@ -19,7 +19,7 @@ from pgmdsl.cases.blame import in_world
 from pgmdsl.cases.columns import CaseTable, open_cases
 from pgmdsl.cases.headers import Header, mentions, read_headers
 from pgmdsl.cases.table import case_names, read_cases, unused_columns
-from pgmdsl.check.worlds import with_files
+from pgmdsl.check.program import with_files
 from pgmdsl.data import tables as table_files
 from pgmdsl.diagnostics import Diagnostic, counted, error, listing
 from pgmdsl.files import is_table_file

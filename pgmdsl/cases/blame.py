@@ -13,9 +13,10 @@ def noting(span: Callable[[], Span | None], where: str) -> Iterator[None]:
         yield
     except PgmError as failure:
         place = span()
-        if place and any(each.span and each.span.where == place.where for each in failure.diagnostics):
-            raise
-        raise PgmError(*failure.diagnostics, Diagnostic(place, where, "", "note")) from None
+        if not (place and any(each.span and each.span.where == place.where for each in failure.diagnostics)):
+            note = Diagnostic(place, where, "", "note")
+            failure.args, failure.diagnostics = (*failure.args, note), (*failure.diagnostics, note)
+        raise
 
 
 def in_world(name: str) -> AbstractContextManager[None]:

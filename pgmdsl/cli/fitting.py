@@ -6,13 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 
 from pgmdsl.api import Model
-from pgmdsl.cli.options import (
-    load_model,
-    output_path,
-    print_warnings,
-)
+from pgmdsl.cli.options import load_model, output_path, print_warnings
 from pgmdsl.cli.status import showing_progress
-from pgmdsl.diagnostics import error
 from pgmdsl.files import read_start
 
 _OPTIONS = "cases steps prior fix restarts iterations objective method memory seed scheduler"
@@ -37,13 +32,13 @@ def fit(options: Namespace) -> None:
 
 def _output(options: Namespace, model: Model) -> Path | None:
     """Checked before the work. A fit may replace an earlier one, also if it starts from it."""
-    from pgmdsl.api.learning.fitted import HEADER
+    from pgmdsl.api.learning.fitted import HEADER, require_source_name
 
     if options.output is None:
         return None
     path = Path(options.output)
-    if not model.program.template.imported.nodes and path.suffix.lower() != ".pgm":
-        raise error(None, f"cannot write `set` statements to {path}", "end its name in .pgm")
+    if not model.program.template.imported.nodes:
+        require_source_name(path)
     if path.is_file() and read_start(path, len(HEADER)) == HEADER.encode():
         return path
     return output_path(options, model)

@@ -3,12 +3,7 @@
 import json
 from argparse import Namespace
 
-from pgmdsl.cli.options import (
-    load_model,
-    network_or_cases,
-    print_warnings,
-    query_settings,
-)
+from pgmdsl.cli.options import load_model, network_or_cases, print_warnings, query_settings
 from pgmdsl.cli.status import showing_progress
 
 

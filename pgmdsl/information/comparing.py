@@ -49,7 +49,7 @@ def matched(first: Asked, second: Asked, is_whole: bool) -> Matched:
     _require_none("second", [names[each] for each in mine[(theirs < 0) & ~(is_whole & first.is_known[mine])]])
     if is_whole:
         unknown = second.variables[~second.is_known[second.variables]]
-        _require_none("first", [their_names[each] for each in np.setdiff1d(unknown, theirs)])
+        _require_none("first", [their_names[each] for each in unknown[~np.isin(unknown, theirs, kind="table")]])
     pair = Matched(first, second, mine, theirs).where(theirs >= 0)
     for variable in pair.mine[pair.is_number != second.is_number[pair.theirs]][:1]:
         raise error(None, f"{names[variable]} is finite in only one of the models", "give it the same type in both")
@@ -137,17 +137,17 @@ def distances(pair: Matched, meter: Meter) -> dict[str, float]:
     if pair.is_number.any():
         raise error(None, "these distances take finite variables", "compare Gaussians by `relative-entropy`")
     laws = _laws(pair, meter)
-    is_open = (laws.first.states[laws.relabelled] != laws.second.states[pair.theirs]) | (
-        pair.first.situation.states[pair.mine] < 0
-    )
+    is_open = pair.first.situation.states[pair.mine] < 0
+    is_open |= laws.first.states[laws.relabelled] != laws.second.states[pair.theirs]
     if laws.first.cell_count(pair.mine[is_open]) > MOST_VALUES:
-        message = (
-            f"a distance needs the joint of {counted(int(is_open.sum()), 'variable')}: over {MOST_VALUES:,} values"
+        message = f"a distance needs the joint of {counted(int(is_open.sum()), 'variable')}"
+        raise error(
+            None,
+            f"{message}: over {MOST_VALUES:,} values",
+            'name fewer with `--of "X, Y"`, or bound it by `relative-entropy`',
         )
-        raise error(None, message, 'name fewer with `--of "X, Y"`, or bound it by `relative-entropy`')
     with explained(pair.first.situation, None):
-        gaps = np.abs(
-            meter.joint(laws.first, laws.relabelled[is_open]) - meter.joint(laws.second, pair.theirs[is_open])
-        )
+        first = meter.joint(laws.first, laws.relabelled[is_open])
+        gaps = np.abs(first - meter.joint(laws.second, pair.theirs[is_open]))
     total = float(gaps.sum())
     return {"L1": total, "L2": float(np.linalg.norm(gaps)), "Linf": float(gaps.max()), "variational": total / 2}

@@ -83,6 +83,6 @@ class Differenced:
             value, provenance = self._log_likelihood(values)
             below, above = np.array([[moved(at, sign * step) for at, step in enumerate(steps)] for sign in (-1, 1)])
         except PgmError as failure:
-            raise OutOfRange(failure) from None
+            raise OutOfRange(*failure.diagnostics) from None
         bend = np.abs(above + below - 2 * value) + 1e-13 * abs(value)  # never less than rounding leaves
         return Score(value, (above - below) / (2 * steps), provenance, bend / steps**2)

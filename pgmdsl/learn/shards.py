@@ -13,11 +13,10 @@ from pgmdsl.cases.batch import ImpossibleCase, unshared
 from pgmdsl.cases.spreading import Cluster, Spread, even_slices, shares
 from pgmdsl.cases.stacking import Stacking
 from pgmdsl.cases.table import Cases
-from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.ground.evidence import with_evidence
 from pgmdsl.learn.objectives.case_counts import case_counter
 from pgmdsl.learn.objectives.objective import Batched
-from pgmdsl.learn.sources import IMPOSSIBLE_HINT, ImpossibleData, OutOfRange, Score, Source, Traits
+from pgmdsl.learn.sources import ImpossibleData, Score, Source, Traits
 from pgmdsl.learn.summed import Summed
 from pgmdsl.learn.tracing.graph import Untraceable
 from pgmdsl.learn.tracing.tracer import bare_situation
@@ -33,17 +32,11 @@ class Sharded:
         self.traits: Traits = reduce(add, self._work.map(lambda source: source.traits))
 
     def score(self, values: Floats, detail: bool = False) -> Score:
-        scores = self._work.map(_score, values, detail)
-        for failure in (each for each in scores if isinstance(each, OutOfRange)):
-            raise failure
-        return reduce(add, (each for each in scores if isinstance(each, Score)))
+        return reduce(add, self._work.map(_score, values, detail))
 
 
-def _score(source: Source, values: Floats, detail: bool) -> Score | OutOfRange:
-    try:
-        return source.score(values, detail)
-    except OutOfRange as failure:
-        return failure
+def _score(source: Source, values: Floats, detail: bool) -> Score:
+    return source.score(values, detail)
 
 
 def of_worlds(worlds: Sequence[World], cluster: Cluster | None, objective: str) -> Source:
@@ -69,9 +62,7 @@ class OfRows(Sharded):
         try:
             return super().score(values, detail)
         except ImpossibleCase as impossible:
-            message = "this case has probability zero at the initial values of the params"
-            place = self._cases.locate(impossible.case, None)
-            raise ImpossibleData(Diagnostic(place, message, IMPOSSIBLE_HINT)) from None
+            raise ImpossibleData.of("this case", self._cases.locate(impossible.case, None)) from None
 
 
 def _of_run(world: World, first: int, cases: Cases, objective: str) -> Source:

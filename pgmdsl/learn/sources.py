@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pgmdsl.arrays import Floats
-from pgmdsl.diagnostics import Diagnostic, PgmError
+from pgmdsl.diagnostics import Diagnostic, PgmError, Span
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.provenance import Provenance, merged
 
@@ -17,12 +17,8 @@ COUNTING = Provenance("counting")
 IMPOSSIBLE_HINT = "correct the data, allow for errors with some noise, or give the params other initial values"
 
 
-class OutOfRange(Exception):
-    """At these values the model is not defined, as when a probability leaves [0, 1]."""
-
-    def __init__(self, error: PgmError) -> None:
-        super().__init__(error)
-        self.error = error
+class OutOfRange(PgmError):
+    """At these values the model is not defined, as when a probability leaves [0, 1]. The fit may try others."""
 
 
 class ImpossibleData(PgmError, ImpossibleEvidence):
@@ -31,6 +27,11 @@ class ImpossibleData(PgmError, ImpossibleEvidence):
     def __init__(self, *diagnostics: Diagnostic) -> None:
         self.args = self.diagnostics = diagnostics
         self.variables = np.empty(0, np.int64)
+
+    @staticmethod
+    def of(what: str, span: Span | None = None) -> ImpossibleData:
+        message = f"{what} has probability zero at the initial values of the params"
+        return ImpossibleData(Diagnostic(span, message, IMPOSSIBLE_HINT))
 
 
 def together(provenances: Sequence[Provenance]) -> Provenance:

@@ -7,10 +7,9 @@ from operator import add
 
 from pgmdsl.arrays import Floats
 from pgmdsl.cases.blame import in_world
-from pgmdsl.diagnostics import Diagnostic
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
 from pgmdsl.learn.objectives.traced import Traced, joined
-from pgmdsl.learn.sources import IMPOSSIBLE_HINT, ImpossibleData, Score, Source, Traits
+from pgmdsl.learn.sources import ImpossibleData, Score, Source, Traits
 from pgmdsl.learn.world import World
 from pgmdsl.query.instance import Stated
 
@@ -47,7 +46,4 @@ def _in_world(name: str, source: Source, values: Floats, detail: bool) -> Score:
         with in_world(name):
             return source.score(values, detail)
     except ImpossibleEvidence:
-        message = (
-            f"{f'the world `{name}`' if name else 'the data'} has probability zero at the initial values of the params"
-        )
-        raise ImpossibleData(Diagnostic(None, message, IMPOSSIBLE_HINT)) from None
+        raise ImpossibleData.of(f"the world `{name}`" if name else "the data") from None

@@ -48,8 +48,6 @@ class World:
             else:
                 trace = self.tracer.trace(bare, varying)
             return Explaining(self, instance, trace, objective, cases)
-        except OutOfRange as failure:
-            raise failure.error from None
         except Untraceable:
             if cases:
                 raise
@@ -85,7 +83,7 @@ class Explaining(Traced):
                 with explained(self._situation, None):
                     raise
             except PgmError as failure:
-                raise OutOfRange(failure) from None
+                raise OutOfRange(*failure.diagnostics) from None
         self._may_be_impossible = False
         return score
 

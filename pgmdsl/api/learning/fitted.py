@@ -16,7 +16,7 @@ from pgmdsl.api.learning.set_lines import as_written, set_lines
 from pgmdsl.api.loading import extended
 from pgmdsl.api.model import Model
 from pgmdsl.diagnostics import Diagnostic, Source, counted, error, listing, printable, suggest
-from pgmdsl.files import format_of, replacing
+from pgmdsl.files import replacing
 from pgmdsl.infer.provenance import Provenance
 from pgmdsl.learn.imported import fitted_network
 from pgmdsl.learn.params import Params
@@ -93,8 +93,7 @@ class Fitted:
         yield from set_lines(held, held.start, declared)
 
     def save(self, path: str | PathLike[str]) -> None:
-        if format_of(Path(path)) != ".pgm" or Path(path).suffix.lower() == ".gz":
-            raise error(None, f"cannot write `set` statements to {path}", "end its name in .pgm")
+        require_source_name(Path(path))
         with replacing(Path(path)) as scratch:
             scratch.write_text(self.text, encoding="utf-8")
 
@@ -165,6 +164,11 @@ class FittedNetwork(Fitted):
 
     def __repr__(self) -> str:
         return "\n".join([*self.report(), printable(f"tables: {listing(self.values)}")])
+
+
+def require_source_name(path: Path) -> None:
+    if path.suffix.lower() != ".pgm":
+        raise error(None, f"cannot write `set` statements to {path}", "end its name in .pgm")
 
 
 def _how(provenance: Provenance) -> str:

@@ -23,7 +23,7 @@ from pgmdsl.learn.search.ascent import Options
 from pgmdsl.learn.search.doubts import doubts
 from pgmdsl.learn.search.loop import learn
 from pgmdsl.learn.search.validation import Choice, Validation, has_rival
-from pgmdsl.learn.sources import IMPOSSIBLE_HINT, Source
+from pgmdsl.learn.sources import ImpossibleData, Source
 from pgmdsl.learn.world import OBJECTIVES
 from pgmdsl.syntax import tree
 
@@ -100,9 +100,7 @@ def _impossibility_explained() -> Iterator[None]:
     except PgmError:
         raise
     except ImpossibleEvidence:
-        raise error(
-            None, "the data has probability zero at the initial values of the params", IMPOSSIBLE_HINT
-        ) from None
+        raise ImpossibleData.of("the data") from None
 
 
 def _params_declared(model: Model) -> dict[str, tree.Constant]:
@@ -111,7 +109,7 @@ def _params_declared(model: Model) -> dict[str, tree.Constant]:
 
 
 def _held(model: Model, fix: str | Sequence[str]) -> list[str]:
-    names, known = [fix] if isinstance(fix, str) else list(fix), _params_declared(model)
+    names, known = [fix] if isinstance(fix, str) else list(fix or ()), _params_declared(model)
     for name in (each for each in names if each not in known and not learns_tables(model.program.template)):
         otherwise = f"the params are {listing(known)}" if known else "the model has none"
         raise error(None, f"there is no param `{name}` to fix", suggest(str(name), known, otherwise))

@@ -10,7 +10,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Mask
-from pgmdsl.diagnostics import error, rounded
+from pgmdsl.diagnostics import Diagnostic, rounded
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.search.closed_forms import CLOSED_ROLES, SMALLEST, maximised
@@ -165,7 +165,7 @@ class Ascent:
         self.has_converged = not self._has_em or self.point.objective - self._last_rest < 10 * self._tolerance
         if self.has_converged and self.point.objective < _HOPELESS:
             message = f"the fit cannot climb from values at which the objective is {rounded(self.point.objective)}"
-            self.obstacle = OutOfRange(error(None, message, "give the params initial values nearer to the data"))
+            self.obstacle = OutOfRange(Diagnostic(None, message, "give the params initial values nearer to the data"))
         if not self.has_converged:
             self._last_rest, self._em_steps_left, self._quiet_steps = self.point.objective, _EM_STEPS // 3, 0
             self._history.clear()

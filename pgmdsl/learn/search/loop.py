@@ -73,9 +73,7 @@ def _best(source: Source, params: Params, options: Options, starts: Iterable[Flo
 def _noting(failures: list[Exception]) -> Iterator[None]:
     try:
         yield
-    except OutOfRange as failure:
-        failures.append(failure.error)
-    except ImpossibleEvidence as failure:
+    except (OutOfRange, ImpossibleEvidence) as failure:
         failures.append(failure)
 
 
@@ -88,7 +86,7 @@ def _is_better(later: Ascent, earlier: Ascent) -> bool:
 
 def _require_optimum(ascent: Ascent) -> None:
     if ascent.obstacle:
-        raise ascent.obstacle.error
+        raise ascent.obstacle
     if not ascent.has_converged:
         message = f"the fit has not converged after {counted(ascent.iterations, 'iteration')}"
         hint = "raise `--prior`, `--fix` a param that the data cannot tell from another, or set `--iterations`"

@@ -8,7 +8,7 @@ from pgmdsl.arrays import Floats
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.params import Param, Params
 from pgmdsl.learn.search.ascent import Ascent, Options
-from pgmdsl.learn.sources import OutOfRange, Source
+from pgmdsl.learn.sources import Source
 
 _MOST_STATES = 64  # A longer axis is taken for a vocabulary, where equal values mean nothing.
 
@@ -78,11 +78,8 @@ def _pooled(source: Source, params: Params, options: Options) -> tuple[Floats, F
     """Values on the scale of the data, and for each Real how far one observation lies from it."""
     if len(params.chances) == params.size or params.in_role("weight", "count").all():
         return params.filled, np.ones(params.size)
-    try:
-        ascent = begun(source, params, options, params.filled)
-        ascent.climb(4 if source.traits.has_em else 15)
-    except OutOfRange as failure:
-        raise failure.error from None
+    ascent = begun(source, params, options, params.filled)
+    ascent.climb(4 if source.traits.has_em else 15)
     values, score, _ = ascent.point
     units = np.where(params.in_role("weight"), 1.0, np.abs(values) / 2 + 0.1)
     if score.exposure is not None and score.normal_matrix is not None:

@@ -1,6 +1,6 @@
 """Choosing the prior's strength, and what stands in for a likelihood that costs too much, by held-out values."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from pgmdsl.learn.objectives.objective import AUTO_FOR_TRIALS
 from pgmdsl.learn.params import Params
 from pgmdsl.learn.search.ascent import Options
 from pgmdsl.learn.search.folds import FOLDS, Folds
-from pgmdsl.learn.search.loop import learn
+from pgmdsl.learn.search.loop import Learned, learn
 from pgmdsl.learn.sources import OutOfRange, Source, Traits
 from pgmdsl.learn.summed import Summed
 from pgmdsl.learn.world import World
@@ -38,13 +38,13 @@ class Choice(NamedTuple):
 
 
 class _Trial(NamedTuple):
-    """One objective with one strength. `best` is the held-out log probability at the best `scale` of the weights."""
+    """One objective with one strength. `score` is the held-out log probability with the weights at this `scale`."""
 
     prior: float
     score: float
-    best: float
     scale: float
     values: Floats  # of the first fold
+    best: float  # the score at the best scale
 
 
 def has_rival(objective: str, traits: Traits, params: Params) -> bool:
@@ -75,9 +75,12 @@ class Validation:
             tests: Sequence[Source] = [Summed(self._worlds, tried)] * FOLDS
         else:
             tests = self._sources(self._folds.testing, tried)
-        scores: dict[float, float] = {}
-        for prior, values, trained in self._fits(trains, self._params, self._options, scores):
-            scores[prior] = _held_out(tests, values)[0] - is_whole * trained
+
+        def judge(prior: float, fits: list[Learned]) -> _Trial:
+            score = _held_out(tests, fits, 1)[0] - is_whole * sum(each.log_likelihood for each in fits)
+            return _Trial(prior, score, 1.0, fits[0].values, score)
+
+        scores = {each.prior: each.score for each in self._tried(trains, self._params, self._options, judge)}
         return Choice(max(scores, key=scores.__getitem__), objective, by_prior=scores)
 
     def best_objective(self) -> Choice:
@@ -98,75 +101,71 @@ class Validation:
         if not trials or rival.best <= trials[0].best + _MARGIN:
             trials = self._trials("pseudo", start, self._options)
         by_objective = {"pseudo": max(each.best for each in trials), "piecewise": rival.best}
-        if rival.best > by_objective["pseudo"] + _MARGIN:
-            objective, best, scale, by_prior = (
-                "piecewise",
-                rival,
-                rival.scale,
-                {each.prior: each.best for each in rivals},
-            )
-        else:
-            best = max(trials, key=lambda each: each.score)
-            objective, scale, by_prior = "pseudo", 1.0, {each.prior: each.score for each in trials}
+        objective, trials = (
+            ("piecewise", rivals) if rival.best > by_objective["pseudo"] + _MARGIN else ("pseudo", trials)
+        )
+        best = max(trials, key=lambda each: each.score)
+        by_prior = {} if self._is_prior_set else {each.prior: each.score for each in trials}
         fitted = best.values if best.prior else None  # Without a prior, a fold may drive a weight far out.
-        return Choice(best.prior, objective, scale, {} if self._is_prior_set else by_prior, by_objective, fitted)
+        return Choice(best.prior, objective, best.scale, by_prior, by_objective, fitted)
 
     @cached_property
     def _each_given_the_rest(self) -> list[Source]:
         return self._sources(self._folds.testing, "pseudo")
 
     def _trials(self, objective: str, start: Params, options: Options) -> list[_Trial]:
-        trials, scores = [], dict[float, float]()
-        for prior, values, _ in self._fits(self._sources(self._folds.training, objective), start, options, scores):
-            trials.append(trial := _calibrated(prior, self._each_given_the_rest, values))
-            scores[prior] = trial.best if objective == "piecewise" else trial.score
-        return trials
+        def judge(prior: float, fits: list[Learned]) -> _Trial:
+            scores = _by_scale(self._each_given_the_rest, fits)
+            scale = max(scores, key=scores.__getitem__) if objective == "piecewise" else 1.0
+            return _Trial(prior, scores[scale], scale, fits[0].values, max(scores.values()))
+
+        return self._tried(self._sources(self._folds.training, objective), start, options, judge)
 
     def _sources(self, split: Callable[[int], Sequence[Stated]], objective: str) -> list[Source]:
         return [Summed(self._worlds, objective, split(fold)) for fold in self._used]
 
-    def _fits(
-        self, trains: Sequence[Source], start: Params, options: Options, scores: Mapping[float, float]
-    ) -> Iterator[tuple[float, list[Floats], float]]:
-        """Each strength, the values from each fold, and their log likelihood. The caller fills in `scores`."""
-        starts = [start] * len(trains)
+    def _tried(
+        self, trains: Sequence[Source], start: Params, options: Options, judge: Callable[[float, list[Learned]], _Trial]
+    ) -> list[_Trial]:
+        """Each strength in turn. Those of `auto` end once the score has fallen twice."""
+        starts, trials = [start] * len(trains), []
         for prior in sorted(set(self._strengths or _STRENGTHS), reverse=True):
             progress.report(f"cross-validating with the prior {prior:g}")
             fits = [learn(*each, options._replace(prior=prior)) for each in zip(trains, starts)]
             if not trains[0].traits.is_latent:
                 starts = [self._params.starting_at(each.values) for each in fits]
-            yield prior, [each.values for each in fits], sum(each.log_likelihood for each in fits)
-            if not self._strengths and len(scores) > 2 and (np.diff(list(scores.values())[-3:]) < 0).all():
-                return
+            trials.append(judge(prior, fits))
+            if not self._strengths and len(trials) > 2 and trials[-3].score > trials[-2].score > trials[-1].score:
+                break
+        return trials
 
 
-def _held_out(tests: Sequence[Source], values: Sequence[Floats]) -> tuple[float, float]:
-    """The log probability, and its slope by the logarithm of a factor on all the values, if they are Reals."""
+def _held_out(tests: Sequence[Source], fits: Sequence[Learned], scale: float) -> tuple[float, float]:
+    """The log probability with all the values scaled, and its slope by that scale if they are Reals."""
     try:
-        scores = [test.score(own) for test, own in zip(tests, values)]
+        scores = [test.score(scale * fit.values) for test, fit in zip(tests, fits)]
     except (ImpossibleEvidence, OutOfRange):
         return -np.inf, -1.0
-    slope = sum(each.slopes @ own for each, own in zip(scores, values))
+    slope = sum(each.slopes @ fit.values for each, fit in zip(scores, fits))
     return sum(each.log_likelihood for each in scores), float(slope)
 
 
-def _calibrated(prior: float, tests: Sequence[Source], values: Sequence[Floats]) -> _Trial:
-    """Weights that are merely too bold or too timid still classify well, so each fit gets its best scale.
+def _by_scale(tests: Sequence[Source], fits: Sequence[Learned]) -> dict[float, float]:
+    """Weights that are merely too bold or too timid still classify well, so a fit is also scored near its best scale.
 
     The scale is halved or doubled until the slope turns, and the last two slopes then tell where it is zero.
     """
     scores: dict[float, float] = {}
 
-    def slope(power: float) -> float:
-        scores[power], found = _held_out(tests, [2**power * each for each in values])
-        return found
+    def slope(scale: float) -> float:
+        scores[scale], found = _held_out(tests, fits, scale)
+        return scale * found
 
-    power, last = 0, slope(0)
-    way = 1 if last > 0 else -1
-    while abs(power) < _MOST_DOUBLINGS:
-        if (following := slope(power + way)) * last < 0:
-            slope(power + way * last / (last - following))
+    scale, last = 1.0, slope(1.0)
+    step = 2.0 if last > 0 else 0.5
+    for _ in range(_MOST_DOUBLINGS):
+        if (following := slope(scale * step)) * last < 0:
+            slope(scale * step ** (last / (last - following)))
             break
-        power, last = power + way, following
-    best = max(scores, key=scores.__getitem__)
-    return _Trial(prior, scores[0], scores[best], 2.0**best, values[0])
+        scale, last = scale * step, following
+    return scores

@@ -90,4 +90,4 @@ def faults_out_of_range() -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except Fault as fault:
-        raise OutOfRange(fault.as_error()) from None
+        raise OutOfRange(*fault.as_error().diagnostics) from None

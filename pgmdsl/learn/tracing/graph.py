@@ -220,6 +220,8 @@ def joined(values: Sequence[Value]) -> Value:
     """End to end."""
     if len(values) == 1:
         return values[0]
+    if not any(isinstance(each, Node) for each in values):
+        return np.concatenate([now(each) for each in values])
     linears = [each.as_linear() if isinstance(each, Node) else Linear({}, each) for each in values]
     offset, terms = np.concatenate([each.offset for each in linears]), {}
     for source in dict.fromkeys(source for each in linears for source in each.terms):
@@ -227,7 +229,7 @@ def joined(values: Sequence[Value]) -> Value:
         lengths = [np.diff(e.terms[source].indptr) if source in e.terms else np.zeros(len(e), int) for e in linears]
         numbers, columns = np.concatenate([e.data for e in blocks]), np.concatenate([e.indices for e in blocks])
         terms[source] = by_rows(numbers, columns, offsets(np.concatenate(lengths)), len(source))
-    return Linear(terms, offset) if terms else offset
+    return Linear(terms, offset)
 
 
 class Graph:

@@ -8,8 +8,9 @@ from pgmdsl.ground.tape import Tabulated
 from pgmdsl.learn.tracing import graph
 from pgmdsl.learn.tracing.formulas import Formulas
 from pgmdsl.learn.tracing.graph import Node, Untraceable, Value
-from pgmdsl.learn.tracing.outcomes import Outcomes, outcomes
+from pgmdsl.learn.tracing.outcomes import TracedArithmetic
 from pgmdsl.network.factors import Role
+from pgmdsl.relational.draws import Outcomes, outcomes
 from pgmdsl.relational.frame import Frame
 
 _FAULTY = -1e300  # a helper's state below this stands for a fault
@@ -35,7 +36,7 @@ class TracedTables:
             frame = self._frame(entry, cells)
             if not formulas.depends(expr):
                 return None
-            own = outcomes(expr, frame, formulas)
+            own = outcomes(expr, frame, TracedArithmetic(formulas))
             has_ties = any(getattr(part, "operator", "") in ("min", "max", "abs") for part in expr.walk())
         own = own._replace(rows=cells[own.rows])
         if group.role == Role.POTENTIAL:
