@@ -81,7 +81,7 @@ def test_a_plan_serves_other_cells_even_where_a_zero_goes():
         factors = chain([0.3, 0.7], step)
         mass, expected = enumerated(factors, evidence)
         log_mass, found = count(factors.cells)
-        assert log_mass == pytest.approx(mass) == count.log_mass(factors.cells)
+        assert log_mass == pytest.approx(mass)
         np.testing.assert_allclose(found, expected)
 
 

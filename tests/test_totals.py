@@ -55,3 +55,11 @@ def test_evidence_counts_in_a_long_count():
     assert found["1"] == 0 < found["2"]
     mean = sum(int(count) * chance for count, chance in found.items())
     assert mean == pytest.approx(network.query("E(count(Ill(p) for p: Person))").result)
+
+
+def test_known_weights_stay_outside_an_expectation():
+    network = pgmdsl.loads("plate i: 1..9 { attribute X(i): Bool ~ Bernoulli(i / 10) }").ground()
+    expected = sum(i**3 / 10 for i in range(1, 10)) / 9
+    assert network.query("E(mean(i * X(i) * i for i: 1..9))").result == pytest.approx(expected)
+    with pytest.raises(pgmdsl.PgmError, match=r"finite|too large|overflow"):
+        network.query("E(exp(1000) * X(1))")

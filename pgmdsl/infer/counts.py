@@ -13,8 +13,7 @@ from pgmdsl.infer.exact import plan_marginals
 from pgmdsl.infer.plan import Plan, accepted, best_plan
 from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import CPD, POTENTIAL, children_of, job_steps, locate
-from pgmdsl.kernels import Kernel
+from pgmdsl.infer.relevance import CPD, POTENTIAL, cells_at, children_of
 from pgmdsl.network.factors import Factors, cpds_of
 
 
@@ -111,21 +110,11 @@ def _without_targets(problem: Problem) -> Problem:
 
 def fixed_cells(factors: Factors, states: Ints) -> tuple[Ints, Ints]:
     """The CPDs and potentials that have no open variable, and the cell that each one reads."""
-    cells = np.full(len(factors.role), -1)
-    _find_fixed.sized(job_steps(factors))(factors, states, _has_counts(factors), cells)
-    fixed = np.flatnonzero(cells >= 0)
-    return fixed, cells[fixed]
+    chosen = np.flatnonzero(_has_counts(factors))
+    cells = cells_at(factors, chosen, states)
+    return chosen[cells >= 0], cells[cells >= 0]
 
 
 def _has_counts(factors: Factors) -> Mask:
     has_counts: Mask = (factors.role == CPD) | (factors.role == POTENTIAL)
     return has_counts
-
-
-@Kernel
-def _find_fixed(factors: Factors, states: Ints, chosen: Mask, cells: Ints) -> None:
-    for factor in range(len(chosen)):
-        if chosen[factor]:
-            offset, agreeing, _ = locate(factors, factor, states)
-            if agreeing == 1:
-                cells[factor] = factors.table_start[factor] + offset

@@ -89,7 +89,7 @@ def most_probable(factors: Factors, evidence: Ints, targets: Ints, memory: int |
     problem = reduce(factors, evidence, np.array(targets, np.int64), Goal.MAXIMUM)
     run = collected(problem, memory)
     run.distribute()
-    return run.states[problem.targets]
+    return run.results.states[problem.targets]
 
 
 def is_possible(factors: Factors, evidence: Ints, memory: int | None = None) -> bool:

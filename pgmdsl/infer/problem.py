@@ -86,10 +86,15 @@ class Problem(NamedTuple):
             raise self.impossible(relevance.scopes_of(self.factors, np.array([lowest]))[0])
 
 
+def in_kernel_form(factors: Factors) -> Factors:
+    """Sizes of another type, or read-only, would compile the kernels again."""
+    is_usual = factors.sizes.dtype == np.int32 and factors.sizes.flags.carray
+    return factors if is_usual else factors._replace(sizes=np.array(factors.sizes, np.int32))
+
+
 def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Problem:
     """Apply the evidence, and leave out every factor that cannot change the answer."""
-    # Sizes of another type, or read-only, would compile the kernels again.
-    factors = factors._replace(sizes=np.array(factors.sizes, np.int32))
+    factors = in_kernel_form(factors)
     states, kept = evidence.astype(np.int64), factors.role != DELETED
     is_target = np.zeros(len(states), np.bool_)
     is_target[targets] = True
@@ -162,7 +167,9 @@ def _take_views(
                 if stride == 0:
                     definition[variable] = count
         if end == views.bounds[count]:
-            constants[factor] = _log_cell(factors, factor, states, offset)
+            constant = _log_cell(factors, factor, states, offset)
+            if constant != 0:  # Memory that is never written costs nothing.
+                constants[factor] = constant
         else:
             source[count], views.start[count], views.bounds[count + 1] = factor, offset, end
             count += 1

@@ -17,7 +17,7 @@ from pgmdsl.infer.blocks import total_of
 from pgmdsl.infer.problem import Graph, Problem, Views
 from pgmdsl.infer.small import is_small, sweep_small
 from pgmdsl.infer.sweep import Operands, Space, Visit, list_axes, make_space, sweep
-from pgmdsl.infer.tables import FLAT, SAFE_FLOOR, Layout, Tables, extremes, lay_out, log_or_minus_infinity, store_logs
+from pgmdsl.infer.tables import FLAT, SAFE_FLOOR, Tables, extremes, lay_out, log_or_minus_infinity, store_logs
 from pgmdsl.infer.tree import Cliques, Tree
 from pgmdsl.kernels import Kernel, helper, is_compiled, thread_count, unsigned
 
@@ -27,8 +27,8 @@ _LONG_RUN = 20_000_000  # cells
 _STOPPABLE_WORK = 60_000_000  # A pass with less is over before anyone could interrupt it.
 
 
-class _Results(NamedTuple):
-    in_logs: Mask  # (clique,)
+class Results(NamedTuple):
+    in_logs: Mask  # (clique,): whether it multiplies in logarithms
     scale: Floats  # (clique,): what its message was divided by; the logarithm of that if `in_logs`
     states: Ints  # (variable,): the fixed states, to which the way down adds the most probable
     is_stale: Mask  # (clique,): whether its message has yet to be computed
@@ -49,9 +49,9 @@ class Propagation:
 
     def __init__(self, problem: Problem, tree: Tree, posteriors_of: Ints) -> None:
         count = len(tree.cliques.start)
-        self._problem, self._tree = problem, tree
-        self._layout = lay_out(problem, tree, posteriors_of)
-        self._results = _Results(
+        self.problem, self._tree = problem, tree
+        self.layout = lay_out(problem, tree, posteriors_of)
+        self.results = Results(
             np.zeros(count, np.bool_), np.empty(count), problem.states.copy(), np.ones(count, np.bool_)
         )
         self._steps = 12 * tree.cost.cells + 200 * count
@@ -60,9 +60,9 @@ class Propagation:
 
     def revise(self, problem: Problem) -> None:
         """Prepare a finished run for a problem that differs only in where the views of CPDs and potentials start."""
-        (tables, views, _, posteriors, _), graph = self._layout, problem.graph
-        count, is_stale = len(problem.source), self._results.is_stale
-        moves = problem.views.start[:count] - self._problem.views.start[:count]
+        (tables, views, _, posteriors, _), graph = self.layout, problem.graph
+        count, is_stale = len(problem.source), self.results.is_stale
+        moves = problem.views.start[:count] - self.problem.views.start[:count]
         views.start[:count] += moves
         is_stale[:] = tables.is_wanted  # The way down overwrote these messages.
         for view in np.flatnonzero(moves):
@@ -70,7 +70,7 @@ class Propagation:
         states = problem.states[problem.targets]
         posteriors[:] = 0
         posteriors[(offsets(graph.sizes[problem.targets])[:-1] + states)[states >= 0]] = 1
-        self._problem = problem
+        self.problem = problem
 
     def collect(self) -> None:
         if self._tree.cost.cells > _LONG_RUN:
@@ -84,77 +84,56 @@ class Propagation:
         """The targets' posteriors."""
         self.collect()
         self.distribute()
-        return self.posteriors
+        return self.layout.posteriors.copy()
 
     def repeat(self, copies: Floats) -> float:
         """After `collect`: let each factor's component stand for so many in the counts. Returns their log mass."""
-        problem, graph, cliques = self._problem, self._problem.graph, self._tree.cliques
-        in_logs, scale, values = self._results.in_logs, self._results.scale, self._layout.tables.values
+        problem, graph, cliques = self.problem, self.problem.graph, self._tree.cliques
+        in_logs, scale, values = self.results.in_logs, self.results.scale, self.layout.tables.values
         of_view, of_variable = copies[problem.source], np.ones(len(problem.states))
         of_variable[graph.scope[: graph.bounds[-1]]] = np.repeat(of_view, np.diff(graph.bounds))
         of_clique = of_variable[cliques.members[cliques.start]]
         roots = np.flatnonzero((cliques.middle == cliques.end)[: len(scale)])
-        weights, times = self._layout.views.start[len(of_view) + roots], of_clique[roots]
+        weights, times = self.layout.views.start[len(of_view) + roots], of_clique[roots]
         values[weights] = np.where(in_logs[roots], values[weights] + np.log(times), values[weights] * times)
         logs = np.log(scale, out=scale.copy(), where=~in_logs)
-        terms = (of_clique * logs, of_view * self._layout.shifts, copies * problem.constants)
+        terms = (of_clique * logs, of_view * self.layout.shifts, copies * problem.constants)
         return math.fsum(term.sum() for term in terms)
 
     def count(self, starts: Ints, cell_count: int) -> Floats:
         """In place of `distribute`: add each view's posterior into the table at its start, unless that is -1."""
-        first, tables = self._tree.sum_cells, self._layout.tables
+        first, tables = self._tree.sum_cells, self.layout.tables
         tables.is_wanted[:] = True
-        counted = np.where(starts >= 0, first + starts + self._problem.views.start[: len(starts)], -1)
-        self._layout = self._layout._replace(tables=tables._replace(counted=counted))
+        counted = np.where(starts >= 0, first + starts + self.problem.views.start[: len(starts)], -1)
+        self.layout = self.layout._replace(tables=tables._replace(counted=counted))
         self._spaces = [(space._replace(sums=np.zeros(first + cell_count)), rest) for space, rest in self._spaces]
         self.distribute()
         return sum((space.sums[first:] for space, _ in self._spaces[1:]), self._spaces[0][0].sums[first:])
 
     @property
     def log_mass(self) -> float:
-        in_logs, scale = self._results.in_logs, self._results.scale
-        terms = (scale[in_logs], np.log(scale[~in_logs]), self._layout.shifts, self._problem.constants)
+        in_logs, scale = self.results.in_logs, self.results.scale
+        terms = (scale[in_logs], np.log(scale[~in_logs]), self.layout.shifts, self.problem.constants)
         return math.fsum(term.sum() for term in terms)
-
-    @property
-    def posteriors(self) -> Floats:
-        return self._layout.posteriors.copy()
-
-    @property
-    def states(self) -> Ints:
-        return self._results.states
-
-    @property
-    def problem(self) -> Problem:
-        return self._problem
 
     @property
     def parts(self) -> tuple[object, ...]:
         """Everything that it keeps alive."""
-        return self._problem, self._tree, self._layout, self._results, *self._spaces
-
-    @property
-    def layout(self) -> Layout:
-        return self._layout
-
-    @property
-    def in_logs(self) -> Mask:
-        """Whether each clique multiplies in logarithms."""
-        return self._results.in_logs
+        return self.problem, self._tree, self.layout, self.results, *self._spaces
 
     def _make_space(self) -> tuple[Space, Operands]:
-        tree, count = self._tree, len(self._problem.states)
-        return make_space(count, self._layout.most_tables, tree.cost.width, tree.sum_cells, self._stop)
+        tree, count = self._tree, len(self.problem.states)
+        return make_space(count, self.layout.most_tables, tree.cost.width, tree.sum_cells, self._stop)
 
     def _pass(self, is_down: bool) -> None:
-        count, shared = len(self._results.scale), self._shared_cliques()
+        count, shared = len(self.results.scale), self._shared_cliques()
         if not shared:
             self._run(_Task(0, count, is_down))
             return
         bounds = sorted({0, count, *shared, *(clique + 1 for clique in shared)})
         stretches = list(pairwise(bounds))
         for start, end in reversed(stretches) if is_down else stretches:
-            if start in shared and (self._layout.tables.is_wanted if is_down else self._results.is_stale)[start]:
+            if start in shared and (self.layout.tables.is_wanted if is_down else self.results.is_stale)[start]:
                 self._run_shared(start, is_down)
             else:
                 self._run(_Task(start, end, is_down))
@@ -165,14 +144,14 @@ class Propagation:
         if self._tree.cost.largest < _SHARED_CELLS or thread_count() == 1 or not is_compiled(self._steps):
             return set()
         large = np.flatnonzero(cliques.cells >= _SHARED_CELLS)
-        return set(large[~self._problem.graph.is_maximised[cliques.members[cliques.start[large]]]].tolist())
+        return set(large[~self.problem.graph.is_maximised[cliques.members[cliques.start[large]]]].tolist())
 
     def _run_shared(self, clique: int, is_down: bool) -> None:
         parts = thread_count()
         self._spaces += [self._make_space() for _ in range(len(self._spaces), parts)]
         tasks = [_Task(clique, clique + 1, is_down, part, parts) for part in range(parts + 1)]
         cells = self._run(*tasks[:parts])
-        add = np.logaddexp if self._results.in_logs[clique] and not is_down else np.add
+        add = np.logaddexp if self.results.in_logs[clique] and not is_down else np.add
         sums = self._spaces[0][0].sums[:cells]
         for space, _ in self._spaces[1:]:
             add(sums, space.sums[:cells], out=sums)
@@ -180,8 +159,8 @@ class Propagation:
 
     def _run(self, *tasks: _Task) -> int:
         """Run the tasks side by side. Returns how many sums the last clique has."""
-        problem, layout, cliques = self._problem, self._layout, self._tree.cliques
-        shared = problem.graph, cliques, layout.tables, layout.views, self._results
+        problem, layout, cliques = self.problem, self.layout, self._tree.cliques
+        shared = problem.graph, cliques, layout.tables, layout.views, self.results
         calls = [(*shared, *self._spaces[task.part % task.parts], task) for task in tasks]
         if len(tasks) > 1 or self._tree.work > _STOPPABLE_WORK:
             empty, cells = _visit.stoppable(self._steps, calls, self._stop)[0]
@@ -280,7 +259,7 @@ def _store_posteriors(tables: Tables, views: Views, table: int, sums: Floats, so
 
 
 @helper
-def _pin_separator(tables: Tables, views: Views, table: int, results: _Results, clique: int) -> None:
+def _pin_separator(tables: Tables, views: Views, table: int, results: Results, clique: int) -> None:
     """Replace a message by a weight for only the states already chosen; a root has one cell and chooses none."""
     start = chosen = views.start[table]
     for place in range(views.bounds[table], views.bounds[table + 1]):
@@ -297,7 +276,7 @@ def _pin_separator(tables: Tables, views: Views, table: int, results: _Results, 
 
 @helper
 def _store_outputs(
-    tables: Tables, views: Views, operands: Operands, count: int, sums: Floats, results: _Results, first_message: int
+    tables: Tables, views: Views, operands: Operands, count: int, sums: Floats, results: Results, first_message: int
 ) -> None:
     for operand in range(count):
         table, source = operands.table[operand], operands.output[operand]
@@ -316,7 +295,7 @@ def _visit(
     cliques: Cliques,
     tables: Tables,
     views: Views,
-    results: _Results,
+    results: Results,
     space: Space,
     operands: Operands,
     task: _Task,

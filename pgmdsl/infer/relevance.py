@@ -38,6 +38,19 @@ def scopes_of(factors: Factors, chosen: Ints) -> tuple[Ints, Ints]:
     return factors.scope[runs(starts, lengths)], lengths
 
 
+def cells_at(factors: Factors, chosen: Ints, states: Ints) -> Ints:
+    """The cell that each chosen factor reads at these states, or -1 if an open variable has an axis in its table."""
+    places, cells = factors.scope_start[chosen], np.zeros(len(chosen), np.int64)
+    ends = factors.scope_start[chosen + 1] - (factors.role[chosen] == FUNCTION)
+    states, rows = np.where(factors.sizes == 1, 0, states), np.flatnonzero(places < ends)
+    while len(rows):
+        variables = factors.scope[places[rows]]
+        cells[rows] = np.where(states[variables] < 0, -1, cells[rows] * factors.sizes[variables] + states[variables])
+        places += 1
+        rows = rows[(cells[rows] >= 0) & (places < ends)[rows]]
+    return np.where(cells < 0, -1, factors.table_start[chosen] + cells)
+
+
 def follow_functions(factors: Factors, kept: Mask, states: Ints, is_maximised: Mask) -> None:
     """Maximise each FUNCTION's child if its parents are maximised or fixed."""
     if (is_function := kept & (factors.role == FUNCTION)).any():
@@ -61,7 +74,7 @@ def component_labels(factors: Factors, kept: Mask, states: Ints | None = None) -
 def _components(factors: Factors, kept: Mask, states: Ints) -> tuple[Ints, Ints]:
     """The labels of the variables, and of the factors: -1 for one that is not kept or has no open variable."""
     leader, of_factor = np.arange(len(states), dtype=np.int32), np.empty(len(kept), np.int32)
-    _connect.sized(job_steps(factors))(factors, kept, states, leader, of_factor)
+    _connect.sized(job_steps(factors))(factors, kept, states.astype(np.int64, copy=False), leader, of_factor)
     return leader, of_factor
 
 

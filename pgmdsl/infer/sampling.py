@@ -14,7 +14,7 @@ from pgmdsl.arrays import Floats, Ints, Mask, offsets
 from pgmdsl.infer import relevance
 from pgmdsl.infer.ordering import is_derived
 from pgmdsl.infer.plan import accepted, best_plan
-from pgmdsl.infer.problem import Goal, Graph, Views, reduce
+from pgmdsl.infer.problem import NO_TARGETS, Goal, Graph, Views, in_kernel_form, reduce
 from pgmdsl.infer.propagate import Propagation
 from pgmdsl.infer.relevance import DELETED, FUNCTION
 from pgmdsl.infer.tables import Tables, log_or_minus_infinity
@@ -57,12 +57,12 @@ class Sampler:
     """Each clique eliminates one variable, so a draw costs that variable's states and not the clique's cells."""
 
     def __init__(self, factors: Factors, evidence: Ints, memory: int | None) -> None:
-        self._factors, self._fixed = factors._replace(sizes=np.array(factors.sizes, np.int32)), evidence
+        self._factors, self._fixed = in_kernel_form(factors), evidence
         kept, is_fixed = factors.role != DELETED, evidence >= 0
         self._barren = relevance.drop_barren(self._factors, kept, is_fixed)[::-1].copy()
         self._run, self.log_mass = None, 0.0
         if kept.any() or len(self._barren) + int(np.count_nonzero(is_fixed)) < len(evidence):
-            problem = reduce(self._factors, evidence, np.empty(0, np.int64), Goal.MASS)
+            problem = reduce(self._factors, evidence, NO_TARGETS, Goal.MASS)
             problem.check_constants()
             self._graph = problem.graph._replace(is_stepwise=True)
             self._tree = accepted(best_plan(self._graph, memory), memory)
@@ -85,7 +85,7 @@ class Sampler:
         cache = _Cache(np.empty(_BLOCK, np.int64), np.empty(max(_CACHE_CELLS, int(sizes.max(initial=0)))))
         backward = _backward.sized(count * int(steps.sum()))
         for tile in _tiles(steps, count, rng):
-            backward(graph, cliques, run.layout.tables, run.layout.views, run.in_logs, tile, cache, states)
+            backward(graph, cliques, run.layout.tables, run.layout.views, run.results.in_logs, tile, cache, states)
 
 
 def empty_states(factors: Factors, count: int) -> Ints:

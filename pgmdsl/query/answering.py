@@ -29,6 +29,7 @@ from pgmdsl.query.failures import explained
 from pgmdsl.query.results import Instances, Result
 from pgmdsl.query.situation import Situation, situate
 from pgmdsl.query.subjects import Subject, instances_of, labelled, rows_of, states_of, subject_of, written
+from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
@@ -147,17 +148,19 @@ class _Answering:
     def expectation(self) -> Result:
         target, frame, builder = self._query.targets[0], self._frame, self._builder
         assert isinstance(target, ex.Expr)
-        parts = [(subject_of(term, rows, builder), rows.rows_in(frame)) for term, rows in terms.summands(target, frame)]
-        chances = self._marginals(np.concatenate([np.empty(0, np.int32), *(each.variables for each, _ in parts)]))
+        weighted = [(*_weighted(term, rows), rows) for term, rows in terms.summands(target, frame)]
+        subjects = [subject_of(term, rows, builder) for term, _, rows in weighted]
+        chances = self._marginals(np.concatenate([np.empty(0, np.int32), *(each.variables for each in subjects)]))
         total = np.zeros(frame.size)
-        for subject, owner in parts:
+        for subject, (_, weights, own) in zip(subjects, weighted):
             rows, values = states_of(subject, builder)
-            total += sums_by(owner[rows], values * chances[: len(rows)], frame.size)
+            means = sums_by(rows, values * chances[: len(rows)], own.size)
+            total += sums_by(own.rows_in(frame), weights * means, frame.size)
             chances = chances[len(rows) :]
         if not self._query.binders:
             return results.Number(float(total[0]))
-        if isinstance(target, ex.Read) and parts:
-            return results.Summaries(instances_of(parts[0][0], target, (), frame, builder), total, None)
+        if isinstance(target, ex.Read) and subjects:
+            return results.Summaries(instances_of(subjects[0], target, (), frame, builder), total, None)
         return results.Summaries(rows_of(target, self._query.binders, frame), total, None)
 
     def most_probable(self) -> Result:
@@ -201,6 +204,15 @@ class _Answering:
         situation = self._situation().only(())
         with explained(situation, self._query.span):
             return results.Number(self._engine.log_mass(situation))
+
+
+def _weighted(term: ex.Expr, frame: Frame) -> tuple[ex.Expr, Floats]:
+    """The term without its known factors, and their product. So a weighted variable needs no helper."""
+    weights = np.ones(frame.size)
+    while isinstance(term, ex.Apply) and term.operator == "*" and sum(each.is_known for each in term.operands) == 1:
+        term, known = sorted(term.operands, key=lambda each: each.is_known)
+        weights *= evaluate(ex.Apply(REAL, known.span, (known,), "finite"), frame)
+    return term, weights
 
 
 def _ranks(grounding: Grounding, evidence: Evidence, query: Query) -> Ints:

@@ -8,7 +8,6 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Ints, Mask
 from pgmdsl.data.dataset import Statement, Values
-from pgmdsl.diagnostics import error
 from pgmdsl.ground import terms
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.ground.variables import absence
@@ -16,7 +15,7 @@ from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.query.subjects import whole_vector, written
+from pgmdsl.query.subjects import as_read
 from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.frame import Fault, Frame, World
 from pgmdsl.relational.joins import expand
@@ -74,10 +73,7 @@ def named_by(query: Query, skeleton: Skeleton) -> tuple[list[Attribute], Ints]:
     whole, codes = [target for target in query.targets if isinstance(target, Attribute)], [np.empty(0, np.int64)]
     with faults_as_errors():
         frame = expand(Frame(World(skeleton), 1), query.binders, ex.conjuncts(query.guard), query.span)
-        for target in (target for target in query.targets if isinstance(target, ex.Expr)):
-            if not isinstance(read := whole_vector(target) or target, ex.Read):
-                raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
-            codes.append(mention_of(read, frame).codes)
+        codes += [mention_of(as_read(each), frame).codes for each in query.targets if isinstance(each, ex.Expr)]
     return whole, np.concatenate(codes)
 
 

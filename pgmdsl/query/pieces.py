@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, sums_by
-from pgmdsl.infer.relevance import component_labels, scopes_of
+from pgmdsl.infer.relevance import cells_at, children_of, component_labels, scopes_of
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.network import Network
 from pgmdsl.relational.keys import Groups, group_rows
@@ -121,22 +121,13 @@ def _with_inner_helpers(potentials: _Uses, factors: Factors, named_count: int, h
     for level in reversed(levels[1:]):
         is_inner = np.bincount(level.of_entry[level.reads_inside(home)], minlength=len(level.factor)) > 0
         kept.append((level.instance[is_inner], level.factor[is_inner]))
-        home[factors.scope[factors.scope_start[kept[-1][1] + 1] - 1]] = kept[-1][0]
-        _fold(_uses(factors, level.instance[~is_inner], level.factor[~is_inner]), factors, states)
+        home[children_of(factors, level.factor[is_inner])] = level.instance[is_inner]
+        outer = level.factor[~is_inner & (factors.role[level.factor] == Role.FUNCTION)]
+        cells = cells_at(factors, outer, states)
+        states[children_of(factors, outer[cells >= 0])] = factors.cells[cells[cells >= 0]]
     instance, factor = (np.concatenate(column) for column in zip(*kept))
     once = group_rows([factor], len(factor)).first
     return _uses(factors, instance[once], factor[once])
-
-
-def _fold(helpers: _Uses, factors: Factors, states: Ints) -> None:
-    starts, ends = factors.scope_start[helpers.factor], factors.scope_start[helpers.factor + 1] - 1
-    cells, is_known = np.zeros(len(starts), np.int64), factors.role[helpers.factor] == Role.FUNCTION
-    for place in range(int((ends - starts).max(initial=0))):
-        has_place = starts + place < ends
-        parents = factors.scope[(starts + place)[has_place]]
-        cells[has_place] = cells[has_place] * factors.sizes[parents] + states[parents]
-        is_known[has_place] &= states[parents] >= 0
-    states[factors.scope[ends[is_known]]] = factors.cells[(factors.table_start[helpers.factor] + cells)[is_known]]
 
 
 def _connected(factors: Factors, uses: _Uses, is_inside: Mask) -> Groups:

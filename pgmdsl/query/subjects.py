@@ -95,6 +95,12 @@ def whole_vector(expr: ex.Expr) -> ex.Read | None:
     return first if [each.key for each in own] == [each.key for each in expr.operands] else None
 
 
+def as_read(target: ex.Expr) -> ex.Read:
+    if not isinstance(read := whole_vector(target) or target, ex.Read):
+        raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
+    return read
+
+
 def named_variables(grounding: Grounding, query: Query) -> Ints:
     """The variables that a query's targets name, each of which must be an attribute or one instance of it."""
     builder = Builder(grounding.world, grounding.blocks, len(grounding.network.sizes))
@@ -104,10 +110,6 @@ def named_variables(grounding: Grounding, query: Query) -> Ints:
         for target in query.targets:
             if isinstance(target, Attribute):
                 found.append(builder.blocks[target].variables)
-            elif isinstance(target, ex.Read):
-                found.append(variables_read(target, frame, builder))
-            elif read := whole_vector(target):
-                found.append(variables_read(read, frame, builder))
             else:
-                raise error(target.span, f"`{written(target)}` is not a variable", "name one, as in `X(object)`")
+                found.append(variables_read(as_read(target), frame, builder))
     return np.concatenate(found)

@@ -130,14 +130,3 @@ def run_sweeps(
         if stop[0]:
             break
     return -1
-
-
-@Kernel
-def is_possible(factors: Factors, chosen: Ints, states: Ints) -> bool:
-    """Whether none of the chosen factors is zero at these states."""
-    for factor in chosen:
-        value = factors.cells[_locate(factors, states, factor, -1)[0]]
-        is_function = factors.role[factor] == FUNCTION
-        if value != states[factors.scope[factors.scope_start[factor + 1] - 1]] if is_function else value == -math.inf:
-            return False
-    return True

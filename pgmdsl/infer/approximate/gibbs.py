@@ -10,13 +10,13 @@ from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer import mixing
 from pgmdsl.infer.approximate.blocks import plan_sweep
 from pgmdsl.infer.approximate.budget import Budget
-from pgmdsl.infer.approximate.chain import Chain, is_possible, run_sweeps
+from pgmdsl.infer.approximate.chain import Chain, run_sweeps
 from pgmdsl.infer.approximate.loopy import Loopy
 from pgmdsl.infer.approximate.modes import Mixture
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
-from pgmdsl.infer.relevance import FUNCTION
+from pgmdsl.infer.relevance import FUNCTION, cells_at, children_of
 
 _STRONG = 5.0  # a ratio of 150 between two cells of a table
 _TARGET_ERROR, _TARGET_R_HAT = 2e-3, 1.01
@@ -50,18 +50,22 @@ class Chains:
         if self.program.is_complete:
             return True
         residue, lost, length = self._residue, self._chains, 1
-        is_function, core = residue.by_cell(residue.table_role) == FUNCTION, np.flatnonzero(residue.is_core_factor)
-        is_zero, check = np.flatnonzero(~is_function & (residue.logs == -np.inf)), is_possible.sized(len(core))
+        is_zero = np.flatnonzero(residue.logs == -np.inf)
         while lost and budget.spend(len(_PENALTIES) * length * self.sweep_seconds * len(lost) / len(self._chains)):
             progress.report("looking for states that are possible")
             for penalty in _PENALTIES:
                 for chain in lost:
                     chain.cells[is_zero] = residue.peaks[is_zero] + penalty
                 self._sweep(lost, length, penalty)
-            lost, length = [each for each in lost if not check(self.program.factors, core, each.states)], 2 * length
+            lost, length = [each for each in lost if not self._is_possible(each.states)], 2 * length
         for chain in self._chains:
             chain.cells[is_zero] = -np.inf
         return not lost
+
+    def _is_possible(self, states: Ints) -> bool:
+        factors, core = self._residue.factors, np.flatnonzero(self._residue.is_core_factor)
+        values, children = self._residue.logs[cells_at(factors, core, states)], states[children_of(factors, core)]
+        return bool(np.where(factors.role[core] == FUNCTION, values == children, values > -np.inf).all())
 
     def advance(self, sweeps: int) -> Floats:
         """The mean chance (chain, state) over so many more sweeps."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats, Ints, offsets, sums_by
 from pgmdsl.infer import mixing, relevance, sampling
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.minibuckets import Conditional, MiniBuckets
@@ -20,7 +20,6 @@ from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.approximate.splitting import SECONDS_PER_PLACE, largest_split
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
-from pgmdsl.kernels import Kernel
 from pgmdsl.network.factors import Factors
 
 _LEAST_RUNS = 12
@@ -66,13 +65,11 @@ def by_importance(question: Question, budget: Budget) -> Estimate:
 
 
 def _summary(question: Question, states: Ints, log_weights: Floats) -> _Run:
-    sizes = question.residue.factors.sizes[question.targets]
-    marginals = np.zeros(int(sizes.sum()))
+    starts = offsets(question.residue.factors.sizes[question.targets])
     if (peak := log_weights.max()) == -np.inf:
-        return _Run(-math.inf, 0.0, marginals)
-    weights = np.exp(log_weights - peak)
-    tally = _tally.sized(_LEAST_RUNS * len(question.targets) * len(weights))
-    tally(states, question.targets, sizes, weights / weights.sum(), marginals)
+        return _Run(-math.inf, 0.0, np.zeros(starts[-1]))
+    weights, cells = np.exp(log_weights - peak), states[question.targets] + starts[:-1, None]
+    marginals = sums_by(cells.ravel(), np.tile(weights / weights.sum(), len(cells)), starts[-1])
     return _Run(peak + math.log(weights.mean()), mixing.effective_size(log_weights), marginals)
 
 
@@ -178,12 +175,3 @@ def _resampled(drawn: Ints, log_weights: Floats, rng: np.random.Generator) -> tu
     totals = np.exp(log_weights - peak).cumsum()
     chosen = np.searchsorted(totals, (np.arange(1, count + 1) - rng.random()) / count * totals[-1])
     return drawn.take(chosen, axis=1), np.full(count, peak + math.log(totals[-1] / count))
-
-
-@Kernel
-def _tally(states: Ints, targets: Ints, sizes: Ints, weights: Floats, marginals: Floats) -> None:
-    start = 0
-    for position in range(len(targets)):
-        for particle in range(len(weights)):
-            marginals[start + int(states[targets[position], particle])] += weights[particle]
-        start += int(sizes[position])

@@ -117,7 +117,7 @@ class Neighbourhoods:
         run.collect()
         run.distribute()
         self._seconds -= seconds_for(plan.tree)
-        return run.states[variables], run.log_mass + self._scores.constant
+        return run.results.states[variables], run.log_mass + self._scores.constant
 
 
 def _is_gain(score: float, earlier: float) -> bool:
