@@ -99,9 +99,7 @@ def _pieces(item: Values | Statement, world: World) -> Iterator[tuple[Values | S
             own = own._replace(keys=[np.where(is_there, *keys) for keys in zip(own.keys, own.keys[::-1])])
         yield item, own
         return
-    observation, frame = item.observation, Frame(world, 1)
-    if item.frame is not None:
-        frame = Frame(world.reading(item.frame.world.texts), item.frame.size, item.frame.columns, item.frame.binders)
+    observation, frame = item.observation, item.frame_in(world)
     if observation.likelihood is not None:
         assert isinstance(observation.subject, ex.Read)
         yield Statement(observation, frame), mention_of(observation.subject, frame)
