@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from pgmdsl import progress
 from pgmdsl.api.case_sets import CaseSet, Rows, Worlds
 from pgmdsl.api.model import Model
 from pgmdsl.api.network import Network
 from pgmdsl.cases.blame import in_world
-from pgmdsl.cases.columns import CaseTable, open_cases
 from pgmdsl.cases.headers import Header, mentions, read_headers
+from pgmdsl.cases.opening import CaseTable, open_cases
 from pgmdsl.cases.table import case_names, read_cases, unused_columns
 from pgmdsl.check.program import with_files
 from pgmdsl.data import tables as table_files
@@ -34,7 +33,7 @@ def cases_of(model: Model, source: Any, paths: Sequence[Any], tables: Mapping[st
     notes: list[Diagnostic] = []
     if (worlds := _worlds_in(source, notes)) is not None:
         return _read_worlds(model, worlds, paths, tables, steps, notes)
-    table, template = _opened(source), model.program.template
+    table, template = open_cases(source), model.program.template
     headers = read_headers(table, template.attributes)
     model = model.with_program(
         model.program._replace(template=replace(template, data=(*template.data, *mentions(table, headers))))
@@ -46,13 +45,8 @@ def cases_of(model: Model, source: Any, paths: Sequence[Any], tables: Mapping[st
 def rows_of(network: Network, source: Any) -> Rows:
     if _worlds_in(source, []) is not None:
         raise error(None, "each world has a skeleton of its own, unlike a network", "write `model.cases(worlds)`")
-    table = _opened(source)
+    table = open_cases(source)
     return _rows(network, table, read_headers(table, network.instance.template.attributes), ())
-
-
-def _opened(source: Any) -> CaseTable:
-    progress.report("reading the cases")
-    return open_cases(source)
 
 
 def _rows(network: Network, table: CaseTable, headers: list[Header], warnings: Sequence[Diagnostic]) -> Rows:
@@ -61,10 +55,8 @@ def _rows(network: Network, table: CaseTable, headers: list[Header], warnings: S
     cases = read_cases(table, headers, network.dataset.skeleton)
     is_unnamed = names.is_null().to_numpy() | (names.dtype != pl.String)
     if is_table_file(Path(table.name)) and len(blank := np.flatnonzero(cases.blank_rows() & is_unnamed)):
-        message, hint = (
-            f"{counted(len(blank), 'row')} with nothing observed",
-            "each counts as a case; delete any that is not one",
-        )
+        message = f"{counted(len(blank), 'row')} with nothing observed"
+        hint = "each counts as a case; delete any that is not one"
         notes.append(Diagnostic(table.row_span(int(blank[0])), message, hint, "note"))
     return Rows(names, [*warnings, *notes], network, cases)
 

@@ -31,9 +31,8 @@ class Alike(NamedTuple):
             return [model.result()] * self.size
         if isinstance(model, results.Number):
             return self.fields["value"].tolist()
-        if isinstance(model, results.Distribution) and len(outcomes := list(model.result())) == len(
-            model.probabilities
-        ):
+        outcomes = list(model.result()) if isinstance(model, results.Distribution) else None
+        if outcomes and len(outcomes) == len(model.probabilities):
             return [dict(zip(outcomes, row)) for row in self.field("probabilities").tolist()]
         cases = ({name: array[case] for name, array in self.fields.items()} for case in range(self.size))
         return [model._replace(**fields).result() for fields in cases]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations, islice, pairwise, product
 from typing import NamedTuple
 
-from pgmdsl.cases.columns import CaseTable
+from pgmdsl.cases.opening import CaseTable
 from pgmdsl.diagnostics import Source, Span, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder

@@ -10,8 +10,9 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Array, Floats, Ints, Mask
-from pgmdsl.cases.columns import CaseTable, distinct_cases, read_codes, stacked_codes
+from pgmdsl.cases.columns import distinct_cases, read_codes, stacked_codes
 from pgmdsl.cases.headers import Header
+from pgmdsl.cases.opening import CaseTable
 from pgmdsl.cases.views import Findings
 from pgmdsl.data.cells import read_keys, read_values, vector_cells
 from pgmdsl.data.dataset import Values

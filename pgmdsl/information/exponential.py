@@ -87,9 +87,8 @@ def finite_view(situation: Situation, meter: Meter) -> FamilyView:
     entropy = not_negative(log_partition - energy, log_partition, energy) / BIT
     span = span_of(statistics, law, network.named_count)
     notes = ["a shared table is named by its first instance"] * (max(instances[len(features) :], default=1) > 1)
-    notes += ["the evidence is part of the base measure"] * bool(
-        situation.evidence.findings or situation.evidence.weightings
-    )
+    if situation.evidence.findings or situation.evidence.weightings:
+        notes.append("the evidence is part of the base measure")
     return FamilyView(texts, natural, expected, log_partition, entropy, span, instances, notes)
 
 

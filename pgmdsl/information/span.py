@@ -93,9 +93,8 @@ class _Points:
         """(point, cell): the cell's indicator, added over the instances."""
         count, cells = len(self._weights), table.cells.size
         total = np.zeros((count, cells))
-        for scopes in np.array_split(
-            table.scopes, min(count * cells * len(table.scopes) // _BLOCK + 1, len(table.scopes))
-        ):
+        blocks = min(count * cells * len(table.scopes) // _BLOCK + 1, len(table.scopes))
+        for scopes in np.array_split(table.scopes, blocks):
             product = np.ones((count, len(scopes), 1))
             for variables, size in zip(scopes.T, table.cells.shape):
                 weights = self._weights[:, self._starts[variables, None] + np.arange(size)]

@@ -65,9 +65,8 @@ def statistics_of(situation: Situation, ready: Situation) -> Statistics:
     is_base = np.isin(real, np.concatenate(base))
     is_normaliser = (real >= len(situation.factors.role)) & (factors.role[real] == Role.POTENTIAL)
     tables = _tied(reader.potentials(real[~is_base & ~is_normaliser]), "factor")
-    tables += _tied(reader.potentials(real[is_normaliser]), "normaliser") + _tied(
-        reader.potentials(real[is_base]), "base"
-    )
+    tables += _tied(reader.potentials(real[is_normaliser]), "normaliser")
+    tables += _tied(reader.potentials(real[is_base]), "base")
     return Statistics(features, tables)
 
 

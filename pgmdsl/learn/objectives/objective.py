@@ -48,7 +48,7 @@ class Objective:
         is_complete = self._add_terms(*self._situations()) and not trace.has_hidden_draws
         substitute = "piecewise likelihood" if wanted == "piecewise" else "pseudo-likelihood"
         name = substitute if self._replaced else "likelihood"
-        self.traits = Traits(self._has_em, is_complete, trace.is_latent, name)
+        self.traits = Traits(self._has_em and not self._replaced, is_complete, trace.is_latent, name)
 
     def _add_terms(self, whole: Situation, given: Situation) -> bool:
         """Returns whether nothing had to be summed out."""
@@ -105,29 +105,33 @@ class Objective:
         is_child = cpd_of_each(factors) >= 0
         if not _has_potentials(factors) and not (is_child & (given >= 0)).any():
             self.constant -= self._copies * float(np.log(factors.sizes[~is_child & (given < 0)]).sum())
-            return
-        if self._keeps_likelihood(factors, given, states):
+        elif self._keeps_likelihood(factors, given, states):
             counter = counter_of(factors, given, self._settings, situation)
             first = counter(factors.cells)
-            if not any(first.counts[part.places].any() for part in self._trace.cells.parts):
-                self.constant -= self._copies * first.value
-                return
-            self.terms.append(Term(-self._copies, counter))
-        elif self._cases:
-            raise Untraceable
-        else:
-            if situation and (factors.role <= Role.FUNCTION).any():
-                # What only follows from these variables keeps its true likelihood.
-                is_barren = ~needed_variables(situation, _NONE)
-                factors = without(factors, cpds_of(factors, np.flatnonzero(is_barren)))
-                states = np.where(is_barren, given.clip(min=0), states).astype(np.int32)
-                given = np.where(is_barren, states, given).astype(np.int32)
-            if self._wanted == "piecewise":
-                self.terms += piecewise_terms(factors, given, states)
+            if any(first.counts[part.places].any() for part in self._trace.cells.parts):
+                self.terms.append(Term(-self._copies, counter))
+                self._has_em = False
             else:
-                self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
-            self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
-        self._has_em = False
+                self.constant -= self._copies * first.value
+        else:
+            self._replace(factors, given, states, originals, situation)
+
+    def _replace(
+        self, factors: Factors, given: Ints, states: Ints, originals: Ints, situation: Situation | None
+    ) -> None:
+        if self._cases:
+            raise Untraceable
+        if situation and (factors.role <= Role.FUNCTION).any():
+            # What only follows from these variables keeps its true likelihood.
+            is_barren = ~needed_variables(situation, _NONE)
+            factors = without(factors, cpds_of(factors, np.flatnonzero(is_barren)))
+            states = np.where(is_barren, given.clip(min=0), states).astype(np.int32)
+            given = np.where(is_barren, states, given).astype(np.int32)
+        if self._wanted == "piecewise":
+            self.terms += piecewise_terms(factors, given, states)
+        else:
+            self.terms += pseudo_terms(factors, given, states, self._settings, self._sweeps)
+        self._replaced.append((factors, states, originals[factors.role != Role.DELETED]))
 
     def _keeps_likelihood(self, factors: Factors, given: Ints, states: Ints) -> bool:
         """A field that is wholly hidden has no pseudo-likelihood."""
