@@ -1,5 +1,8 @@
 """Short ways to run a program in a test."""
 
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -31,3 +34,11 @@ def write(folder, **tables):
     for name, content in tables.items():
         (folder / f"{name}.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def in_a_process(script, folder, **variables):
+    """The words that a script prints. It can import from the folder."""
+    paths = os.pathsep.join(map(str, [folder, ROOT / "tests", ROOT]))
+    settings = {"PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": "", **variables}
+    command = [sys.executable, "-c", script]
+    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True).stdout.split()

@@ -1,12 +1,8 @@
 """When kernels compile, and what their cache may hold."""
 
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numba
 import pytest
+from support import in_a_process
 
 import pgmdsl
 from pgmdsl import kernels
@@ -38,13 +34,6 @@ with progress.listening(lambda _: print("compiling")):
 """
 
 
-def run(script, folder, **variables):
-    paths = os.pathsep.join(map(str, [folder, Path(__file__).parent, Path(__file__).parents[1]]))
-    settings = {"PYTHONPATH": paths, "PYTHONDONTWRITEBYTECODE": "1", "NUMBA_CACHE_DIR": "", **variables}
-    command = [sys.executable, "-c", script]
-    return subprocess.run(command, env=os.environ | settings, capture_output=True, text=True, check=True).stdout.split()
-
-
 def write_toy(folder, answer):
     (folder / "toy").mkdir(exist_ok=True)
     (folder / "toy/inner.py").write_text(HELPER.format(answer))
@@ -58,25 +47,25 @@ from test_infer import check_against_enumeration, random_case
 check_against_enumeration(*random_case(1, 5, 2))
 print("numba" in sys.modules)
 """
-    assert run(script, tmp_path) == ["False"]
+    assert in_a_process(script, tmp_path) == ["False"]
 
 
 def test_cache_is_used_until_a_helper_changes_or_it_is_damaged(tmp_path):
     cache = tmp_path / "cache"
     write_toy(tmp_path, 1)
-    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "1"]
-    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["1"]
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "1"]
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["1"]
     write_toy(tmp_path, 2)
-    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "2"]
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "2"]
     for path in cache.rglob("*.nb?"):
         path.write_bytes(b"")
-    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(cache))[-1] == "2"
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache))[-1] == "2"
 
 
 def test_runs_without_a_writable_cache(tmp_path):
     write_toy(tmp_path, 1)
     (tmp_path / "file").touch()
-    assert run(ASK, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "file")) == ["compiling", "1"]
+    assert in_a_process(ASK, tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "file")) == ["compiling", "1"]
     assert not list(tmp_path.rglob("*.nbc"))
 
 
@@ -84,8 +73,8 @@ def test_a_kernel_that_a_worker_compiled_is_loaded(tmp_path):
     write_toy(tmp_path, 1)
     worker = "from pgmdsl.kernels import calls_of, compiling; from toy.outer import ask\n"
     worker += "compiling.fill_cache(*calls_of(lambda: ask.sized(1)()))"
-    run(worker, tmp_path, XDG_CACHE_HOME=str(tmp_path))
-    assert run(ASK, tmp_path, XDG_CACHE_HOME=str(tmp_path)) == ["1"]
+    in_a_process(worker, tmp_path, XDG_CACHE_HOME=str(tmp_path))
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(tmp_path)) == ["1"]
 
 
 RING = """

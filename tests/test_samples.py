@@ -5,9 +5,9 @@ import math
 import numpy as np
 import polars as pl
 import pytest
+from support import in_a_process
 from test_infer import group, log_joint, log_marginal, network, observe, random_case
 from test_infer_shapes import SENSOR, columns, counts
-from test_kernels import run
 
 import pgmdsl
 from pgmdsl import kernels
@@ -173,4 +173,4 @@ from test_samples import draw, school
 draw(school(), 100), draw(school().observe({"Noise": True}), 100)
 print("numba" in sys.modules)
 """
-    assert run(script, tmp_path) == ["False"]
+    assert in_a_process(script, tmp_path) == ["False"]
