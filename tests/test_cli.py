@@ -22,6 +22,14 @@ def test_json_has_the_files_queries_first(capsys):
     assert answers[-1] == {"query": "logZ()", "method": "junction tree", "exact": True, "result": 0}
 
 
+def test_check_finds_the_unknown_objects_of_every_query(tmp_path, capsys):
+    write(tmp_path, Takes="student,course\nann,cs\n")
+    (tmp_path / "m.pgm").write_text(UNIVERSITY + "query P(Smart(bob))\nquery P(Smart(ann))\nquery P(Hard(art))")
+    assert main(["check", str(tmp_path / "m.pgm"), str(tmp_path / "Takes.csv")]) == 1
+    said = capsys.readouterr().err
+    assert "there is no Student `bob`" in said and "there is no Course `art`" in said and "2 errors" in said
+
+
 def test_compile_as_json(capsys):
     assert main(["compile", *EXAMPLE, "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)

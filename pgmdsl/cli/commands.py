@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pgmdsl import api, progress
 from pgmdsl.cli.options import (
-    checked_queries,
+    checked_all,
     ground_model,
     load_model,
     network_or_cases,
@@ -34,7 +34,7 @@ def check(options: Namespace) -> None:
         model, data = load_model(options)
         print_warnings(likely_slips(model.program, [str(Path(each)) for each in options.files]))
         if is_whole := bool(data or options.steps is not None or not model.needs_data):
-            ground_model(model, data, options)
+            checked_all(ground_model(model, data, options).checked, model.queries)
     print("ok" if is_whole else "ok, as far as can be told without grounding; `pgm compile` checks the data too")
 
 
@@ -62,7 +62,7 @@ def query(options: Namespace) -> None:
     with showing_progress():
         model, data = load_model(options)
         output = options.output and output_path(options, model)
-        if not (queries := model.queries + checked_queries(model, options.queries)):
+        if not (queries := model.queries + checked_all(model.check_query, options.queries)):
             hint = 'add one, as in `-q "P(X)"`, or a `query` line to the file'
             raise error(None, "there is no query to answer", hint)
         subject = network_or_cases(model, data, options, queries)

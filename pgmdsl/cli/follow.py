@@ -8,7 +8,7 @@ from typing import Any
 from pgmdsl.api import Network
 from pgmdsl.cli.follow_input import Line, as_arrival, blocks_of_input, whole_slices
 from pgmdsl.cli.follow_output import Printer
-from pgmdsl.cli.options import checked_queries, load_model, print_warnings
+from pgmdsl.cli.options import checked_all, load_model, print_warnings
 from pgmdsl.diagnostics import Diagnostic, PgmError, error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -24,7 +24,7 @@ def follow(options: Namespace) -> None:
     model, data = load_model(options)
     network = model.populated(data, {}, None)
     print_warnings(network.warnings)
-    queries = checked_queries(model, options.queries)
+    queries = checked_all(model.check_query, options.queries)
     _filter(network, queries, options.json, method=options.method, memory=options.memory, seed=options.seed)
 
 

@@ -4,9 +4,9 @@ import re
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pgmdsl import api
 from pgmdsl.api.options import Options, settings_of
@@ -17,6 +17,8 @@ from pgmdsl.syntax.tree import Query
 
 if TYPE_CHECKING:
     from pgmdsl.api.cases import CaseSet
+
+T = TypeVar("T")
 
 
 def output_path(options: Namespace, model: api.Model | None = None) -> Path:
@@ -37,17 +39,18 @@ def load_model(options: Namespace) -> tuple[api.Model, list[Path]]:
     return model, data
 
 
-def checked_queries(model: api.Model, texts: list[str]) -> list[Query]:
-    queries = []
+def checked_all(check: Callable[[Any], T], queries: Iterable[str | Query]) -> list[T]:
+    """Check each query, and report the errors of them all."""
+    checked = []
     problems: list[Diagnostic] = []
-    for text in texts:
+    for query in queries:
         try:
-            queries.append(model.check_query(text))
+            checked.append(check(query))
         except PgmError as failure:
             problems += failure.diagnostics
     if problems:
         raise PgmError(*problems)
-    return queries
+    return checked
 
 
 def ground_model(model: api.Model, data: list[Path], options: Namespace, queries: Sequence[Query] = ()) -> api.Network:
