@@ -1,5 +1,6 @@
 """Batches to a skeleton: objects and slices first, then tuples, then fields."""
 
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from pgmdsl.data.tables import Column
 from pgmdsl.data.timeline import find_timeline
 from pgmdsl.diagnostics import Diagnostic, error
 from pgmdsl.model.declarations import Field, Relation
-from pgmdsl.model.template import Template, key_types
+from pgmdsl.model.template import Target, Template, key_types
 from pgmdsl.model.types import TIME, Class, Maybe, Type, base_of
 from pgmdsl.relational.keys import distinct_rows
 from pgmdsl.relational.skeleton import Rows, Skeleton
@@ -30,7 +31,9 @@ class Assembly:
         only: Collection[Relation | Field | Type] | None = None,
     ) -> None:
         self.notes: list[Diagnostic] = []
-        self._batches = batches
+        self._batches: dict[Target, list[Batch]] = defaultdict(list)
+        for batch in batches:
+            self._batches[batch.target].append(batch)
         self._keys: dict[tuple[Column, Type], Ints] = {}
         names, membership = find_classes(
             [each for each in template.classes if isinstance(each, Class)], batches, self.notes
@@ -49,7 +52,7 @@ class Assembly:
         return [self._keys[key] for key in batch.typed_keys()]
 
     def _tuples(self, relation: Relation) -> Rows:
-        parts = [self.keys(batch) for batch in self._batches if batch.target is relation]
+        parts = [self.keys(batch) for batch in self._batches[relation]]
         parts += [part[::-1] for part in parts] if relation.symmetric else []
         parts = parts or [[np.empty(0, np.int64)] * len(relation.place_types)]
         columns = parts[0] if len(parts) == 1 else [np.concatenate(column) for column in zip(*parts)]
@@ -61,10 +64,9 @@ class Assembly:
 
     def _field(self, field: Field, must_be_whole: bool) -> Floats:
         skeleton, owner, type_ = self.skeleton, field.owner, base_of(field.type)
-        values = np.full(
-            skeleton.tuples[owner].count if isinstance(owner, Relation) else skeleton.extent(owner), np.nan
-        )
-        for batch in (batch for batch in self._batches if batch.target is field):
+        count = skeleton.tuples[owner].count if isinstance(owner, Relation) else skeleton.extent(owner)
+        values = np.full(count, np.nan)
+        for batch in self._batches[field]:
             assert batch.value is not None
             keys, given = self.keys(batch), read_values(batch.value, type_, skeleton)
             for ordered in (keys, keys[::-1]) if isinstance(owner, Relation) and owner.symmetric else (keys,):

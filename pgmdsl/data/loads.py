@@ -91,7 +91,7 @@ class LoadedLine:
         content = self._line.content
         if isinstance(content, Observation):
             return [*self._mentions(content, rank), *written_batches([(rank, fact) for fact in mentions(content)])]
-        if isinstance(content.parts, range) or not content.parts:
+        if not isinstance(content.parts, tuple) or not content.parts:
             return written_batches([(rank, content)]) if len(self._rows) else []
         types, type_ = key_types(content.target), value_type(content.target)
         columns = [self._part(part) for part in content.parts]

@@ -1,7 +1,7 @@
 """Tables that need no load block, because they are named after a class, a relation or an attribute."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -26,7 +26,7 @@ _WHOLE = -1  # in place of an element, for a column of whole vectors
 
 
 def subject_named(name: str, template: Template) -> Subject | None:
-    return _find(name, _subjects(template))
+    return _finder(_subjects(template))(name)
 
 
 def hint_for_table(name: str, template: Template) -> str:
@@ -39,11 +39,10 @@ def _subjects(template: Template) -> list[tuple[str, Subject]]:
     return [*((str(each), each) for each in template.classes), *((each.name, each) for each in named)]
 
 
-def _find(name: str, named: Iterable[tuple[str, _T]]) -> _T | None:
-    """The first thing with this name, or else with this name in another letter case."""
-    pairs = list(named)
-    exact = (thing for known, thing in pairs if known == name)
-    return next(exact, next((thing for known, thing in pairs if known.casefold() == name.casefold()), None))
+def _finder(named: Sequence[tuple[str, _T]]) -> Callable[[str], _T | None]:
+    """It gives the first thing with a name, or else with that name in another letter case."""
+    exact, folded = dict(reversed(named)), {name.casefold(): thing for name, thing in reversed(named)}
+    return lambda name: exact.get(name, folded.get(name.casefold()))
 
 
 def _is_among(name: str, known: Iterable[str]) -> bool:
@@ -54,9 +53,10 @@ def table_batches(
     table: DataTable, subject: Subject, template: Template, rank: int, notes: list[Diagnostic]
 ) -> list[Batch]:
     fillings = _fillings(subject, template)
+    names, filling_of = [name for name, _ in fillings], _finder(fillings)
     if table.title:
-        notes.append(_title_note(table, table.title, subject, [name for name, _ in fillings]))
-    places = _key_places(table, subject, [name for name, _ in fillings])
+        notes.append(_title_note(table, table.title, subject, names))
+    places = _key_places(table, subject, names)
     keys = tuple(table.column(place) for place in places)
     others = [place for place in range(len(table.headers)) if place not in places]
     if isinstance(subject, Attribute):
@@ -66,12 +66,12 @@ def table_batches(
     else:
         batches, unused = [Batch(subject if isinstance(subject, Relation) else Listed(subject), keys, None, rank)], []
         for place in others:
-            if (filling := _find(table.headers[place], fillings)) is None:
+            if (filling := filling_of(table.headers[place])) is None:
                 unused.append(place)
             else:
                 for batch in _batches(filling[0], tuple(keys[k] for k in filling[1]), table, place, rank):
                     batches.append(_narrowed(batch, [key_types(batches[0].target)[k] for k in filling[1]]))
-    notes += _unused_columns(table, unused, [name for name, _ in fillings])
+    notes += _unused_columns(table, unused, names)
     return batches
 
 
@@ -119,8 +119,8 @@ def _evidence_targets(target: Observed) -> list[tuple[str, Observed]]:
 def _evidence_columns(attribute: Attribute, table: DataTable, places: list[int]) -> dict[int, Observed]:
     """By name; else the columns after the keys, if a vector has one for each element; else the first."""
     targets = _evidence_targets(Observed("observe", attribute))
-    headers = [(table.headers[place], place) for place in places]
-    named = {place: target for name, target in targets if (place := _find(name, headers)) is not None}
+    place_of = _finder([(table.headers[place], place) for place in places])
+    named = {place: target for name, target in targets if (place := place_of(name)) is not None}
     if not named and len(places) >= len(targets) - 1 > 1 and not table.column(places[0]).cells.dtype.is_nested():
         return {place: target for place, (_, target) in zip(places, targets[1:])}
     return named or {places[0]: targets[0][1]}
@@ -162,11 +162,10 @@ def _key_places(table: DataTable, subject: Subject, value_names: list[str]) -> l
     headers = [(header, place) for place, header in enumerate(table.headers)]
     if len(headers) > needed and _starts_with_row_numbers(table) and not _is_among(table.headers[1], value_names):
         headers = headers[1:]
-    spellings = [*headers, *((_without_id(header), place) for header, place in headers)]
+    place_of = _finder([*headers, *((_without_id(header), place) for header, place in headers)])
     found: list[int | None] = []
     for names in wanted:
-        matches = (_find(name, spellings) for name in names)
-        found.append(next((place for place in matches if place is not None and place not in found), None))
+        found.append(next((place for place in map(place_of, names) if place is not None and place not in found), None))
     spare = iter(place for _, place in headers if place not in found)
     places = [next(spare) if place is None else place for place in found]
     value_names = [subject.name] if isinstance(subject, Attribute) else value_names
@@ -245,8 +244,9 @@ def _unused_columns(table: DataTable, places: list[int], known: list[str]) -> li
     if not places:
         return []
     headers = [table.headers[place] for place in places]
-    absent = [name for name in known if not _is_among(name, table.headers)]
-    near = [f"did you mean `{match}` for `{header}`?" for header in headers if (match := closest(header, absent))]
+    present = set(map(str.casefold, table.headers))
+    absent = [name for name in known if name.casefold() not in present]
+    near = [f"did you mean `{match}` for `{header}`?" for header in headers[:30] if (match := closest(header, absent))]
     message = f"unused {'column' if len(places) == 1 else 'columns'} {listing((f'`{h}`' for h in headers), 30)}"
     hint = " ".join(near) or "a column is read if it is named after a field or an attribute"
     return [Diagnostic(table.locate(-1, places[0]), message, hint, "warning" if near else "note")]

@@ -40,7 +40,7 @@ class Names:
         def pieces(rows: slice) -> Array:
             used = scopes[rows][:, (scopes[rows] >= 0).any(axis=0)]
             names = np.stack([self._padded[used], optional(used >= 0, separator)], axis=2).reshape(len(used), -1)
-            has_any = (used[:, -1:] >= 0).any(axis=1)
+            has_any = scopes[rows].max(axis=1, initial=-1) >= 0
             return np.column_stack([optional(has_any, before), names[:, :-1], optional(has_any, after)])
 
         return Listed(len(scopes), pieces)

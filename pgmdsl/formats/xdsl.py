@@ -172,8 +172,8 @@ def write(network: NumberedNetwork) -> Iterator[str]:
     )
     yield '</nodes>\n<extensions>\n<genie version="1.0" app="pgmdsl" name="unnamed">\n'
     labels = objects(escape(name if is_plain_text(name) else escaped(name)) for name in network.names)
-    box = (f"</name>{_BOX_STYLE}<position>", *_positions(len(labels)), "</position></node>\n")
-    yield from lines('<node id="', spelling.names.column, '"><name>', labels, *box)
+    middle, corners = f"</name>{_BOX_STYLE}<position>", _positions(len(labels))
+    yield from lines('<node id="', spelling.names.column, '"><name>', labels, middle, *corners, "</position></node>\n")
     yield "</genie>\n</extensions>\n</smile>\n"
 
 

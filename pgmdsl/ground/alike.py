@@ -81,7 +81,8 @@ class Alike:
         if not isinstance(expr, ex.Apply | ex.Member | ex.Cases | ex.Draw) or _may_skip_a_read(expr):
             raise _Unsuited
         details = [getattr(expr, name) for name in expr.__match_args__[3:]]
-        return type(expr), expr.type, *details, *[self._shape(operand, found, slots) for operand in expr.operands]
+        operands = [self._shape(operand, found, slots) for operand in expr.operands]
+        return type(expr).__name__, expr.type, *details, *operands
 
     def _leaf(self, expr: ex.Expr) -> float:
         if not isinstance(expr, ex.Read):

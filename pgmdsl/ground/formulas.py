@@ -109,7 +109,7 @@ class Use(NamedTuple):
 
 
 def uses(exprs: list[ex.Expr], frame: Frame) -> Iterator[Use]:
-    parts = (part for expr in exprs for part in expr.parts(Input, Pooled))
+    parts = (part for expr in exprs for part in expr.walk() if isinstance(part, Input | Pooled))
     for part in {part.slot: part for part in parts}.values():
         column = frame[part.slot]
         if isinstance(part, Input):
@@ -239,7 +239,7 @@ def _pooled(expr: Pooled, frame: Frame) -> Array:
 def regressions(draw: ex.Draw, frame: Frame) -> Floats:
     """(row, element, on): every `Regression` of the draw."""
     lower, variances = sequential(covariances(draw, frame))
-    slopes = -np.linalg.inv(lower)
+    slopes = -np.linalg.inv(lower).astype(np.float64, copy=False)
     np.einsum("rii->ri", slopes)[:] = variances
     return slopes
 

@@ -14,7 +14,7 @@ from pgmdsl.ground import terms
 from pgmdsl.ground.acyclic import require_acyclic
 from pgmdsl.ground.alike import Alike
 from pgmdsl.ground.builder import Builder, TooLarge, require_room
-from pgmdsl.ground.components import HeldFactors
+from pgmdsl.ground.components import Held, ground_components
 from pgmdsl.ground.imported import imported_parts
 from pgmdsl.ground.lowering import Lowering
 from pgmdsl.ground.open_lowering import is_boundary
@@ -62,7 +62,7 @@ def ground(template: Template, skeleton: Skeleton, tape: Tape | None = None) -> 
         for factor in template.factors:
             plate_frame(factor.plate, world)  # an oversized plate is refused before any table is made
         counts = [block.size for block in blocks.values()]
-        builder, held = Builder(world, blocks, sum(counts)), HeldFactors()
+        builder, held = Builder(world, blocks, sum(counts)), Held()
         builder.tape = tape or builder.tape
         for attribute in (attribute for attribute, block in blocks.items() if block.shape):
             first = builder.first_helper + len(builder.helper_sizes)
@@ -75,7 +75,7 @@ def ground(template: Template, skeleton: Skeleton, tape: Tape | None = None) -> 
         parts += [_factor_part(factor, builder, alike, held) for factor in template.factors]
         alike.fill()
     named_sizes = np.repeat(np.array([len(block.states) for block in blocks.values()], np.int32), counts)
-    components = tuple(held.ground(component, parts, builder) for component in template.components)
+    components = tuple(ground_components(template.components, held, parts, builder))
     sizes = np.concatenate([named_sizes, builder.helper_sizes])
     network = Network(tuple(blocks.values()), sizes, tuple(parts), components)
     require_acyclic(template, network)
@@ -144,7 +144,7 @@ def add_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:
     add_cpd(lowering.residual(cpd.value), lowering.frame, builder, children, len(builder.domain(cpd.attribute)))
 
 
-def _factor_part(factor: Factor, builder: Builder, alike: Alike, held: HeldFactors) -> Part:
+def _factor_part(factor: Factor, builder: Builder, alike: Alike, held: Held) -> Part:
     progress.report(f"grounding the {factor.keyword} at {factor.span.where}")
     frame, known_groups = plate_frame(factor.plate, builder.world), len(builder.groups)
     for weight, rows in log_weights(factor.keyword, factor.value, frame):
@@ -153,7 +153,7 @@ def _factor_part(factor: Factor, builder: Builder, alike: Alike, held: HeldFacto
         elif not alike.add(weight, rows):
             add_log_weights(weight, rows, builder)
         if factor.component:
-            held.add(factor.component, builder.groups[-1], rows)
+            held[id(builder.groups[-1])] = factor.component, rows
     return Part(factor.keyword, factor.label or "", factor.span, frame.size, tuple(builder.groups[known_groups:]))
 
 

@@ -142,7 +142,7 @@ class Skeleton:
         """The object or time slice with this name."""
         labels = self.labels(type_)
         if isinstance(labels, range):
-            return int(name) if name.removeprefix("-").isdecimal() and int(name) in labels else None
+            return int(name) if len(name) < 20 and name.removeprefix("-").isdecimal() and int(name) in labels else None
         assert not isinstance(labels, Sequence)
         self._lookups[root := root_of(type_)] += 1
         if self._lookups[root] == _MOST_SCANS:
