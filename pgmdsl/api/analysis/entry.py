@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.network import settings_of
+from pgmdsl.api.options import settings_of
 from pgmdsl.query.settings import Provenance
 
 if TYPE_CHECKING:
