@@ -378,3 +378,21 @@ def test_objects_with_many_observed_attributes_go_to_the_junction_tree():
     assert not net.instance.is_ground
     found = net.marginals()
     assert (found.method, found["C(0)"]["true"]) == ("junction tree", approx(odds / (1 + odds)))
+
+
+def test_small_groups_go_to_the_junction_tree():
+    text = """
+        class P { group: Int }
+        plate p: P { attribute X(p): Bool }
+        plate a: P, b: P where a.group == b.group and a < b { feature X(a) == X(b) }"""
+    answer = ground(text, P=pl.DataFrame({"id": range(36), "group": np.arange(36) // 3})).query("logZ()")
+    assert (answer.method, answer.result) == ("junction tree", approx(12 * log(2 * np.e**3 + 6 * np.e)))
+
+
+def test_counting_gets_more_time_once_the_junction_tree_does_not_fit(monkeypatch):
+    net = ground(potts(60, 2, 1))
+    expected = lifted(net, "P(X(1))").result
+    monkeypatch.setattr(route, "_START_SECONDS", 0)
+    monkeypatch.setattr(route, "_ASSIGNMENT_SECONDS", 0)
+    answer = net.query("P(X(1))")
+    assert (answer.method, answer.result, net.instance.is_ground) == ("lifted", approx(expected), True)

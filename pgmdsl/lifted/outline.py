@@ -7,13 +7,13 @@ from math import prod
 from pgmdsl.lifted.hiding import Hiding
 from pgmdsl.lifted.kinds import traits_of_attribute, traits_of_term
 from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, terms_of
-from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Binder
 from pgmdsl.model.template import Template
 from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 
 _MANY_PAIRS, _MANY_OBJECTS, _LONG_AGGREGATE = 500, 20_000, 1_000
+_WORTH_A_STATEMENT = 2_000  # assignments that are ground in the time that it takes to check one
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,6 @@ class Outline:
     pair_assignments: int  # and over two, whatever their guards
     largest_plate: int
     has_long_aggregate: bool
-    shared_states: int  # the joint states of the global variables that plates read
 
 
 def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
@@ -48,13 +47,12 @@ def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
     ranges += [(*(term.binders if each.slots or each.has_draws else ()), *each.binders) for term, each in found]
     singles, pairs = (sum(size(each) for each in ranges if len(each) == count) for count in (1, 2))
     longest = max((size(each.binders) for _, each in found), default=0)
-    shared = ex.attributes_read(*(term.value for term in terms if term.binders))
-    states = prod(len(skeleton.finite(each.type)) for each in shared if not each.arguments)
-    return Outline(terms, singles, pairs, max(map(size, ranges), default=0), longest >= _LONG_AGGREGATE, states)
+    return Outline(terms, singles, pairs, max(map(size, ranges), default=0), longest >= _LONG_AGGREGATE)
 
 
 def is_large_and_countable(instance: Instance) -> bool:
-    if isinstance(outline := instance.derived(outline_of), NotLiftable):
+    statements = len(instance.template.cpds) + len(instance.template.factors)
+    if statements > instance.most_objects**2 // 4 or isinstance(outline := instance.derived(outline_of), NotLiftable):
         return False
-    is_large = outline.pair_assignments >= _MANY_PAIRS or outline.single_assignments >= _MANY_OBJECTS
-    return is_large or outline.has_long_aggregate
+    has_many_objects = outline.single_assignments >= max(_MANY_OBJECTS, _WORTH_A_STATEMENT * statements)
+    return has_many_objects or outline.pair_assignments >= _MANY_PAIRS or outline.has_long_aggregate

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.lifted.budget import Budget
 from pgmdsl.lifted.kinds import Kinds, Trait, partition, traits_of_attribute, traits_of_elements, traits_of_term
 from pgmdsl.lifted.parts import Part, global_atoms
 from pgmdsl.lifted.scene import Atom, Scene, along, atom_of
@@ -23,6 +24,7 @@ from pgmdsl.model.types import Type, root_of
 
 _MOST_CELLS = 2**23
 _MOST_AXES = 24
+ROW_SECONDS = 3e-7  # to evaluate a term for one combination of states
 
 
 class Globals(NamedTuple):
@@ -49,22 +51,22 @@ def is_applied(term: Term, part: Part) -> bool:
     return bool(term.binders) or term.child not in part.facts.is_set
 
 
-def globals_of(part: Part) -> Globals:
+def globals_of(part: Part, budget: Budget) -> Globals:
     """Each term is applied as soon as it can be, so that deterministic and observed variables add no states."""
-    waiting = [
-        term for term in part.terms if not term.binders and not aggregates(term.value) and is_applied(term, part)
-    ]
+    terms = (term for term in part.terms if not term.binders and not aggregates(term.value) and is_applied(term, part))
+    waiting = [(term, _atoms_of(term, part)) for term in terms]
     states: dict[Atom, Array] = {}
     logs = np.zeros(1)
     for atom in (None, *global_atoms(part)):
         if atom is not None:
             require_small((len(logs), size := size_of(atom, part)))
+            budget.spend(len(logs) * size * ROW_SECONDS, f"{len(logs) * size:,} global states or more")
             states = {each: np.repeat(column, size) for each, column in states.items()}
             states[atom], logs = np.tile(np.arange(size), len(logs)), np.repeat(logs, size)
             logs = logs + Scene(part.world, (), states).absences(atom) + _evidence_on(atom, states[atom], part)
-        for term in [term for term in waiting if _atoms_of(term, part) <= states.keys()]:
-            waiting.remove(term)
+        for term in (term for term, atoms in waiting if atoms <= states.keys()):
             logs = logs + Scene(part.world, (), states).log_weights(term, {})
+        waiting = [(term, atoms) for term, atoms in waiting if not atoms <= states.keys()]
         is_live = logs > -np.inf
         states, logs = {each: column[is_live] for each, column in states.items()}, logs[is_live]
     return Globals(states, logs)

@@ -33,8 +33,8 @@ from pgmdsl.query.settings import Answered, Provenance, Settings
 
 _T = TypeVar("_T")
 _HUGE = 10**7  # assignments of pairs
-_SECONDS_BESIDE_A_TREE, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
-_START_SECONDS, _ASSIGNMENT_SECONDS, _CELL_SECONDS = 0.4, 3e-7, 3e-9  # of a junction tree
+_SECONDS_BESIDE_A_TOTAL, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
+_START_SECONDS, _ASSIGNMENT_SECONDS = 0.4, 3e-7  # of grounding and planning
 
 
 def is_worth_deferring(instance: Instance) -> bool:
@@ -54,21 +54,12 @@ def answer(instance: Instance, query: Query, settings: Settings) -> Answered | N
 
 
 def marginals(instance: Instance, settings: Settings) -> Marginals | None:
-    budget = _budget(instance, settings)
+    def ask(job: Callable[[Asking], _T], settings: Settings = settings) -> _T | None:
+        asked = partial(_asked, instance, instance.stated, _budget(instance, settings), None, job)
+        return _attempt(instance, settings, None, asked)
 
-    def ask(job: Callable[[Asking], _T]) -> _T:
-        budget.spent = 0
-        return _asked(instance, instance.stated, budget, None, job)
-
-    def insist(job: Callable[[Asking], _T]) -> _T:
-        found = _attempt(instance, settings._replace(method="lifted"), None, lambda: ask(job))
-        assert found is not None
-        return found
-
-    def make() -> Marginals:
-        return ask(lambda asking: LiftedMarginals(_accepted(instance.derived(singles_of)), asking, insist))
-
-    return _attempt(instance, settings, None, make)
+    insist = partial(ask, settings=settings._replace(method="lifted"))
+    return ask(lambda asking: LiftedMarginals(_accepted(instance.derived(singles_of)), asking, insist))
 
 
 def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
@@ -107,18 +98,16 @@ def _cannot_be_ground(outline: Outline | NotLiftable) -> bool:
 
 
 def _budget(instance: Instance, settings: Settings, query: Query | None = None) -> Budget:
-    """Counting gets less time where the ground network is likely to do better."""
+    """The first try gets about the time of grounding. If the junction tree then does not fit, there is a second."""
     outline = instance.derived(outline_of)
-    if settings.time is not None:
-        return Budget(settings.time)
     if settings.method == "lifted" or _cannot_be_ground(outline):
-        return Budget(_SECONDS_ALONE)
-    if not isinstance(outline, Outline) or outline.pair_assignments or instance.is_ground:
-        return Budget(_SECONDS_BESIDE_AN_ESTIMATE)
-    if outline.has_long_aggregate or any(map(aggregates, _expressions(instance.stated or (), query))):
-        return Budget(_SECONDS_BESIDE_A_TREE)
-    each = _ASSIGNMENT_SECONDS + _CELL_SECONDS * min(outline.shared_states, 10**9)
-    return Budget(min(_START_SECONDS + outline.single_assignments * each, _SECONDS_BESIDE_AN_ESTIMATE))
+        return Budget(settings.time or _SECONDS_ALONE)
+    most = settings.time or _SECONDS_BESIDE_AN_ESTIMATE
+    if not isinstance(outline, Outline) or instance.is_ground:
+        return Budget(most)
+    has_total = outline.has_long_aggregate or any(map(aggregates, _expressions(instance.stated or (), query)))
+    start = _SECONDS_BESIDE_A_TOTAL if has_total else _START_SECONDS
+    return Budget(min(start + (outline.single_assignments + 4 * outline.pair_assignments) * _ASSIGNMENT_SECONDS, most))
 
 
 def _expressions(stated: Stated, query: Query | None) -> Iterator[ex.Expr]:
@@ -185,7 +174,7 @@ def _asked(
 
 
 def _conflict(instance: Instance, stated: Stated, span: Span | None) -> PgmError:
-    budget = Budget(_SECONDS_BESIDE_A_TREE)
+    budget = Budget(_SECONDS_BESIDE_A_TOTAL)
 
     def can_hold(items: Stated) -> bool:
         try:

@@ -13,7 +13,7 @@ from pgmdsl.lifted.kinds import ordering_in
 from pgmdsl.lifted.logs import Wide, log_quiet
 from pgmdsl.lifted.pairs import FaceTable, meetings_of
 from pgmdsl.lifted.parts import Part
-from pgmdsl.lifted.populations import Population, globals_of, is_applied, is_owned, populations_of
+from pgmdsl.lifted.populations import ROW_SECONDS, Population, globals_of, is_applied, is_owned, populations_of
 from pgmdsl.lifted.scene import Roles, Scene, along
 from pgmdsl.lifted.terms import NotLiftable, Term, aggregates, roots
 from pgmdsl.model import expressions as ex
@@ -42,13 +42,10 @@ class Reader(NamedTuple):
 class Tables:
     def __init__(self, part: Part, budget: Budget) -> None:
         self.part, self.budget = part, budget
-        self.globals = globals_of(part)
+        self.globals = globals_of(part, budget)
         self.count = len(self.globals.log_weights)
         self.populations = populations_of(part, self.count)
-        objects = sum(len(each.objects) for each in self.populations)
-        cells = self.count * sum(len(each.kinds.sizes) * prod(each.sizes.values()) for each in self.populations)
-        steps = 8 * objects + cells * (4 + len(part.attributes) + len(part.terms))
-        budget.spend(_START_SECONDS + steps * _STEP_SECONDS, f"{cells:,} states of the kinds of object")
+        self._charge()
         self.face_count = sum(each.faces_of_seen_kinds.size for each in self.populations)
         if self.face_count > _MOST_AGGREGATED and any(aggregates(each.value) for each in (*part.terms, *part.targets)):
             raise NotLiftable(None, f"an aggregate tells over {_MOST_AGGREGATED} states of its objects apart")
@@ -60,6 +57,14 @@ class Tables:
         self.noise = sum(meeting.noise for meeting in self.weighted)
         self.readers = [self._reader(term) for term in part.terms if aggregates(term.value) and is_applied(term, part)]
         self.targets = [self._reader(term) for term in part.targets]
+
+    def _charge(self) -> None:
+        self.budget.spent += _START_SECONDS
+        for each in self.populations:
+            states, terms = self.count * prod(each.sizes.values()), sum(map(each.owns, self.part.terms))
+            cells = states * len(each.kinds.sizes)
+            steps = 8 * len(each.objects) + cells * (4 + len(each.sizes) + terms)
+            self.budget.spend(steps * _STEP_SECONDS + states * terms * ROW_SECONDS, f"{cells:,} states of objects")
 
     def pair_weights(self, maximised: Collection[Attribute] = ()) -> tuple[Array, Array]:
         """For each global state, a log weight common to all pairs, and then the rest for each two faces."""
