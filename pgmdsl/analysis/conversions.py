@@ -12,6 +12,7 @@ from pgmdsl.analysis.tabular import MOST_TABLE_CELLS, Reader, Tabular, bare_tabu
 from pgmdsl.analysis.triangulation import elimination_cliques, elimination_order
 from pgmdsl.infer import exact
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.query.engines import completed
 from pgmdsl.query.situation import Situation
 
 
@@ -49,18 +50,15 @@ def bayesian(tabular: Tabular, order: Sequence[int] | None) -> Tabular:
     return tabular._replace(potentials=cpds[::-1])
 
 
-def require_possible(situation: Situation, memory: int | None) -> None:
-    """Raises `ImpossibleEvidence`, as far as that can be told in the memory."""
-    with suppress(PlanTooLarge):
-        exact.marginals(situation.factors, situation.states, np.empty(0, np.int64), memory)
-
-
-def reduced(situation: Situation) -> Tabular:
-    """The unobserved variables, with their posterior. `situation` has been completed for its evidence.
+def reduced(situation: Situation, memory: int | None) -> Tabular:
+    """The unobserved variables, with their posterior.
 
     An edge goes if the context has made it spurious, and a factor goes if it has become constant.
     """
+    situation = completed(situation, np.arange(situation.network.named_count), memory)
     network, states = situation.network, situation.states
+    with suppress(PlanTooLarge):  # Impossible evidence is an error, as far as it can be told in the memory.
+        exact.marginals(situation.factors, states, np.empty(0, np.int64), memory)
     reader = Reader(situation.factors, states, network)
     potentials = [each for each in map(trimmed, reader.potentials(reader.real_factors)) if each.scope]
     unobserved = np.flatnonzero(states[: network.named_count] < 0)

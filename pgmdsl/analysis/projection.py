@@ -10,7 +10,6 @@ import numpy as np
 
 from pgmdsl.analysis.canonical import canonical
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.analysis.laws import Law, padded
 from pgmdsl.analysis.notation import positions
 from pgmdsl.analysis.potentials import Potential, Scope, conditional, logarithm, multiplied, require_narrow, trimmed
 from pgmdsl.analysis.summing import Summer
@@ -27,6 +26,7 @@ from pgmdsl.analysis.triangulation import elimination_cliques, elimination_order
 from pgmdsl.arrays import offsets
 from pgmdsl.diagnostics import error, listing
 from pgmdsl.infer import exact
+from pgmdsl.network.factors import numbered
 from pgmdsl.query.graphs import variable_names
 from pgmdsl.query.situation import Situation
 
@@ -69,9 +69,11 @@ def _conditionals(situation: Situation, families: Sequence[Scope], memory: int |
         require_narrow(family, sizes, MOST_TABLE_CELLS)
     shapes = [[sizes[variable] for variable in family] for family in families]
     require_room(sum(map(prod, shapes)))
-    scope = np.array([variable for family in families for variable in family], np.int64)
-    law, joints = Law(prior.factors, prior.states).numbered(padded(scope, np.array(list(map(len, families)), np.int64)))
-    tables = np.split(logarithm(exact.marginals(*law, joints, memory)), offsets(law.factors.sizes[joints])[1:-1])
+    width = max(map(len, families), default=0)
+    scopes = np.array([(-1,) * (width - len(family)) + family for family in families], np.int32)
+    factors, states, joints = numbered(prior.factors, prior.states, scopes.reshape(len(families), width))
+    chances = exact.marginals(factors, states, joints, memory)
+    tables = np.split(logarithm(chances), offsets(factors.sizes[joints])[1:-1])
     return [conditional(Potential(*each)) for each in zip(families, map(np.reshape, tables, shapes))]
 
 

@@ -36,11 +36,8 @@ class Question(NamedTuple):
         return is_shown
 
     def names_of(self, variables: Ints) -> list[str]:
-        is_named = variables < self.situation.network.named_count
-        names = np.empty(len(variables), object)
-        names[is_named] = names_of(self.situation.network, variables[is_named])
-        names[~is_named] = [self.labels[each] for each in variables[~is_named].tolist()]
-        return list(names)
+        named = iter(names_of(self.situation.network, variables[variables < self.situation.network.named_count]))
+        return [self.labels.get(each) or next(named) for each in variables.tolist()]
 
 
 def block_numbers(network: Network, variables: Ints) -> Ints:

@@ -18,8 +18,8 @@ class Trail(NamedTuple):
     steps: Ints  # (variable - 1,): flags
     descents: list[list[int]]  # from each collider that is not itself known, down to what opens it
 
-    def marks(self, places: slice = slice(None)) -> list[str]:
-        return list(map(_mark, self.steps[places].tolist()))
+    def marks(self) -> list[str]:
+        return list(map(_mark, self.steps.tolist()))
 
     def written(self, names_of: Callable[[Ints], list[str]], most: int | None = None) -> list[str]:
         """Names and marks in turn. Past `most` variables, a count stands for those in the middle."""

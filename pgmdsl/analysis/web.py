@@ -4,7 +4,6 @@ A factor is normalised over the variables *inside* it: a CPD over its child, and
 the component's variables. A *loose* factor is not normalised, so it acts as an observed child of its variables.
 """
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from pgmdsl.analysis.graph import MixedGraph
 from pgmdsl.arrays import Ints, Mask, offsets, runs
 from pgmdsl.kernels import Kernel
 from pgmdsl.network.factors import Factors, Role
+from pgmdsl.network.graph import Pairs, distinct
 from pgmdsl.query.pieces import find_pieces
 from pgmdsl.query.situation import Situation
 
@@ -94,11 +94,10 @@ def _certain(factors: Factors, is_opaque: Mask) -> Ints:
 
 def web_of_graph(graph: MixedGraph) -> Web:
     """A CPD for each node's parents, and a factor for each line: together they are a chain graph's components."""
-    families: dict[int, list[int]] = defaultdict(list)
-    for tail, head in graph.arrows.rows():
-        families[head].append(tail)
-    scopes = [[*parents, child] for child, parents in families.items()] + list(map(list, graph.lines.rows()))
-    start = offsets(np.array(list(map(len, scopes)), np.int64))
-    variable = np.array([each for scope in scopes for each in scope], np.int32)
-    of_lines = np.arange(start[len(families)], len(variable))
-    return _woven(len(graph.names), start, variable, np.full(len(scopes), Role.CPD), of_lines)
+    heads, tails = distinct(Pairs(*graph.arrows[::-1]))
+    children, counts = np.unique(heads, return_counts=True)
+    families = np.insert(tails, np.cumsum(counts), children)
+    variable = np.append(families, np.column_stack(graph.lines)).astype(np.int32)
+    start = offsets(np.append(counts + 1, np.full(len(graph.lines.first), 2)))
+    roles = np.full(len(start) - 1, Role.CPD)
+    return _woven(len(graph.names), start, variable, roles, np.arange(len(families), len(variable)))

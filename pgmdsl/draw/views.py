@@ -11,7 +11,7 @@ from pgmdsl.draw.items import Item, items_of
 from pgmdsl.draw.junction import junction_diagram
 from pgmdsl.draw.picture import Picture
 from pgmdsl.draw.plates import dependency_diagram, plate_diagram
-from pgmdsl.draw.scene import Scene, scene_of
+from pgmdsl.draw.scene import scene_of
 from pgmdsl.draw.shading import Shading, real_shading, stated_shading
 from pgmdsl.draw.slices import slice_diagram
 from pgmdsl.draw.view_names import VIEWS
@@ -23,12 +23,6 @@ _OF_TEMPLATE: dict[str, Callable[[Sequence[Item]], Diagram]] = {
     "plates": plate_diagram,
     "slices": slice_diagram,
     "dependencies": dependency_diagram,
-}
-_OF_NETWORK: dict[str, Callable[[Scene, Settings, Ask], Diagram]] = {
-    "network": lambda scene, *_: network_diagram(scene),
-    "factors": lambda scene, *_: factor_diagram(scene),
-    "junction-tree": lambda scene, settings, _: junction_diagram(scene, settings.memory),
-    "posteriors": posterior_diagram,
 }
 
 
@@ -47,11 +41,16 @@ def draw_network(
     if radius < 0:
         raise error(None, f"the radius cannot be {radius}", "give 0 or more")
     grounding, evidence = instance.grounding, instance.evidence
-    if view in _OF_NETWORK:
-        return picture_of(_OF_NETWORK[view](scene_of(grounding, evidence, centre, radius), settings, ask))
-    if centre is not None:
-        raise error(None, f"the view `{view}` shows the whole template", "leave `--around` out, or draw `network`")
-    return picture_of(template_diagram(grounding.template, view, real_shading(grounding, evidence)))
+    if view in _OF_TEMPLATE:
+        if centre is not None:
+            raise error(None, f"the view `{view}` shows the whole template", "leave `--around` out, or draw `network`")
+        return picture_of(template_diagram(grounding.template, view, real_shading(grounding, evidence)))
+    scene = scene_of(grounding, evidence, centre, radius)
+    if view == "junction-tree":
+        return picture_of(junction_diagram(scene, settings.memory))
+    if view == "posteriors":
+        return picture_of(posterior_diagram(scene, settings, ask))
+    return picture_of(factor_diagram(scene) if view == "factors" else network_diagram(scene))
 
 
 def template_diagram(template: Template, view: str, shading: Shading) -> Diagram:

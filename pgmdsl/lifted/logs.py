@@ -20,13 +20,6 @@ def relative(logs: Array, totals: Array) -> Array:
     return np.exp(logs - np.where(np.isneginf(totals), 0, totals))
 
 
-def log_sum(logs: Array, axes: tuple[int, ...]) -> Array:
-    """The axes are kept, with length one."""
-    top = logs.max(axis=axes, keepdims=True)
-    with np.errstate(divide="ignore"):
-        return top + np.log(relative(logs, top).sum(axis=axes, keepdims=True))
-
-
 def starts_of(groups: Ints) -> Ints:
     """Where each group's run would start, if the rows were sorted by group."""
     return offsets(np.bincount(groups))[:-1]

@@ -8,7 +8,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, Mask
-from pgmdsl.lifted.logs import Wide, log_quiet, log_sum, relative
+from pgmdsl.lifted.logs import Wide, log_quiet, relative
 from pgmdsl.lifted.parts import Part, joined
 from pgmdsl.lifted.populations import Globals, Population, require_small, size_of
 from pgmdsl.lifted.scene import Atom, Roles, Scene, along, atom_of
@@ -88,7 +88,7 @@ class Meeting:
                 # Rows that sum to one only within rounding would, over all pairs, favour one face over another.
                 place = self.atoms.index(atom_of(own_read(term.child), roles, scene.world))
                 logs = tables[-1].astype(Wide) + tables[place]
-                tables[-1] = logs - log_sum(logs, (self.axes[place],))
+                tables[-1] = logs - np.logaddexp.reduce(logs, self.axes[place], keepdims=True)
         return tables
 
     @cached_property
@@ -107,7 +107,7 @@ class Meeting:
 
     def summed(self, kept: Collection[Attribute]) -> Array:
         axes = tuple(axis for axis, atom in zip(self.axes, self.atoms) if atom.attribute not in kept)
-        return log_sum(self.log_weights, axes)
+        return np.asarray(np.logaddexp.reduce(self.log_weights, axes, keepdims=True))
 
     def quiet(self, aggregate: ex.Aggregate, roles: Roles, owner: ex.Expr) -> Floats:
         """The log probability, given the two faces, that the element leaves its `any` or `all` unsettled."""

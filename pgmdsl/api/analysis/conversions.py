@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from pgmdsl.analysis import conversions
 from pgmdsl.analysis.canonical import canonical, require_few
 from pgmdsl.analysis.graph import MixedGraph
@@ -27,7 +25,6 @@ from pgmdsl.formats.forms import with_cpd, with_features
 from pgmdsl.garbage import without_collecting
 from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.model.imported import TableNetwork
-from pgmdsl.query.engines import completed
 from pgmdsl.query.reports import Report
 
 Values = str | Mapping[str, Any]  # what would follow the `|` of a query, or values by variable
@@ -71,11 +68,8 @@ class Conversions(Analysed):
 
     def reduce(self, context: Values = "") -> Conversion:
         """The unobserved variables, given the evidence and a context such as `"Applies, Grade = A"`."""
-        memory = self.settings.memory
         with self._explained(_stating(self.network, context).situation()) as situation:
-            ready = completed(situation, np.arange(situation.network.named_count), memory)
-            conversions.require_possible(ready, memory)
-            tables = conversions.reduced(ready).as_tables()
+            tables = conversions.reduced(situation, self.settings.memory).as_tables()
         return self._converted("reduced network", tables, table_report)
 
     def cpd(self, variable: str, form: str = "table") -> Conversion:
