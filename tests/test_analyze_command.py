@@ -91,3 +91,14 @@ def test_names_stay_text_in_a_notebook_and_can_be_read_back():
     assert analysis.blanket("C(x,y)").to_frame()["variable"].to_list() == ["A|B"]
     for answer in (analysis.graph(), analysis.independent("`<b>, or`; C(x, y)")):
         assert "&lt;b&gt;, or" in answer._repr_html_() and "<b>, or" not in answer._repr_html_()
+
+
+def test_a_folder_of_data_may_be_named_like_a_task_and_an_imported_table_is_kept(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "test").mkdir()
+    (tmp_path / "test/P.csv").write_text("id\nann\n")
+    (tmp_path / "X.csv").write_text("id,value\nann,true\n")
+    (tmp_path / "m.pgm").write_text('import "X.csv"\nclass P\nplate p: P { attribute X(p): Bool }')
+    assert main(["analyze", "m.pgm", "test", "graph"]) == 0 and "X(ann)" in capsys.readouterr().out
+    assert main(["analyze", "m.pgm", "test", "graph", "-o", "X.csv"]) == 1
+    assert "among the inputs" in capsys.readouterr().err

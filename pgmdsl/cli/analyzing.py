@@ -14,7 +14,7 @@ from pgmdsl.api.analysis.entry import analyze
 from pgmdsl.api.analysis.tasks import Task
 from pgmdsl.api.analysis.whole import Analysis
 from pgmdsl.cli.arguments import JSON, MEMORY, SET, STEPS
-from pgmdsl.cli.options import ground_model, load_model, output_path, print_warnings
+from pgmdsl.cli.options import ground_model, load_model, output_path, print_warnings, terminal_width
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
 from pgmdsl.files import is_table_file
@@ -28,9 +28,9 @@ FILE is a model with its data, one table of cases, or a graph such as "A -> B <-
 
 
 def run(words: list[str]) -> int:
-    at = next((at for at, word in enumerate(words) if word in tasks.TASKS), None)
-    if at is None:
+    if not (places := [at for at, word in enumerate(words) if word in tasks.TASKS]):
         return _without_a_task(words)
+    at = min(places, key=lambda at: os.path.exists(words[at]))  # A folder of data may be called `test`.
     task = tasks.TASKS[words[at]]
     options = _with_common_options(tasks.parser_for(task, "pgm analyze FILE...")).parse_intermixed_args(words[at + 1 :])
     options = _files_parser().parse_intermixed_args(words[:at], options)
@@ -46,7 +46,7 @@ def run(words: list[str]) -> int:
     if options.json:
         print(json.dumps(answer.to_dict()))
     else:
-        print("\n".join(answer.lines(_MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None)))
+        print(answer.text(_MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None, terminal_width()))
     sys.stdout.flush()
     return 0
 
@@ -91,4 +91,6 @@ def _analysis(task: Task, options: Namespace) -> Analysis:
             raise error(None, "`--set` and `--steps` need a model", "leave them out")
         return analyze(files[0], memory=options.memory)
     model, data = load_model(options)
+    if options.output:
+        output_path(options, model)
     return analyze(ground_model(model, data, options), memory=options.memory, data=data)

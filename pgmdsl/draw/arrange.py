@@ -99,20 +99,12 @@ def _layers(diagram: Diagram) -> list[list[int]]:
         reached = [head for node in layer for head in heads[node]]
         waiting.subtract(reached)
         layer = [node for node in dict.fromkeys(reached) if not waiting[node]]
-    return _with_roots_lowered(layers, heads)
-
-
-def _with_roots_lowered(layers: list[list[int]], heads: dict[int, list[int]]) -> list[list[int]]:
-    """Graphviz puts a root just above its highest child."""
-    depth = {node: at for at, layer in enumerate(layers) for node in layer}
-    for root in layers[0] if layers else ():
-        depth[root] = min((depth.get(head, 1) for head in heads[root]), default=1) - 1
-    return [[node for node in depth if depth[node] == at] for at in range(len(layers))]
+    return layers
 
 
 def _is_better_sideways(diagram: Diagram, layers: list[list[int]]) -> bool:
     """Nodes are wider than tall, so long layers fit a page better as columns."""
     widths = [style.node_size(node)[0] for node in diagram.nodes]
     downward = max((sum(widths[node] + 20 for node in layer) for layer in layers), default=0)
-    sideways = sum(max((widths[node] for node in layer), default=0) + 40 for layer in layers)
+    sideways = sum(max(widths[node] for node in layer) + 40 for layer in layers)
     return downward > max(_WIDEST_PAGE, 1.3 * sideways)

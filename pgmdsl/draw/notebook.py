@@ -12,7 +12,6 @@ from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram
 from pgmdsl.draw.ground import network_diagram
 from pgmdsl.draw.markup import MOST_ROWS, left, right, table
-from pgmdsl.draw.markup import answer_html as answer_html
 from pgmdsl.draw.scene import scene_of
 from pgmdsl.draw.shading import stated_shading
 from pgmdsl.draw.views import template_diagram

@@ -9,7 +9,6 @@ from pathlib import Path
 from pgmdsl.api.analysis import running as tasks
 from pgmdsl.api.analysis.entry import analyze
 from pgmdsl.diagnostics import error
-from pgmdsl.files import is_data
 from pgmdsl.repl.session import Session
 
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=--[a-z][a-z-]+(?:[\s=]|$)|-o(?:\s|$))")
@@ -31,8 +30,7 @@ def analyze_command(argument: str, session: Session, most_rows: int | None) -> I
     options.about = [about.strip().strip('"'), *options.about]
     if path := options.output and Path(expanduser(options.output)):
         session.require_new(path)
-    data = list(filter(is_data, session.state.files))
-    outcome = tasks.run_task(task, analyze(session.network, memory=session.memory, data=data), options)
+    outcome = tasks.run_task(task, analyze(session.network, memory=session.memory, data=session.state.data), options)
     yield "answer", "\n".join(tasks.answer_of(outcome).lines(most_rows))
     if path:
         yield from (("note", str(warning)) for warning in tasks.save_outcome(outcome, path))
