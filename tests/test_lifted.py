@@ -396,3 +396,12 @@ def test_counting_gets_more_time_once_the_junction_tree_does_not_fit(monkeypatch
     monkeypatch.setattr(route, "_ASSIGNMENT_SECONDS", 0)
     answer = net.query("P(X(1))")
     assert (answer.method, answer.result, net.instance.is_ground) == ("lifted", approx(expected), True)
+
+
+def test_pairs_that_a_guard_makes_few_are_ground_however_many_objects_there_are():
+    text = """
+        class P { x: Int }
+        plate p: P { attribute X(p): Bool }
+        plate a: P, b: P where a.x + 1 == b.x { feature X(a) == X(b) }"""
+    net = ground(text, P=pl.DataFrame({"id": range(11_000), "x": range(11_000)}))
+    assert net.query("logZ()").result == approx(log(2) + 10_999 * log(1 + np.e))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pgmdsl import progress
 from pgmdsl.arrays import Array
 from pgmdsl.data.dataset import Dataset, Statement
-from pgmdsl.diagnostics import PgmError, Span, error, squeezed
+from pgmdsl.diagnostics import Diagnostic, PgmError, Span, error, squeezed
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.lifted import answering
 from pgmdsl.lifted.asking import Asking, Impossible
@@ -32,6 +32,7 @@ from pgmdsl.query.results import Number, Result
 from pgmdsl.query.settings import Answered, Provenance, Settings
 
 _T = TypeVar("_T")
+_SEE = "docs/queries.md says which models can be counted"
 _HUGE = 10**7  # assignments of pairs
 _SECONDS_BESIDE_A_TOTAL, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
 _START_SECONDS, _ASSIGNMENT_SECONDS = 0.4, 3e-7  # of grounding and planning
@@ -76,7 +77,7 @@ def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[
 def summary(instance: Instance, dataset: Dataset) -> dict[str, Any] | None:
     """None unless the model is counted, and too large to be worth grounding for its sizes."""
     outline = instance.derived(outline_of)
-    if isinstance(outline, NotLiftable) or not (outline.pair_assignments > _HUGE or _cannot_be_ground(outline)):
+    if isinstance(outline, NotLiftable) or not (outline.pair_assignments > _HUGE or _is_vast(outline)):
         return None
 
     def make() -> dict[str, Any]:
@@ -93,14 +94,14 @@ def _accepted(found: _T | NotLiftable) -> _T:
     return found
 
 
-def _cannot_be_ground(outline: Outline | NotLiftable) -> bool:
+def _is_vast(outline: Outline | NotLiftable) -> bool:
     return isinstance(outline, Outline) and outline.largest_plate > MOST_GROUNDINGS
 
 
 def _budget(instance: Instance, settings: Settings, query: Query | None = None) -> Budget:
     """The first try gets about the time of grounding. If the junction tree then does not fit, there is a second."""
     outline = instance.derived(outline_of)
-    if settings.method == "lifted" or _cannot_be_ground(outline):
+    if settings.method == "lifted" or _is_vast(outline):
         return Budget(settings.time or _SECONDS_ALONE)
     most = settings.time or _SECONDS_BESIDE_AN_ESTIMATE
     if not isinstance(outline, Outline) or instance.is_ground:
@@ -121,14 +122,15 @@ def _attempt(instance: Instance, settings: Settings, span: Span | None, job: Cal
     try:
         return job()
     except NotLiftable as refusal:
-        if settings.method == "lifted":
-            hint = "leave `--method` out to use the ground network; docs/lifted.md says which models can be counted"
-            raise error(refusal.span or span, f"lifted counting does not apply: {refusal.reason}", hint) from None
-        if _cannot_be_ground(instance.derived(outline_of)) and not instance.is_ground:
-            message = f"the network is too large to ground, and lifted counting does not apply: {refusal.reason}"
-            hint = "use fewer objects, or change that; docs/lifted.md says which models can be counted"
-            raise error(refusal.span or span, message, hint) from None
-        return None
+        where, message = refusal.span or span, f"lifted counting does not apply: {refusal.reason}"
+    if settings.method == "lifted":
+        raise error(where, message, f"leave `--method` out to use the ground network; {_SEE}")
+    if _is_vast(instance.derived(outline_of)):
+        try:
+            _ = instance.evidence  # Guards may leave few enough.
+        except PgmError as failure:
+            raise PgmError(*failure.diagnostics, Diagnostic(where, message, _SEE, "note")) from None
+    return None
 
 
 def _whole(instance: Instance, stated: Stated | None, budget: Budget) -> Part:
