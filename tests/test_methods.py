@@ -196,3 +196,22 @@ def test_messages_that_miss_the_word_of_a_parity_code_are_refused(monkeypatch, n
     with pytest.raises(pgmdsl.PgmError, match=r"(?s)no sampler can confirm.*--method bp"):
         network.query("P(X)")
     assert network.query("P(X)", method="bp").diagnostics["negative_entropy"]
+
+
+def test_tiny_clusters_do_not_vouch_for_messages_that_settle_on_one_of_two_words():
+    rng = np.random.default_rng(9)
+    word, slots = rng.integers(0, 2, 56), rng.permutation(np.arange(168) % 56).reshape(28, 6)
+    bits = {"id": np.arange(56), "Seen": word != (rng.random(56) < 0.12)}
+    pairs = np.array([(check, bit) for check, own in enumerate(slots) for bit in set(own)])
+    network = pgmdsl.loads("""class Bit; class Check; relation In(Check, Bit)
+    plate b: Bit {
+      attribute X(b): Bool ~ Bernoulli(0.5)
+      attribute Seen(b): Bool ~ Bernoulli(if X(b) then 0.88 else 0.12)
+    }
+    plate c: Check { attribute Odd(c): Bool = count(X(b) for b: Bit where In(c, b)) % 2 == 1 }""").ground(
+        Bit=bits,
+        Check={"id": np.arange(28), "Odd": np.bincount(pairs[:, 0], word[pairs[:, 1]]) % 2 == 1},
+        In=pl.DataFrame(pairs, ["check", "bit"]),
+    )
+    with pytest.raises(pgmdsl.PgmError, match="no sampler can confirm"):
+        network.query("P(X)", memory="10KB")

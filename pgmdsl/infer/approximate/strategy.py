@@ -19,6 +19,7 @@ _FEW_FACTORS = 1_500  # With fewer, belief propagation is always checked by a st
 _FAIR = 0.02  # An estimate with less doubt is not worth trying Gibbs sampling as well.
 _POOR = 0.1  # With more doubt, and no sampler's word, importance sampling gets a last try,
 _LAST_TRY = 4  # of so many times the usual seconds.
+_CHECKING_BYTES = 1 << 20  # Clusters in less memory are hardly larger than the factors, and check nothing.
 _LEAST_GIBBS_SWEEPS, _SWEEP_SECONDS_PER_PLACE = 100, 1.5e-7
 _DOUBTS = {"fixed_points", "misses_fixed_points", "ignores_correlation", "negative_entropy"}
 _UNCHECKED = "belief propagation converged, but may be far off where no sampler can confirm it"
@@ -100,23 +101,27 @@ class Strategy:
         sampled = self._importance(0.6)
         if sampled and sampled.doubt < _FAIR:
             return _better(plain, sampled)
-        passed = self._clusters(plain, 0.4) or plain
-        if plain and passed and "negative_entropy" in plain.diagnostics and passed.distance_to(plain) < _POOR:
-            figures = {**passed.diagnostics, "negative_entropy": True}  # Clusters that agree with it share its fault.
-            passed = passed._replace(doubt=max(passed.doubt, plain.doubt), diagnostics=figures)
-        if passed and passed is not plain and passed.doubt < GOOD_ENOUGH:
-            return _better(passed, sampled)
+        passed = self._refined(plain)
+        is_checked = passed is not plain and (sampled or self._question.memory >= _CHECKING_BYTES)
+        is_settled = passed and is_checked and passed.doubt < GOOD_ENOUGH
         budget = self._part(0.5) if passed or sampled else self._budget
         sweep_seconds = _SWEEP_SECONDS_PER_PLACE * len(self._question.residue.factors.scope)
-        if not self._question.wants_mass and budget.nominal > _LEAST_GIBBS_SWEEPS * sweep_seconds:
-            chained = self._gibbs(budget)
-            sampled = min(filter(None, (sampled, chained)), key=lambda each: each.doubt, default=None)
+        if not (is_settled or self._question.wants_mass) and budget.nominal > _LEAST_GIBBS_SWEEPS * sweep_seconds:
+            sampled = min(filter(None, (sampled, self._gibbs(budget))), key=lambda each: each.doubt, default=None)
             if passed and not sampled and self._needs_a_sampler(passed):
                 self._failures.append(_UNCHECKED)
                 return None
         if passed and not sampled:
             return passed._replace(diagnostics={**passed.diagnostics, "sampler_checked": False})
         return _better(passed, sampled)
+
+    def _refined(self, plain: Estimate | None) -> Estimate | None:
+        """By clusters, if any fit. Where they agree with messages of negative entropy, they share that fault."""
+        passed = self._clusters(plain, 0.4) or plain
+        if plain and passed and "negative_entropy" in plain.diagnostics and passed.distance_to(plain) < _POOR:
+            figures = {**passed.diagnostics, "negative_entropy": True}
+            return passed._replace(doubt=max(passed.doubt, plain.doubt), diagnostics=figures)
+        return passed
 
     def _needs_a_sampler(self, passed: Estimate) -> bool:
         """Chains that fail show that there are separate modes. Messages are trusted with those only on a large network
