@@ -106,6 +106,11 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target)
 
 
+def test_the_pages_that_messages_name_exist():
+    named = {page for source in (ROOT / "pgmdsl").rglob("*.py") for page in re.findall(r"docs/\w+\.md", read(source))}
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
 def test_the_readme_lists_every_page():
     assert [page.name for page in MANUAL[1:] if f"(docs/{page.name})" not in read(MANUAL[0])] == []
 
