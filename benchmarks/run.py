@@ -22,6 +22,7 @@ JOBS = (
     "interactive",
     "diagnosis",
     "interfaces",
+    "sources",
     "uai",
     "posteriors",
     "smokers",

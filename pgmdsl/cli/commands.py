@@ -20,6 +20,7 @@ from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import counted, error, printable
 from pgmdsl.draw.view_names import TEMPLATE_VIEWS
 from pgmdsl.files import TABLE_FORMATS
+from pgmdsl.query.mentions import require_objects
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
@@ -34,7 +35,8 @@ def check(options: Namespace) -> None:
         model, data = load_model(options)
         print_warnings(likely_slips(model.program, [str(Path(each)) for each in options.files]))
         if is_whole := bool(data or options.steps is not None or not model.needs_data):
-            checked_all(ground_model(model, data, options).checked, model.queries)
+            network = ground_model(model, data, options)
+            checked_all(lambda each: require_objects(network.checked(each), network.dataset.skeleton), model.queries)
     print("ok" if is_whole else "ok, as far as can be told without grounding; `pgm compile` checks the data too")
 
 

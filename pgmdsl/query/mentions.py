@@ -15,6 +15,7 @@ from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
+from pgmdsl.model.types import Class
 from pgmdsl.query.subjects import as_read
 from pgmdsl.relational.evaluate import evaluate, truth
 from pgmdsl.relational.frame import Fault, Frame, World
@@ -66,6 +67,15 @@ def mentions(stated: Iterable[Values | Statement], skeleton: Skeleton) -> list[M
     """The variables that have a value, a likelihood or an intervention. None stands for any other condition."""
     with faults_as_errors():
         return [mention for item in stated for _, mention in _pieces(item, World(skeleton))]
+
+
+def require_objects(query: Query, skeleton: Skeleton) -> None:
+    """An error for the first object that the query names and the data lacks. `--steps` can still add slices."""
+    exprs = [*query.targets, query.guard, *(part for each in query.conditions for part in each.parts)]
+    with faults_as_errors():
+        for named in (named for expr in exprs if isinstance(expr, ex.Expr) for named in expr.parts(ex.Named)):
+            if isinstance(named.type, Class):
+                evaluate(named, Frame(World(skeleton), 1))
 
 
 def named_by(query: Query, skeleton: Skeleton) -> tuple[list[Attribute], Ints]:
