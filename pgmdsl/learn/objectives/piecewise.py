@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.objectives.copies import alike_owners
@@ -57,13 +57,12 @@ class _Pieces:
         self._sums = TableSums(cells, tables.of_row[is_kept], kind[is_kept], len(kinds.first), len(factors.cells))
         observed = states[self._variables][:, None]
         self._agrees = ((observed < 0) | (observed == joint[:, :, None])).all(axis=0)  # (joint state, piece)
+        self._seen = self._agrees.argmax(axis=0) if (observed >= 0).all() else None
 
     def __call__(self, cells: Floats) -> Counted:
         scores = self._sums.of(cells)
-        (chances, log_totals), (posteriors, log_masses) = (
-            softmax(scores),
-            softmax(np.where(self._agrees, scores, -np.inf)),
-        )
+        chances, log_totals = softmax(scores)
+        posteriors, log_masses = self._given_evidence(scores)
         if (is_impossible := ~(log_masses > -np.inf)).any():
             raise ImpossibleEvidence(self._variables[:, is_impossible.argmax()])
 
@@ -72,3 +71,8 @@ class _Pieces:
 
         counts = self._sums.by_cell(self._copies * (posteriors - chances))
         return Counted(float(self._copies @ (log_masses - log_totals)), counts, COUNTING, weights)
+
+    def _given_evidence(self, scores: Floats) -> tuple[Array, Floats]:
+        if self._seen is None:
+            return softmax(np.where(self._agrees, scores, -np.inf))
+        return self._agrees, scores[self._seen, np.arange(scores.shape[1])]

@@ -24,7 +24,7 @@ _STRENGTHS = (100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01)
 _MANY_WEIGHTS = 100  # With fewer, a pseudo-likelihood has too little freedom to overfit.
 _MARGIN = 5.0  # nats. Data favours a wrong model over the true one by so much at most once in 150 times.
 _FEW_STEPS = 8
-_ROUGHNESS = 20  # The last digits of the weights hardly move a held-out score.
+_ROUGHNESS = 200  # The last digits of the weights hardly move a held-out score.
 _MOST_DOUBLINGS = 5
 
 
