@@ -10,9 +10,8 @@ from joints import SEEDS, example
 from support import ROOT, ask, failure
 
 import pgmdsl
-from pgmdsl.analysis import laws, summing
 from pgmdsl.analysis.graph import MixedGraph
-from pgmdsl.information import meter, route
+from pgmdsl.information import laws, merging, meter, route
 from pgmdsl.information.huffman import huffman_code
 
 STUDENT = (ROOT / "examples/student/student.pgm").read_text(encoding="utf-8")
@@ -39,7 +38,7 @@ def _either_way(request, monkeypatch):
     if request.param == "summed out":
         monkeypatch.setattr(meter, "MOST_JOINT_CELLS", 0)
         monkeypatch.setattr(route, "MOST_JOINT_CELLS", 0)
-        monkeypatch.setattr(summing, "_FEWEST_ROWS", 4)
+        monkeypatch.setattr(merging, "_FEWEST_ROWS", 4)
 
 
 @pytest.mark.usefixtures("_either_way")
@@ -56,7 +55,7 @@ def test_entropy_and_information_agree_with_enumeration(seed):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_two_models_compare_as_by_enumeration(seed, monkeypatch):
-    monkeypatch.setattr(summing, "_FEWEST_ROWS", 4)
+    monkeypatch.setattr(merging, "_FEWEST_ROWS", 4)
     (network, joint, unobserved, prior), rng = example(seed), Random(seed)
     analysis, names, x, z = network.analyze(), joint.names, some(rng, joint.names), some(rng, joint.names)
     whole = analysis.relative_entropy(unobserved).result

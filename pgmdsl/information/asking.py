@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.analysis.laws import Law
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.data.dataset import Statement
 from pgmdsl.diagnostics import error
 from pgmdsl.ground.builder import Builder, TooLarge
 from pgmdsl.ground.evidence import Evidence, builder_after, with_evidence
 from pgmdsl.ground.grounding import Grounding, faults_as_errors
+from pgmdsl.information.laws import Law
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query

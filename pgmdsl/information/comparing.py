@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.analysis.laws import Law
 from pgmdsl.analysis.potentials import group_of
 from pgmdsl.analysis.questions import block_numbers
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.diagnostics import counted, error, listing
 from pgmdsl.information.asking import Asked, law_of
+from pgmdsl.information.laws import Law
 from pgmdsl.information.meter import Meter, Nats
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.network.factors import Role

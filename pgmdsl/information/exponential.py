@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.analysis.laws import Law
 from pgmdsl.analysis.tabular import bare_tabular
 from pgmdsl.arrays import Floats, offsets
 from pgmdsl.diagnostics import counted, error, rounded
+from pgmdsl.information.laws import Law
 from pgmdsl.information.meter import BIT, Meter, not_negative
 from pgmdsl.information.span import Span, span_of
 from pgmdsl.information.statistics import Tied, statistics_of

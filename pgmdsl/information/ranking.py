@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.analysis.laws import Law
 from pgmdsl.analysis.questions import block_numbers
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.information.asking import Asked, law_of, united
+from pgmdsl.information.laws import Law
 from pgmdsl.information.meter import BIT, Meter, entropy_of
 from pgmdsl.network.network import Network
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pgmdsl.analysis.laws import Law, Parted
 from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.infer.sampling import sample
+from pgmdsl.information.laws import Law, Parted
 from pgmdsl.network.factors import Factors, Role
 
 _BATCHES = 20

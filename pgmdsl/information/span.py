@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.analysis.laws import Law
 from pgmdsl.arrays import Floats, Ints, offsets, owners
+from pgmdsl.information.laws import Law
 from pgmdsl.information.statistics import Statistics, Tied
 
 MOST_COLUMNS = 1000

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.analysis.potentials import group_of, groups_of, potentials_in
-from pgmdsl.analysis.summing import MergingSummer
 from pgmdsl.arrays import Ints, Mask, offsets, owners
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import children_of, scopes_of
+from pgmdsl.information.merging import MergingSummer
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, numbered, without
 
 MOST_SUMMED_CELLS = 2**22  # in a table that summing out makes
