@@ -7,7 +7,7 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.diagnostics import Span
-from pgmdsl.model.imported import TableFactor, TableFinding, TableNetwork, TableNode
+from pgmdsl.model.imported import TableNetwork
 
 States = tuple[str, ...]
 
@@ -56,21 +56,6 @@ class NumberedNetwork(NamedTuple):
     nodes: Tables  # a row for each variable, in order: its parents, then itself
     factors: Tables
     findings: Findings
-
-    def by_name(self) -> TableNetwork:
-        nodes = [
-            TableNode(scope[-1], table.axes[-1], scope[:-1], table.cells if table.cells.size else None, table.span)
-            for scope, table in self.nodes.listed(self.names)
-        ]
-        factors = [
-            TableFactor(scope, table.cells, table.span, table.keyword)
-            for scope, table in self.factors.listed(self.names)
-        ]
-        findings = [
-            TableFinding(nodes[variable].name, nodes[variable].states[state], nodes[variable].span, keyword)
-            for variable, state, keyword in zip(*self.findings)
-        ]
-        return TableNetwork(nodes, factors, findings)
 
 
 def numbered(network: TableNetwork | NumberedNetwork) -> NumberedNetwork:

@@ -56,22 +56,19 @@ class Factors(NamedTuple):
 
 def flatten(sizes: Ints, groups: Sequence[FactorGroup]) -> Factors:
     """Lay the groups' factors end to end, in order."""
-    roles, arities, scopes = [np.empty(0, np.int8)], [np.empty(0, np.int64)], [np.empty(0, np.int32)]
-    starts, cells, cell_count = [np.empty(0, np.int64)], [np.empty(0)], 0
-    for group in groups:
-        count, places = group.scopes.shape
-        used = group.scopes >= 0
-        is_full = used.all()
-        roles.append(np.full(count, group.role, np.int8))
-        arities.append(np.full(count, places) if is_full else used.sum(axis=1))
-        scopes.append(group.scopes.ravel() if is_full else group.scopes[used])
-        starts.append((group.table_start + cell_count)[group.table_of])
-        cells.append(group.cells)
+    counts = np.array([len(group.scopes) for group in groups], np.int64)
+    bounds, roles = offsets(counts).tolist(), np.array([group.role for group in groups], np.int8).repeat(counts)
+    scope_start, table_start = np.zeros(len(roles) + 1, np.int64), np.empty(len(roles), np.int64)
+    scopes, cell_count = [np.empty(0, np.int32)], 0
+    for group, first, end in zip(groups, bounds, bounds[1:]):
+        used = group.scopes >= 0 if group.scopes.min(initial=0) < 0 else None
+        scopes.append(group.scopes.ravel() if used is None else group.scopes[used])
+        scope_start[first + 1 : end + 1] = group.scopes.shape[1] if used is None else used.sum(axis=1)
+        starts = group.table_start + cell_count
+        table_start[first:end] = starts if len(starts) == 1 else starts[group.table_of]
         cell_count += len(group.cells)
-    scope_start = offsets(np.concatenate(arities))
-    return Factors(
-        sizes, np.concatenate(roles), scope_start, np.concatenate(scopes), np.concatenate(starts), np.concatenate(cells)
-    )
+    cells = np.concatenate([np.empty(0), *(group.cells for group in groups)])
+    return Factors(sizes, roles, scope_start.cumsum(out=scope_start), np.concatenate(scopes), table_start, cells)
 
 
 def append(factors: Factors, sizes: Ints, groups: Sequence[FactorGroup]) -> Factors:
