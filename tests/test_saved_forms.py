@@ -103,6 +103,7 @@ FIELDS = "id,area\nn,2\ns,10\n"
 @pytest.mark.parametrize(
     ("name", "content", "warning"),
     [
+        ("Crop.csv", "id\noat\nTotal\n", "`Total` is read as one more Crop"),
         ("Grows.xlsx", "PK", "Grows.xlsx is not read"),
         ("Grows.csv", "n,oat\ns,rye\n", "`n` looks like a value of Field"),
         ("Grows.csv", "field,crop\nn,oat\ns,Oat\n", "`oat` and `Oat` are two objects of Crop"),

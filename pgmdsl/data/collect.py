@@ -11,7 +11,7 @@ from pgmdsl.data.batches import Batch, mentions, written_batches
 from pgmdsl.data.cells import read_values
 from pgmdsl.data.dataset import Dataset, Statement, Values
 from pgmdsl.data.loads import LoadedLine, in_running_order, skeleton_needs
-from pgmdsl.data.named_tables import Subject, headers_like_data, hint_for_table, subject_named, table_batches
+from pgmdsl.data.named_tables import Subject, doubtful_lines, hint_for_table, subject_named, table_batches
 from pgmdsl.data.tables import DataTable, open_table, table_of_frame
 from pgmdsl.diagnostics import Diagnostic, PgmError, error, listing
 from pgmdsl.files import TABLE_FORMATS, format_of, is_table_file, unzipped
@@ -53,9 +53,7 @@ def _collected(
     progress.report("building the skeleton")
     assembly = Assembly(template, batches, steps)
     notes += assembly.notes
-    notes += (
-        note for table, subject in named for note in headers_like_data(table, subject, template, assembly.skeleton)
-    )
+    notes += (note for table, subject in named for note in doubtful_lines(table, subject, template, assembly.skeleton))
     notes += [] if paths or frames else _empty_classes(template, assembly.skeleton)
     evidence: list[Values | Statement] = [Statement(item) for item in template.data if isinstance(item, Observation)]
     evidence += _values(batches, assembly)

@@ -22,6 +22,7 @@ Subject: TypeAlias = Type | Relation | Attribute
 # What a column fills, which for a vector field is its elements; and which key stands for each of its own.
 _Filling: TypeAlias = tuple[Target | list[Field], Sequence[int]]
 _T = TypeVar("_T")
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum):?")
 _WHOLE = -1  # in place of an element, for a column of whole vectors
 
 
@@ -75,23 +76,28 @@ def table_batches(
     return batches
 
 
-def headers_like_data(table: DataTable, subject: Subject, template: Template, skeleton: Skeleton) -> list[Diagnostic]:
-    """A key's header that is one of the key's own values: the table has no header, or a column for each value."""
+def doubtful_lines(table: DataTable, subject: Subject, template: Template, skeleton: Skeleton) -> Iterator[Diagnostic]:
+    """A header that looks like data, and a last row that does not."""
     target = Observed("observe", subject) if isinstance(subject, Attribute) else subject
     types = key_types(target if isinstance(target, Observed | Relation) else Listed(target))
     places = _key_places(table, subject, [name for name, _ in _fillings(subject, template)])
     for place, type_, names in zip(places, types, _key_names(subject)):
-        header = table.headers[place]
-        if not header or _is_among(header, names) or _is_among(_without_id(header), names):
-            continue
-        is_value = (
-            header in type_.labels if isinstance(type_, Finite) else skeleton.value_named(type_, header) is not None
-        )
-        if is_value or (header.isdecimal() and not table.name.startswith("<")):
+        header, last = table.headers[place], table.height - 1
+        is_named = not header or _is_among(header, names) or _is_among(_without_id(header), names)
+        if not is_named and _looks_like_a_value(header, type_, skeleton):
             message = f"this line is taken for the header, but `{header}` looks like a value of {type_}"
             hint = "start the table with a line that names its columns, and give each fact a row of its own"
-            return [Diagnostic(table.locate(-1, place), message, hint, "warning")]
-    return []
+            yield Diagnostic(table.locate(-1, place), message, hint, "warning")
+            return
+        if isinstance(type_, Class) and last > 0 and _TOTAL.fullmatch(name := cell_text(table.column(place), last)):
+            message = f"`{name}` is read as one more {type_}"
+            yield Diagnostic(table.row_span(last, place), message, "delete the row if it sums up the others", "warning")
+
+
+def _looks_like_a_value(text: str, type_: Type, skeleton: Skeleton) -> bool:
+    if isinstance(type_, Finite):
+        return text in type_.labels
+    return text.isdecimal() or skeleton.value_named(type_, text) is not None
 
 
 def _title_note(table: DataTable, title: Span, subject: Subject, value_names: list[str]) -> Diagnostic:

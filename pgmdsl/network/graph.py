@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
+from pgmdsl.arrays import Ints, Mask, owners, runs
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.network import Network
 
@@ -169,5 +169,4 @@ def _first_of_each_kind(links: Pairs, kinds: Ints, sample: int) -> Ints:
 
 def parts_of(network: Network, factors: Ints) -> Ints:
     """Which of the network's parts each factor came from."""
-    counts = np.array([sum(len(group.scopes) for group in part.groups) for part in network.parts], np.int64)
-    return np.searchsorted(offsets(counts), factors, "right") - 1
+    return np.searchsorted(network.part_bounds, factors, "right") - 1

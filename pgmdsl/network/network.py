@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints
+from pgmdsl.arrays import Ints, offsets
 from pgmdsl.diagnostics import Span
 from pgmdsl.naming import name_pattern
 from pgmdsl.network.factors import FactorGroup, Factors, flatten
@@ -120,6 +120,11 @@ class Network:
     @cached_property
     def factors(self) -> Factors:
         return flatten(self.sizes, [group for part in self.parts for group in part.groups])
+
+    @property
+    def part_bounds(self) -> Ints:
+        """(part + 1,): the bounds of each part's factors."""
+        return offsets(np.array([sum(len(group.scopes) for group in part.groups) for part in self.parts], np.int64))
 
     @property
     def named_count(self) -> int:

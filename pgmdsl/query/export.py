@@ -52,7 +52,7 @@ class _Origins:
     def __init__(self, situation: Situation) -> None:
         parts, evidence = situation.network.parts, situation.evidence
         stated = {weighting.group: weighting for weighting in evidence.weightings}
-        counts = [sum(len(group.scopes) for group in part.groups) for part in parts]
+        counts = np.diff(situation.network.part_bounds).tolist()
         counts += [len(group.scopes) for group in evidence.groups]
         weightings = [*[None] * len(parts), *map(stated.get, range(len(evidence.groups) + 1))]
         self.of_factor = owners(np.array([*counts, len(situation.factors.role) - sum(counts)]))
