@@ -170,3 +170,10 @@ def test_a_distribution_goes_onto_any_graph_that_it_factorises_over(monkeypatch)
 def test_what_cannot_be_converted(convert, message):
     with pytest.raises(pgmdsl.PgmError, match=message):
         convert(analysis_of("student"))
+
+
+def test_a_gaussian_conversion_is_not_written_without_its_later_evidence(tmp_path):
+    model = pgmdsl.loads("attribute X: Real ~ Normal(0, sd: 1)\nattribute Y: Real ~ Normal(X, sd: 1)")
+    converted = pgmdsl.analyze(model).gaussian(form="bayesian")
+    with pytest.raises(pgmdsl.PgmError, match="cannot be written with evidence"):
+        converted.observe({"Y": 1.0}).export(tmp_path / "net.pgm")

@@ -110,9 +110,30 @@ class Readings:
 
 
 def panels_of(query: Query, content: results.Result, readings: Readings) -> Iterator[Bands | Shares]:
-    target = query.targets[0]
     assert isinstance(content, results.Posteriors | results.Summaries | results.VectorSummaries)
-    instances = content.instances
+    target, instances = query.targets[0], content.instances
+    slices, series = _series_of(query, instances)
+    if isinstance(content, results.Posteriors):
+        for name, rows in series:
+            title = f"{instances.name}({name})" if name else instances.name
+            yield _of_finite(title, slices[rows], content.states, content.probabilities[rows])
+        return
+    assert content.sd is not None
+    means, sds = content.mean.reshape(instances.size, -1), content.sd.reshape(instances.size, -1)
+    for element, place in enumerate(np.ndindex(shape_of(target.type))):
+        marks, bands = list(readings.of(target, element)) if isinstance(target, Attribute) else [], []
+        for name, rows in series:
+            mean, reach = means[rows, element], _BAND * sds[rows, element]
+            picks = [np.isin(at, rows) & ~np.isnan(values) for _, at, values in marks]
+            dots = [Dots(label, slices[at[pick]], values[pick]) for (label, at, values), pick in zip(marks, picks)]
+            bands.append(Band(name, slices[rows], mean, mean - reach, mean + reach, dots))
+        for start in range(0, len(bands), MOST_BANDS):
+            yield Bands(instances.name + (str(list(place)) if place else ""), bands[start : start + MOST_BANDS])
+
+
+def _series_of(query: Query, instances: results.Instances) -> tuple[Ints, list[tuple[str, Ints]]]:
+    """The slice of each row; and for each series its other arguments, and its rows in the order of time."""
+    target = query.targets[0]
     read = next((each for each in (target, *getattr(target, "operands", ())[:1]) if isinstance(each, ex.Read)), None)
     binders = read.attribute.arguments if read and read.attribute.name == instances.name else query.binders
     binders = target.arguments if isinstance(target, Attribute) else binders
@@ -120,26 +141,9 @@ def panels_of(query: Query, content: results.Result, readings: Readings) -> Iter
     if len(times) != 1:
         raise _not_in_time(query)
     others = [argument for argument in instances.arguments if argument is not times[0]]
-    series = group_rows([argument.positions for argument in others], instances.size)
-    rows = np.split(np.lexsort((times[0].positions, series.of_row)), offsets(np.bincount(series.of_row))[1:-1])
-    names = [", ".join(argument.take(each[:1]).texts()[0] for argument in others) for each in rows]
-    if isinstance(content, results.Posteriors):
-        for name, own in zip(names, rows):
-            title = f"{instances.name}({name})" if name else instances.name
-            yield _of_finite(title, times[0].positions[own], content.states, content.probabilities[own])
-        return
-    assert content.sd is not None
-    means, sds = content.mean.reshape(instances.size, -1), content.sd.reshape(instances.size, -1)
-    for element, place in enumerate(np.ndindex(shape_of(target.type))):
-        marks = list(readings.of(target, element)) if isinstance(target, Attribute) else []
-        bands = []
-        for number, (name, own) in enumerate(zip(names, rows)):
-            mean, reach, slices = means[own, element], _BAND * sds[own, element], times[0].positions
-            picks = [(series.of_row[at] == number) & ~np.isnan(values) for _, at, values in marks]
-            dots = [Dots(label, slices[at[pick]], values[pick]) for (label, at, values), pick in zip(marks, picks)]
-            bands.append(Band(name, slices[own], mean, mean - reach, mean + reach, dots))
-        for start in range(0, len(bands), MOST_BANDS):
-            yield Bands(instances.name + (str(list(place)) if place else ""), bands[start : start + MOST_BANDS])
+    numbers = group_rows([argument.positions for argument in others], instances.size).of_row
+    rows = np.split(np.lexsort((times[0].positions, numbers)), offsets(np.bincount(numbers))[1:-1])
+    return times[0].positions, [(", ".join(each.take(own[:1]).texts()[0] for each in others), own) for own in rows]
 
 
 def require_few(panels: Sequence[Bands | Shares]) -> None:
