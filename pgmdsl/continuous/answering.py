@@ -7,6 +7,7 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, sums_by
 from pgmdsl.continuous.engine import HybridEngine
+from pgmdsl.continuous.naming import element_names, instances_named
 from pgmdsl.continuous.polynomials import NotExact
 from pgmdsl.continuous.questions import Findings, Question
 from pgmdsl.data.dataset import Statement
@@ -21,14 +22,14 @@ from pgmdsl.ground.variables import variables_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import BOOL, INT, REAL, Tensor, is_unbounded, width_of
+from pgmdsl.model.types import BOOL, INT, REAL, Tensor, is_unbounded, shape_of
 from pgmdsl.network.network import Argument
 from pgmdsl.query import answering, results
 from pgmdsl.query.failures import explained
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.results import Instances, Result
 from pgmdsl.query.situation import situate
-from pgmdsl.query.subjects import Subject, instances_of, rows_of, whole_vector, written
+from pgmdsl.query.subjects import written
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.joins import expand
 
@@ -37,11 +38,7 @@ _HOLDS = {"<": (1, 0, 0), "<=": (1, 1, 0), ">": (0, 0, 1), ">=": (0, 1, 1)}
 
 
 def is_number(target: ex.Expr | Attribute) -> bool:
-    return (
-        is_unbounded(target.type)
-        if isinstance(target, Attribute)
-        else target.is_open or isinstance(target.type, Tensor)
-    )
+    return is_unbounded(target.type) if isinstance(target, Attribute) else target.is_open or bool(shape_of(target.type))
 
 
 def _is_threshold(target: ex.Expr | Attribute) -> bool:
@@ -103,11 +100,7 @@ class _Asking:
             return self._engine.findings(situation, question)
 
     def _instances(self, target: ex.Expr) -> Instances:
-        read = target if isinstance(target, ex.Read) and width_of(target.attribute.type) == 1 else whole_vector(target)
-        if read is None or not self._frame.size:
-            return rows_of(target, self._query.binders, self._frame)
-        subject = Subject(read.type, variables_read(read, self._frame, self._builder), read.attribute)
-        return instances_of(subject, read, (), self._frame, self._builder)
+        return instances_named(target, self._query.binders, self._frame)
 
     def moments(self) -> Result:
         first, is_vector = self._query.targets[0], isinstance(self._query.targets[0].type, Tensor)
@@ -117,9 +110,8 @@ class _Asking:
             return results.summaries(Instances.of(block), *found.moments[0], is_vector)
         targets = [target for target in self._query.targets if isinstance(target, ex.Expr)]
         if finite := next((target for target in targets if not is_unbounded(target.type)), None):
-            raise error(
-                finite.span, "a joint is of Reals or of finite values", "ask for them apart, or give one after `|`"
-            )
+            hint = "ask for them apart, or give one after `|`"
+            raise error(finite.span, "a joint is of Reals or of finite values", hint)
         parts = [part for target in targets for part in elements_of(target)]
         group = np.column_stack([numbers_of(part, self._frame, self._builder) for _, part in parts])
         mean, covariance = self._findings(Question(groups=[group])).moments[0]
@@ -171,18 +163,13 @@ class _Asking:
         return total
 
     def _expected(self, target: ex.Expr, values: Floats) -> Result:
-        return (
-            results.Summaries(self._instances(target), values, None)
-            if self._query.binders
-            else results.Number(float(values[0]))
-        )
+        if not self._query.binders:
+            return results.Number(float(values[0]))
+        return results.Summaries(self._instances(target), values, None)
 
 
 def elements_of(target: ex.Expr) -> list[tuple[str, ex.Expr]]:
-    if not isinstance(target.type, Tensor):
-        return [(written(target), target)]
-    places = enumerate(np.ndindex(target.type.shape))
-    return [(f"{written(target)}{list(place)}", ex.element(target, at)) for at, place in places]
+    return [(name, ex.element(target, at)) for at, name in enumerate(element_names(written(target), target))]
 
 
 def _summands(expr: ex.Expr) -> Iterator[ex.Expr]:

@@ -36,10 +36,8 @@ class ExactDraws:
             raise NotExact(None, "its finite part is too large") from None
         is_done = np.pad(needs.is_needed, (0, len(simulation.known) - len(needs.known)))
         rest = np.flatnonzero((simulation.children >= 0) & ~is_done[simulation.children])
-        self._rest, self.is_forward = (
-            simulation.steps(rest, in_order=True),
-            not is_done[np.isnan(simulation.known)].any(),
-        )
+        self._rest = simulation.steps(rest, in_order=True)
+        self.is_forward = not is_done[np.isnan(simulation.known)].any()
         self.cost = len(finite.states) + (0 if self._mixture is None else 4 * len(self._mixture.system.block_of))
 
     def __call__(self, count: int, rng: np.random.Generator) -> Floats:
@@ -57,8 +55,6 @@ class ExactDraws:
         own = pieces.piece_of[pieces.variables]
         for start in range(0, states.shape[1], length):
             copies = pieces.copies.starts[own, None] + choices[own, start : start + length]
-            draws, unknowns = (
-                mixture.solution.draws(copies.shape[1], rng),
-                pieces.unknowns(pieces.variables[:, None], copies),
-            )
+            draws = mixture.solution.draws(copies.shape[1], rng)
+            unknowns = pieces.unknowns(pieces.variables[:, None], copies)
             states[pieces.variables, start : start + length] = np.take_along_axis(draws, unknowns, axis=0)

@@ -1,6 +1,7 @@
 """The engine for networks with numbers: exact where they are observed or conditionally Gaussian, else approximate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import prod
 from typing import TYPE_CHECKING, TypeVar
 
@@ -22,7 +23,7 @@ from pgmdsl.query.settings import Settings
 from pgmdsl.query.situation import Situation
 
 if TYPE_CHECKING:
-    from pgmdsl.continuous.mixtures import Components, Mixture
+    from pgmdsl.continuous.mixtures import Mixture
 
 _T = TypeVar("_T")
 _NO_TARGETS = np.empty(0, np.int64)
@@ -30,12 +31,12 @@ _MOST_JOINT_STATES = 256  # for `map` by sampling
 
 
 class HybridEngine(Engine):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, may_sample: bool = True) -> None:
         super().__init__(settings)
         self._settings = settings
         self._records: list[Provenance] = []
         self._has_finite_part = self._is_sum = False
-        self.may_sample = True  # if not, `NotExact` is raised
+        self.may_sample = may_sample  # if not, `NotExact` is raised
 
     @property
     def provenance(self) -> Provenance:
@@ -99,28 +100,28 @@ class HybridEngine(Engine):
     def _mixture(self, needs: Needs, groups: list[Ints], is_loose: Mask | None = None) -> "Mixture":
         from pgmdsl.continuous.mixtures import Mixture
 
-        try:
-            with faults_as_errors():
-                mixture = Mixture(needs, self._settings, groups, is_loose)
-                self._note_finite_part(mixture.situation, needs)
-        except TooLarge as failure:
-            raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None
+        with self._tabulating(needs):
+            mixture = Mixture(needs, self._settings, groups, is_loose)
+            _ = mixture.situation
         self._records.append(Provenance("Gaussian" if mixture.is_plain else "Gaussian mixture"))
         return mixture
 
-    def _note_finite_part(self, situation: Situation, needs: Needs) -> Situation:
+    @contextmanager
+    def _tabulating(self, needs: Needs) -> Iterator[None]:
+        try:
+            with faults_as_errors():
+                yield
+        except TooLarge as failure:
+            raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None
         is_open = needs.is_needed & np.isnan(needs.known) & (needs.situation.factors.sizes > 1)
         self._has_finite_part |= bool(is_open.any())
-        return situation
 
     def _finite(self, needs: Needs) -> Situation:
         """With the numbers integrated out."""
         if not needs.is_finite:
             return self._mixture(needs, []).situation
-        try:
-            return self._note_finite_part(with_tables(needs.situation, likelihoods(needs, needs.live)), needs)
-        except TooLarge as failure:
-            raise NotExact(failure.diagnostics[0].span, failure.diagnostics[0].message) from None
+        with self._tabulating(needs):
+            return with_tables(needs.situation, likelihoods(needs, needs.live))
 
     def _exact_findings(self, situation: Situation, needs: Needs, question: Question) -> Findings:
         groups = [*question.groups, question.signs[:, None]]
@@ -131,15 +132,4 @@ class HybridEngine(Engine):
         has_exact_shape = needs_of(situation, np.append(question.finite, question.signs)).is_needed
         mixture = self._mixture(needs, groups, ~has_exact_shape)
         marginals, (*components, signed) = mixture.posterior(question.finite, groups, super().marginals)
-        return Findings(marginals, [each.moments() for each in components], _signs(signed))
-
-
-def _signs(components: "Components") -> Floats:
-    if not len(components.groups):
-        return np.empty((0, 3))
-    from scipy.special import ndtr
-
-    means, sd = components.means[:, 0], np.sqrt(components.covariances[:, 0, 0])
-    scores = means / np.where(sd > 0, sd, 1)
-    smooth = np.column_stack([ndtr(-scores), np.zeros(len(sd)), ndtr(scores)])
-    return components.mixed(np.where(sd[:, None] > 0, smooth, np.sign(means.round(12))[:, None] == np.arange(-1, 2)))
+        return Findings(marginals, [each.moments() for each in components], signed.signs())

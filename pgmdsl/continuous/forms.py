@@ -100,6 +100,10 @@ def _single(situation: Situation, elements: Ints, is_solved: bool = True) -> Mix
     return mixture
 
 
+def _unknowns(mixture: Mixture, numbers: Ints) -> Ints:
+    return mixture.pieces.unknowns(numbers, mixture.pieces.copies.starts[mixture.pieces.piece_of[numbers]])
+
+
 def gaussian_of(situation: Situation, variables: Ints | None = None) -> Gaussian:
     elements, names = _elements(situation, variables)
     return Gaussian(names, *moments_of(situation, elements))
@@ -111,14 +115,11 @@ def moments_of(situation: Situation, elements: Ints) -> tuple[Floats, Floats]:
         message = f"the covariance of {len(elements):,} numbers is too large; the limit is {MOST_DENSE:,}"
         raise error(None, message, "name some variables, or ask for the information form, which is sparse")
     needs = needs_of(situation, elements)
-    mean, covariance, is_hidden = (
-        needs.known[elements],
-        np.zeros((len(elements),) * 2),
-        needs.is_hidden_number[elements],
-    )
+    mean, is_hidden = needs.known[elements], needs.is_hidden_number[elements]
+    covariance = np.zeros((len(elements),) * 2)
     if is_hidden.any():
         mixture, hidden = _single(situation, elements), elements[is_hidden]
-        unknowns = mixture.pieces.unknowns(hidden, mixture.pieces.copies.starts[mixture.pieces.piece_of[hidden]])
+        unknowns = _unknowns(mixture, hidden)
         mean[is_hidden] = mixture.solution.mean[unknowns]
         covariance[np.ix_(is_hidden, is_hidden)] = mixture.solution.joint_covariance(unknowns)
     return mean, covariance
@@ -131,7 +132,7 @@ def information_of(situation: Situation, variables: Ints | None = None, must_be_
     if mixture is None or len(mixture.system.block_of) != len(elements) or not mixture.system.variances.all():
         return inverted(gaussian_of(situation, variables))
     precision, potential = mixture.system.information(1 / mixture.system.variances)
-    order = mixture.pieces.unknowns(elements, mixture.pieces.copies.starts[mixture.pieces.piece_of[elements]])
+    order = _unknowns(mixture, elements)
     return Information(names, without_rounding(sparse.csr_array(precision)[order][:, order]), potential[order])
 
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs
 from pgmdsl.continuous.linear import Linearised
 from pgmdsl.continuous.pieces import Pieces
 from pgmdsl.continuous.solutions import Improper, Solution
+from pgmdsl.continuous.weights import pooled
 from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.network.factors import numbered
 from pgmdsl.network.graph import Pairs
@@ -24,22 +25,24 @@ _NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64))
 class Components(NamedTuple):
     """The Gaussians in the posteriors of some groups of numbers."""
 
-    groups: Ints  # (component,), ascending
+    bounds: Ints  # (group + 1,)
     weights: Floats
     means: Floats  # (component, member)
     covariances: Floats  # (component, member, member)
 
-    def mixed(self, values: Floats) -> Floats:
-        """The mean, for each group, of a value for each component."""
-        starts = offsets(np.bincount(self.groups))[:-1]
-        return np.add.reduceat(values * self.weights.reshape(-1, *[1] * (values.ndim - 1)), starts)
-
     def moments(self) -> tuple[Floats, Floats]:
-        if not len(self.groups) or len(self.groups) == self.groups[-1] + 1:
-            return self.means, self.covariances
-        mean = self.mixed(self.means)
-        apart = self.means - mean[self.groups]
-        return mean, self.mixed(self.covariances + apart[:, :, None] * apart[:, None, :])
+        return (self.means, self.covariances) if len(self.bounds) > len(self.means) else pooled(*self)
+
+    def signs(self) -> Floats:
+        """(group, 3): the chances that its one member is below, at and above 0."""
+        if not len(self.means):
+            return np.empty((0, 3))
+        from scipy.special import ndtr
+
+        sd = np.sqrt(self.covariances[:, 0])
+        smooth = ndtr(self.means / np.where(sd > 0, sd, 1) * [-1, 0, 1]) * [1, 0, 1]
+        chances = np.where(sd > 0, smooth, np.sign(self.means.round(12)) == [-1, 0, 1])
+        return np.add.reduceat(self.weights[:, None] * chances, self.bounds[:-1])
 
 
 class Mixture:
@@ -73,9 +76,7 @@ class Mixture:
         for attribute, block in situation.grounding.blocks.items():
             span = span or (attribute.span if block.is_real and block.holds(variable) else None)
         message = f"the Gaussian field cannot be normalised: its precision is not positive definite, as shows at {name}"
-        hint = (
-            "give each Real a CPD or a term such as `feature -0.5 * X ** 2` that outweighs its couplings, or observe it"
-        )
+        hint = "observe the Real, or give it a CPD or a term like `feature -0.5 * X ** 2` that outweighs its couplings"
         return error(span, message, hint)
 
     @cached_property
@@ -115,16 +116,15 @@ class Mixture:
             is_hidden = self._needs.is_hidden_number[group]
             pieces = np.where(is_hidden, self.pieces.piece_of[group], -1).max(axis=1)
             counts = np.where(pieces < 0, 1, self.pieces.copies.counts[pieces])
-            copies, rows = (
-                runs(self.pieces.copies.starts[pieces.clip(0)], counts),
-                np.repeat(np.arange(len(group)), counts),
-            )
+            copies, rows = runs(self.pieces.copies.starts[pieces.clip(0)], counts), owners(counts)
             is_hidden, unknowns = is_hidden[rows], self.pieces.unknowns(group[rows], copies[:, None])
             means = np.where(is_hidden, self.solution.mean[unknowns * is_hidden], self._needs.known[group[rows]])
             places.append(np.nonzero(is_hidden[:, :, None] & is_hidden[:, None, :]))
             wanted.append(Pairs(*(unknowns[places[-1][0], each] for each in places[-1][1:])))
             covariances = np.zeros((*means.shape, means.shape[1]))
-            found.append(Components(rows, np.where(pieces[rows] < 0, 1, weights[copies]), means, covariances))
+            found.append(
+                Components(offsets(counts), np.where(pieces[rows] < 0, 1, weights[copies]), means, covariances)
+            )
         first, second = (np.concatenate(column) for column in zip(*wanted))
         entries = self.solution.covariances(np.minimum(first, second), np.maximum(first, second))
         entries = np.where(first == second, entries.clip(0), entries)

@@ -44,10 +44,8 @@ class Pieces:
     def _split(self, live: Live, needs: Needs) -> Ints:
         """Returns a hidden number of each row that has one."""
         formula = live.formula
-        anchors, hidden = (
-            np.full(formula.frame.size, -1),
-            formula.reads.where(needs.is_hidden_number[formula.reads.second]),
-        )
+        anchors = np.full(formula.frame.size, -1)
+        hidden = formula.reads.where(needs.is_hidden_number[formula.reads.second])
         anchors[hidden.first] = hidden.second
         if formula.children is not None:
             anchors = np.where(needs.is_hidden_number[formula.children], formula.children, anchors)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, owners, runs
-from pgmdsl.continuous.weights import normalised
+from pgmdsl.continuous.weights import normalised, pooled_stack
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.provenance import Provenance, merged
 
@@ -47,9 +47,8 @@ def mixed(parts: Sequence[Estimate], is_of_mass: bool) -> Estimate:
         raise NotConverged(message, "observe them, or tighten a vague prior")
     pooled = []
     for means, covariances in (map(np.array, zip(*group)) for group in zip(*moments)):
-        apart = means - (mean := np.tensordot(shares, means, 1))
-        pooled.append((mean, np.tensordot(shares, covariances + apart[..., None] * apart[..., None, :], 1)))
-        error = max(error, np.linalg.norm(apart.T * shares * mass_errors, axis=-1).max(initial=0))
+        pooled.append(pooled_stack(shares, means, covariances))
+        error = max(error, np.linalg.norm((means - pooled[-1][0]).T * shares * mass_errors, axis=-1).max(initial=0))
     mass_error = float(np.linalg.norm(shares * mass_errors))
     within = np.linalg.norm(shares * [part.provenance.diagnostics.get("standard_error", 0) for part in parts])
     whole = merged(part.provenance for part, share in zip(parts, shares) if share > 1e-6)

@@ -4,7 +4,6 @@ The states are one array (variable, particle), of numbers and finite states.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
@@ -46,8 +45,7 @@ class FormulaSite:
         self.is_whole = formula.states is None and all(
             each.type != REAL for each in results(formula.value) if each.has_draws
         )
-        draws = (part for part in formula.value.walk() if isinstance(part, ex.Draw))
-        self.is_continuous = formula.states is None and all(draw.type == REAL for draw in draws)
+        self.is_continuous = formula.states is None and all(draw.type == REAL for draw in formula.value.parts(ex.Draw))
 
     def logs(self, rows: Ints, states: Floats) -> Floats:
         """A particle so far out that its numbers overflow has no weight."""
@@ -101,11 +99,7 @@ def formula_sites(formula: Formula, is_hidden: Mask, first_spare: int) -> tuple[
     own, span, spare = formula.on(hidden), formula.value.span, first_spare + np.arange(len(hidden))
     like = next(each for each in results(formula.value) if each.has_draws)
     one = ex.constant(1, REAL, span)
-    idle = (
-        ex.Draw(REAL, span, (one, one), "Normal", ())
-        if like.type == REAL
-        else ex.Draw(like.type, span, (one,), "Poisson", ())
-    )
+    idle = ex.Draw(like.type, span, *(((one, one), "Normal") if like.type == REAL else ((one,), "Poisson")), ())
     value = _with_results(own.value, True, Input(like.type, span, (), _OWN_SLOT, _OWN_SLOT, 1, None))
     formulas = [
         formula.on(observed),
@@ -118,9 +112,7 @@ def formula_sites(formula: Formula, is_hidden: Mask, first_spare: int) -> tuple[
 def _with_results(expr: ex.Expr, has_draws: bool, new: ex.Expr) -> ex.Expr:
     if not isinstance(expr, ex.Cases):
         return new if expr.has_draws == has_draws and not isinstance(expr, ex.Fail) else expr
-    places = {*range(1, len(expr.operands), 2), len(expr.operands) - 1}
-    operands = (_with_results(each, has_draws, new) if at in places else each for at, each in enumerate(expr.operands))
-    return replace(expr, operands=tuple(operands))
+    return ex.with_results(expr, lambda each: _with_results(each, has_draws, new), expr.type)
 
 
 class TableSite:
@@ -155,10 +147,9 @@ class TableSite:
         if self.children is None:
             return self._cells[cells]
         own = states[self.children[rows]]
+        chances = 1.0 * (self._cells[cells] == own) if self.is_function else self._cells[cells + own.astype(np.int64)]
         with np.errstate(divide="ignore"):
-            return np.log(
-                1.0 * (self._cells[cells] == own) if self.is_function else self._cells[cells + own.astype(np.int64)]
-            )
+            return np.log(chances)
 
     def draw(self, rows: Ints, states: Floats, rng: np.random.Generator) -> Floats:
         cells = self._first_cells(rows, states)

@@ -142,10 +142,8 @@ class Solution:
 
         Where multipliers take away nearly all of a variance, its digits go too, so its column is solved for again.
         """
-        found, block_of = (
-            self._factorisation.inverse_entries(first, second, self._system.block_of),
-            self._system.block_of,
-        )
+        block_of = self._system.block_of
+        found = self._factorisation.inverse_entries(first, second, block_of)
         if not len(self._slack):
             return found
         is_lost = np.zeros(self._count, bool)

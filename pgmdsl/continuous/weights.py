@@ -1,4 +1,4 @@
-"""Arithmetic on the log weights of particles. Each row is a population of its own."""
+"""Arithmetic on weighted particles and Gaussians. Each row of log weights is a population of its own."""
 
 from collections.abc import Callable
 
@@ -32,6 +32,24 @@ def resampled(logs: Floats, size: int, rng: np.random.Generator) -> Ints:
     totals = np.cumsum(np.exp(logs - logs.max(axis=-1, keepdims=True)), axis=-1).reshape(-1, logs.shape[-1])
     edges = np.minimum((totals / totals[:, -1:] * size + rng.random((len(totals), 1))).astype(np.int64), size)
     return np.repeat(np.arange(totals.size), np.diff(edges, axis=1, prepend=0).ravel())
+
+
+def pooled(bounds: Ints, weights: Floats, means: Floats, covariances: Floats | None) -> tuple[Floats, Floats]:
+    """The moments of each run's mixture. Its weights add up to 1."""
+    starts, sizes = bounds[:-1], np.diff(bounds)
+    gaps = means - np.repeat(means[starts], sizes, axis=0)  # so that what all agree on stays exact
+    shift = np.add.reduceat(weights[:, None] * gaps, starts)
+    gaps -= np.repeat(shift, sizes, axis=0)
+    spread = gaps[:, :, None] * gaps[:, None, :]
+    spread = spread if covariances is None else spread + covariances
+    return means[starts] + shift, np.add.reduceat(weights[:, None, None] * spread, starts)
+
+
+def pooled_stack(shares: Floats, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """The same, where each of some rows is a mixture of the same parts. The arrays begin (part, row)."""
+    count, rows, width = means.shape
+    stacked = means.swapaxes(0, 1).reshape(-1, width), covariances.swapaxes(0, 1).reshape(-1, width, width)
+    return pooled(np.arange(rows + 1) * count, np.tile(shares, rows), *stacked)
 
 
 def greatest(is_allowed: Callable[[float], bool], least: float, most: float) -> float:

@@ -7,21 +7,19 @@ from math import prod
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, sums_by
+from pgmdsl.continuous.naming import element_names, instances_named
+from pgmdsl.continuous.weights import pooled_stack
 from pgmdsl.ground import terms
-from pgmdsl.ground.variables import as_argument
 from pgmdsl.limits import MOST_VALUES
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
-from pgmdsl.model.types import REAL, Finite, Tensor, is_unbounded, shape_of, width_of
+from pgmdsl.model.types import REAL, Finite, Tensor, is_unbounded, width_of
 from pgmdsl.network.network import Argument
 from pgmdsl.query import results
 from pgmdsl.query.results import Instances, Result
-from pgmdsl.query.subjects import rows_of, whole_vector
-from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import expand
-from pgmdsl.statespace.moments import pooled
 from pgmdsl.statespace.sources import Source, Unfit
 from pgmdsl.statespace.tallies import Tally, is_ascending
 
@@ -70,13 +68,7 @@ class Question:
         return totals
 
     def _instances(self, expr: ex.Expr) -> Instances:
-        read = expr if isinstance(expr, ex.Read) and not shape_of(expr.attribute.type) else whole_vector(expr)
-        if read is None or not all(each.is_known for each in read.operands):
-            return rows_of(expr, self._query.binders, self._frame)
-        attribute, frame = read.attribute, self._frame
-        placed = zip(attribute.arguments, read.operands, attribute.segments)
-        arguments = [as_argument(binder, evaluate(each, frame), frame.world, at) for binder, each, at in placed]
-        return Instances(attribute.name, arguments, frame.size)
+        return instances_named(expr, self._query.binders, self._frame)
 
     def _moments(self, tallies: Sequence[Tally]) -> Result:
         size, width, first = self._frame.size, len(self.targets[0][0].operands), self._asked[0]
@@ -87,11 +79,9 @@ class Question:
             else:
                 mean[tally.reader.rows], covariance[tally.reader.rows] = _over_replicates(tally)
         if not self._is_each:
-            names = [self._instances(each).names()[0] + place for each in self._asked for place in _places(each)]
+            names = [name for each in self._asked for name in element_names(self._instances(each).names()[0], each)]
             return results.Moments(names, mean[0], covariance[0], isinstance(first.type, Tensor))
-        if isinstance(first.type, Tensor):
-            return results.VectorSummaries(self._instances(first), mean, covariance)
-        return results.Summaries(self._instances(first), mean[:, 0], np.sqrt(covariance[:, 0, 0]))
+        return results.summaries(self._instances(first), mean, covariance, isinstance(first.type, Tensor))
 
     def _table(self, tallies: Sequence[Tally]) -> Result:
         seen = [outcome for tally in tallies for outcome, chances in tally.chances.items() if chances.any()]
@@ -131,14 +121,7 @@ def _every_instance(attribute: Attribute, query: Query) -> tuple[ex.Expr, Query]
     return ex.whole(attribute.type, reads, span), everywhere
 
 
-def _places(expr: ex.Expr) -> list[str]:
-    return [str(list(place)) if place else "" for place in np.ndindex(shape_of(expr.type))]
-
-
 def _over_replicates(tally: Tally) -> tuple[Floats, Floats]:
-    count, rows, width = tally.mean.shape
-    if count == 1:
+    if (count := len(tally.mean)) == 1:
         return tally.mean[0], tally.covariance[0]
-    means, covariances = tally.mean.swapaxes(0, 1), tally.covariance.swapaxes(0, 1)
-    shares = np.full(rows * count, 1 / count)
-    return pooled(np.arange(rows + 1) * count, shares, means.reshape(-1, width), covariances.reshape(-1, width, width))
+    return pooled_stack(np.full(count, 1 / count), tally.mean, tally.covariance)

@@ -113,7 +113,7 @@ class _Assembly:
                 if attribute in cpds:
                     value = self._hoisting.of_cpd(Cpd(attribute, cpds[attribute]), attribute in self._known.observed)
                 values[attribute] = value
-                parents = _attributes_read(value) if value else []
+                parents = ex.attributes_read(value) if value else []
                 pending += parents
                 read.update(parents)
         return values, read
@@ -121,7 +121,7 @@ class _Assembly:
     def _horizon(self, readers: Sequence[Source], values: Mapping[Attribute, ex.Expr | None]) -> int:
         """The last slice that matters."""
         reads_ahead = any(
-            value and not times_of(attribute.plate) and any(times_of(each.plate) for each in _attributes_read(value))
+            value and not times_of(attribute.plate) and any(times_of(each.plate) for each in ex.attributes_read(value))
             for attribute, value in values.items()
         )
         if self._asked.window or reads_ahead:
@@ -166,8 +166,8 @@ class _Assembly:
         if value is None or value.has_draws or attribute.type not in (BOOL, REAL):
             return None
         value = value.operands[0] if attribute.type == BOOL else value
-        is_plain = not any(isinstance(part, ex.Aggregate | ex.Let | ex.Shared) for part in value.walk())
-        return value if is_plain and attribute not in _attributes_read(value) else None
+        is_plain = not value.parts(ex.Aggregate, ex.Let, ex.Shared)
+        return value if is_plain and attribute not in ex.attributes_read(value) else None
 
     def _without_cpd(self, attribute: Attribute) -> ex.Expr:
         """A finite attribute that factors shape is drawn uniformly, and weighed by them."""
@@ -191,10 +191,6 @@ class _Assembly:
                 source = Source(parent.name, parent.span, parent.type, role, frame, np.full(len(rows), end), own, own)
                 source.links.append(Link(parent, rows, {}))
                 yield source
-
-
-def _attributes_read(expr: ex.Expr) -> list[Attribute]:
-    return list(dict.fromkeys(part.attribute for part in expr.walk() if isinstance(part, ex.Read)))
 
 
 def _rows_with(values: Floats) -> Mask:

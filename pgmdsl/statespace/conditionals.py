@@ -11,7 +11,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import width_of
 from pgmdsl.relational import densities, operators
 from pgmdsl.relational.draws import Outcomes, log_probability, outcomes
-from pgmdsl.relational.evaluate import evaluate
+from pgmdsl.relational.evaluate import branches, evaluate
 from pgmdsl.relational.families import covariances
 from pgmdsl.relational.frame import Frame
 from pgmdsl.statespace.sources import Role, Source
@@ -31,7 +31,7 @@ class Leaf(NamedTuple):
 def leaves(expr: ex.Expr, frame: Frame, element: int = 0, rows: Ints | None = None) -> Iterator[Leaf]:
     rows = np.arange(frame.size) if rows is None else rows
     if isinstance(expr, ex.Cases):
-        for body, taken, part in densities.branches(expr, frame):
+        for body, taken, part in branches(expr, frame):
             yield from leaves(body, part, element, rows if part is frame else rows[taken])
     elif isinstance(expr, ex.Vector):
         for place, operand in enumerate(expr.operands):
@@ -43,7 +43,7 @@ def leaves(expr: ex.Expr, frame: Frame, element: int = 0, rows: Ints | None = No
 def results(expr: ex.Expr) -> Iterator[ex.Expr]:
     """All that `leaves` may give."""
     if isinstance(expr, ex.Cases | ex.Vector):
-        for operand in expr.operands if isinstance(expr, ex.Vector) else (*expr.operands[1::2], expr.operands[-1]):
+        for operand in expr.operands if isinstance(expr, ex.Vector) else ex.results(expr):
             yield from results(operand)
     else:
         yield expr

@@ -31,8 +31,7 @@ class Hoisting:
         is_wrapper = isinstance(expr, ex.Vector) or (isinstance(expr, ex.Apply) and expr.operator == "state")
         is_transform = isinstance(expr, ex.Apply) and sum(operand.has_draws for operand in expr.operands) == 1
         if is_wrapper or (is_transform and keeps_reals and expr.type == REAL):
-            operands = (self._result(operand, plate, reached, keeps_reals) for operand in expr.operands)
-            return replace(expr, operands=tuple(operands))
+            return expr.with_operands(self._result(each, plate, reached, keeps_reals) for each in expr.operands)
         return self.drawless(expr, plate, reached)
 
     def drawless(self, expr: ex.Expr, plate: Plate = _TOP, reached: _Reached = ()) -> ex.Expr:

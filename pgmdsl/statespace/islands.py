@@ -85,15 +85,11 @@ class Islands:
     def _places(self, unit: Unit, rows: Ints, joints: Floats) -> tuple[Ints | slice, Frame, Floats | None]:
         """For the sequences whose row is not -1: their particles, the unit's frame there, and its readings."""
         there = np.flatnonzero(rows >= 0)
-        entries = (
-            slice(None) if len(there) == len(rows) else runs(there * self._share, np.full(len(there), self._share))
-        )
+        share = self._share
+        entries = slice(None) if len(there) == len(rows) else runs(there * share, np.full(len(there), share))
 
         def each(values: Array) -> Array:
-            is_one = len(there) == 1
-            return (
-                np.broadcast_to(values, (self._share, *values.shape[1:])) if is_one else values.repeat(self._share, 0)
-            )
+            return np.broadcast_to(values, (share, *values.shape[1:])) if len(there) == 1 else values.repeat(share, 0)
 
         readings = None if unit.source.readings is None else each(unit.source.readings[rows[there]])
         return entries, frame_at(unit.source, each(rows[there]), joints.T, entries), readings
@@ -130,9 +126,8 @@ class Islands:
             return self._draw_in_sight(unit, witnesses, nodes, joints, rng)
         if is_drawn.any():
             entries, frame, readings = self._places(unit, np.where(is_drawn, rows, -1), joints)
-            joints[unit.columns, entries] = drawn(
-                unit.source, frame, rng, readings if is_seen[is_drawn].any() else None
-            ).T
+            given = readings if is_seen[is_drawn].any() else None
+            joints[unit.columns, entries] = drawn(unit.source, frame, rng, given).T
         seen = [(each, each.rows[nodes]) for each in witnesses]
         scores = self._scores([(unit, np.where(is_seen, rows, -1)), *seen], joints)
         if is_prior and scores is not None and is_drawn.all() and not is_seen.any() and _is_spread(unit.source):

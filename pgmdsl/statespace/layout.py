@@ -15,10 +15,6 @@ MOST_COLUMNS = 2_000  # of one joint
 _MOST_CELLS = 400_000_000  # nodes times lanes, in one batch
 
 
-def lay_out(sequences: Sequences) -> list[Batch]:
-    return _Layout(sequences).batches()
-
-
 class _Reads(NamedTuple):
     """The rows that read through a link. The last two have one element if that suits them all."""
 
@@ -28,7 +24,7 @@ class _Reads(NamedTuple):
     lags: Ints
 
 
-class _Layout:
+class Layout:
     """Its arrays run over the series of all sources."""
 
     def __init__(self, sequences: Sequences) -> None:
@@ -40,10 +36,8 @@ class _Layout:
         self._width = np.array([source.width for source in self._sources], np.int64)[self._owner]
         self._reads = {link: self._read(source, link) for source, link in links_of(self._sources)}
         self._depth, edges = self._lags()
-        self._slots, self._widths = (
-            self._totals(self._width * self._depth),
-            self._totals(self._width * (self._depth + 1)),
-        )
+        self._slots = self._totals(self._width * self._depth)
+        self._widths = self._slots + self._totals(self._width)
         if self._widths.max(initial=0) > MOST_COLUMNS:
             size = f"{self._widths.max():,} numbers, and the limit is {MOST_COLUMNS:,}"
             raise Unfit(f"a slice of one sequence, with what it reads of earlier ones, holds {size}")

@@ -29,9 +29,13 @@ class Likelihood:
     """The same tables always give the same number. `provenance` is that of the last call."""
 
     def __init__(self, instance: Instance, settings: Settings) -> None:
+        """Raises `Unfit` unless a filter that draws nothing applies."""
         self._template, self._settings, self._world = instance.template, settings, World(instance.skeleton)
         with faults_as_errors():
             self._known = [known_of(instance, (), self._world, each) for each in (("observe", "given"), ("given",))]
+            for batch in laid_out(self._template, self._world, self._known[0], Asked(), needs_values=False).batches:
+                if Lanes(batch).nonlinear and settings.method == "exact":
+                    raise Unfit("it is not linear")
         self.provenance = Provenance("kalman")
 
     def __call__(self, tables: Mapping[Table, Floats]) -> float:
@@ -42,14 +46,6 @@ class Likelihood:
             raise error(None, failure.message, failure.hint) from None
         except Unfit as unfit:
             raise error(unfit.span, f"this model cannot be scored: {unfit.reason}", "`--fix` some params") from None
-
-    def require_gaussian(self) -> None:
-        """Raises `Unfit` unless a filter that draws nothing applies."""
-        world = World(self._world.skeleton, self._world.plates)
-        with faults_as_errors():
-            for batch in laid_out(self._template, world, self._known[0], Asked(), needs_values=False).batches:
-                if Lanes(batch).nonlinear and self._settings.method == "exact":
-                    raise Unfit("it is not linear")
 
     def _log_likelihood(self, world: World) -> float:
         template, settings = self._template, self._settings
@@ -72,7 +68,5 @@ def _without_drawing(job: Job) -> Run:
 def likelihood_of(instance: Instance, settings: Settings) -> Likelihood | None:
     if is_state_space(instance):
         with suppress(Unfit):
-            likelihood = Likelihood(instance, settings)
-            likelihood.require_gaussian()
-            return likelihood
+            return Likelihood(instance, settings)
     return None

@@ -33,7 +33,7 @@ def _form_of(expr: ex.Expr, source: Source) -> _Form:
     means = expr.operands[: width_of(expr.type)] if is_normal(expr) else (expr,)
     slopes = []
     for place, mean in enumerate(means):
-        parents = {part.slot: part for part in mean.walk() if isinstance(part, ex.Parent)}
+        parents = {part.slot: part for part in mean.parts(ex.Parent)}
         for slot, link, element in source.parents():
             if slot in parents and link.parent.is_real:
                 slopes.append((link, element, place, derivative(mean, parents[slot])))
@@ -52,17 +52,12 @@ class Lanes:
             (self.gaussian if _is_gaussian(unit.source) else self.others).append(unit)
         for source, _, _ in self.others:
             if source.real_slots:
-                what = (
-                    "a condition or factor" if source.role is Role.WEIGHT else f"`{source.name}`, which is no Normal,"
-                )
+                what = f"`{source.name}`, which is no Normal," if source.width else "a condition or factor"
                 raise Unfit(f"{what} reads a hidden Real", source.span)
             if not (is_scored(source) or (is_listable(source.value) and not source.is_real)):
                 raise Unfit(f"`{source.name}` is hidden, and neither finite nor a Normal", source.span)
-        self._forms = {
-            each: _form_of(each, source)
-            for source in {u.source for u in self.gaussian}
-            for each in results(source.value)
-        }
+        sources = {unit.source for unit in self.gaussian}
+        self._forms = {each: _form_of(each, source) for source in sources for each in results(source.value)}
 
     @cached_property
     def finite(self) -> list[Unit]:

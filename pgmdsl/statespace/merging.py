@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, softmax_by
+from pgmdsl.continuous.weights import pooled
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.relational.keys import group_rows
-from pgmdsl.statespace.moments import pooled, roots_of
+from pgmdsl.statespace.moments import roots_of
 from pgmdsl.statespace.sources import Unfit
 
 MOST_CLASSES = 512

@@ -1,11 +1,11 @@
-"""Arithmetic on stacks of Gaussians, and points that stand for one."""
+"""The roots of Gaussians, and points that stand for one."""
 
 from functools import lru_cache
 from itertools import product
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints
+from pgmdsl.arrays import Floats
 from pgmdsl.relational.families import sequential
 
 
@@ -13,17 +13,6 @@ def roots_of(covariance: Floats) -> Floats:
     """Lower triangular factors of a stack of covariances, which may be singular."""
     lower, variances = sequential(covariance)
     return lower * np.sqrt(variances)[:, None, :]
-
-
-def pooled(bounds: Ints, weights: Floats, means: Floats, covariances: Floats | None) -> tuple[Floats, Floats]:
-    """The moments of each run's mixture. Its weights add up to 1."""
-    starts, sizes = bounds[:-1], np.diff(bounds)
-    gaps = means - np.repeat(means[starts], sizes, axis=0)  # so that what all agree on stays exact
-    shift = np.add.reduceat(weights[:, None] * gaps, starts)
-    gaps -= np.repeat(shift, sizes, axis=0)
-    spread = gaps[:, :, None] * gaps[:, None, :]
-    spread = spread if covariances is None else spread + covariances
-    return means[starts] + shift, np.add.reduceat(weights[:, None, None] * spread, starts)
 
 
 def hermite(order: int, size: int) -> tuple[Floats, Floats]:

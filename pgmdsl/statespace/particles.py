@@ -83,10 +83,8 @@ def _stages(batch: Batch) -> list[Stage]:
 def _in_order(batch: Batch) -> Iterator[Unit]:
     """Parents first, and evidence as soon as it can be weighed, so that particles are resampled in between."""
     unit_at = {column: place for place, unit in enumerate(batch.units) for column in range(batch.width)[unit.columns]}
-    places = range(len(batch.units))
-    pending = sorted(
-        places, key=lambda place: batch.units[place].source.readings is None and batch.units[place].source.width > 0
-    )[::-1]
+    is_unseen = [source.readings is None and source.width > 0 for source, _, _ in batch.units]
+    pending = np.argsort(is_unseen, kind="stable")[::-1].tolist()
     is_done = [False] * len(pending)
     while pending:
         source, _, rows = unit = batch.units[pending[-1]]

@@ -45,8 +45,8 @@ def is_state_space(instance: Instance) -> bool:
     """Whether the model is dynamic, and something reads a Real that is not always observed."""
     template = instance.template
     if instance not in _has_state:
-        parts = (part for _, value in statements(template) for part in value.walk())
-        read = {part.attribute for part in parts if isinstance(part, ex.Read) and is_unbounded(part.attribute.type)}
+        parents = ex.attributes_read(*(value for _, value in statements(template)))
+        read = [each for each in parents if is_unbounded(each.type)]
         _has_state[instance] = bool(read) and is_dynamic(template)
         if _has_state[instance]:
             with faults_as_errors(), suppress(Unfit):
@@ -113,7 +113,7 @@ def _has_real_factors(instance: Instance) -> bool:
 
 
 def _is_smooth(instance: Instance) -> bool:
-    draws = (part for cpd in instance.template.cpds for part in cpd.value.walk() if isinstance(part, ex.Draw))
+    draws = (draw for cpd in instance.template.cpds for draw in cpd.value.parts(ex.Draw))
     return all(draw.family in ("Normal", "MultiNormal") for draw in draws)
 
 
@@ -181,8 +181,7 @@ class _Answering:
         from pgmdsl.continuous.engine import HybridEngine
         from pgmdsl.continuous.polynomials import NotExact
 
-        engine = HybridEngine(self._settings)
-        engine.may_sample = False
+        engine = HybridEngine(self._settings, may_sample=False)
         try:
             answering.answer(self._instance.grounding, self._instance.evidence, self._query, engine)
         except NotExact:

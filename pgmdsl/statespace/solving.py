@@ -19,7 +19,7 @@ from pgmdsl.statespace.batches import Batch
 from pgmdsl.statespace.evidence import Known
 from pgmdsl.statespace.extended import extended
 from pgmdsl.statespace.kalman import kalman
-from pgmdsl.statespace.layout import lay_out
+from pgmdsl.statespace.layout import Layout
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.particles import particles
 from pgmdsl.statespace.probing import is_trusted
@@ -52,7 +52,7 @@ def laid_out(template: Template, world: World, known: Known, asked: Asked, needs
     sources = assemble(template, world, known, asked)
     if needs_values:
         require_values(world)
-    batches = lay_out(sequences_of(sources, asked, world.skeleton.timeline.length)) if sources else []
+    batches = Layout(sequences_of(sources, asked, world.skeleton.timeline.length)).batches() if sources else []
     return Laid(sources, [batch for batch in batches if asked.window or batch.readers or batch.has_evidence])
 
 
@@ -109,18 +109,7 @@ def _by_best_method(job: Job) -> Run:
             raise Unfit(f"`{lanes.nonlinear[0].source.name}` is not a linear Gaussian", lanes.nonlinear[0].source.span)
         is_switching = method == "switching" or (method == "exact" and _is_mixture(job, lanes))
         return (switching if is_switching else extended if method == "ekf" else kalman)(job, lanes)
-    try:
-        return _by_gaussians(job) or particles(job)
-    except _Unsettled as unsettled:
-        with suppress(Unfit, NotConverged):
-            return particles(job)
-        raise unsettled.failure from None
-
-
-class _Unsettled(Exception):
-    def __init__(self, failure: NotConverged) -> None:
-        super().__init__(failure)
-        self.failure = failure
+    return _by_gaussians(job) or particles(job)
 
 
 def _is_mixture(job: Job, lanes: Lanes) -> bool:
@@ -131,17 +120,21 @@ def _by_gaussians(job: Job) -> Run | None:
     """An exact answer, or an approximation that passes its check."""
     with suppress(Unfit):
         lanes = Lanes(job.batch)
-        if not (lanes.nonlinear or _is_mixture(job, lanes)):
-            return kalman(job, lanes)
         if not lanes.nonlinear:
-            try:
-                return switching(job, lanes)
-            except NotConverged as failure:
-                raise _Unsettled(failure) from None
+            return _switching_or_particles(job, lanes) if _is_mixture(job, lanes) else kalman(job, lanes)
         with suppress(Fault, NotConverged, Impossible):  # What fails at the mean may hold almost everywhere else.
             if is_trusted(run := extended(job, lanes)):
                 return run
     return None
+
+
+def _switching_or_particles(job: Job, lanes: Lanes) -> Run:
+    try:
+        return switching(job, lanes)
+    except NotConverged:
+        with suppress(Unfit, NotConverged):
+            return particles(job)
+        raise
 
 
 def _impossible(job: Job, node: int) -> PgmError:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, softmax_by
+from pgmdsl.continuous.weights import pooled
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.keys import starts_of_runs
@@ -16,7 +17,7 @@ from pgmdsl.statespace.conditionals import log_density, outcomes_of
 from pgmdsl.statespace.kalman import filtered, first_beliefs, smoothed
 from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.merging import Hypotheses, Merged, Smoothed, merged, unmerged
-from pgmdsl.statespace.moments import pooled, roots_of
+from pgmdsl.statespace.moments import roots_of
 from pgmdsl.statespace.recursions import Trail
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
@@ -68,9 +69,8 @@ def _refined(job: Job, lanes: Lanes) -> tuple[Run, float]:
 
 def _streamed(job: Job, lanes: Lanes) -> tuple[Run, float]:
     """A stream cannot go back to do better, so it carries two beliefs all along."""
-    rough = _Pass(
-        replace(job, start=job.start and (job.start.rougher or job.start)), lanes, _STREAMING_BUDGETS[0]
-    ).run()
+    start = job.start and (job.start.rougher or job.start)
+    rough = _Pass(replace(job, start=start), lanes, _STREAMING_BUDGETS[0]).run()
     best, error = _compared(_Pass(job, lanes, _STREAMING_BUDGETS[1]).run(), rough)
     return best._replace(end=best.end._replace(rougher=rough.end)), error
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs, sums_by
+from pgmdsl.continuous.weights import pooled
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.derivatives import derivative
@@ -14,7 +15,7 @@ from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.batches import Batch, Reader
 from pgmdsl.statespace.conditionals import degree
-from pgmdsl.statespace.moments import hermite, pooled, roots_of, sobol
+from pgmdsl.statespace.moments import hermite, roots_of, sobol
 from pgmdsl.statespace.sums import margin_of
 
 # An error is measured as a probability. In a mean or an sd, a twentieth of the sd is as bad as 0.01 in that.
@@ -136,7 +137,7 @@ class Tally:
             return means, covariances
         frame, slopes = self._frame(rows, means), np.zeros((len(rows), len(elements), len(slots)))
         for place, element in enumerate(elements):
-            for parent in {part.slot: part for part in element.walk() if isinstance(part, ex.Parent)}.values():
+            for parent in {part.slot: part for part in element.parts(ex.Parent)}.values():
                 if parent.slot in slots and parent.slot in self._source.real_slots:
                     slopes[:, place, slots.index(parent.slot)] = evaluate(derivative(element, parent), frame)
         mapped = slopes @ covariances @ slopes.swapaxes(1, 2)
@@ -157,9 +158,8 @@ class Tally:
         certain = np.where(self._values(rows, means)[:, 0], np.inf, -np.inf)
         scores = np.divide(mean, np.sqrt(variance), out=certain, where=variance > 0)
         for outcome, sign in ((0.0, -1), (1.0, 1)):
-            self._column((outcome,))[cells.places] = np.add.reduceat(
-                cells.weights * ndtr(sign * scores), cells.bounds[:-1]
-            )
+            chances = cells.weights * ndtr(sign * scores)
+            self._column((outcome,))[cells.places] = np.add.reduceat(chances, cells.bounds[:-1])
 
     def _integrate(self, cells: _Cells, rows: Ints, means: Floats, roots: Floats) -> None:
         power, size = degree(self._source.value, self._source.real_slots), means.shape[1]
@@ -188,10 +188,8 @@ class Tally:
                 gaps, is_settled = gaps[0], is_settled | (gaps[0] <= ACCEPTED_ERROR * np.abs(last["mean"]))
             if not is_settled.all():
                 return False
-        self.points, self.integration_error = (
-            min(self.points or count, count),
-            max(self.integration_error, float(gaps.max())),
-        )
+        self.points = min(self.points or count, count)
+        self.integration_error = max(self.integration_error, float(gaps.max()))
         return True
 
     def _add_rule(

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,14 +35,10 @@ class Arrival(NamedTuple):
     locate: Callable[[int, int | None], Span]  # by row, from -1 for the header, and column
 
     def column(self, place: int) -> Column:
-        return Column(self.cells[place], partial(_locate_cell, self.locate, place))
+        return Column(self.cells[place], lambda row: self.locate(row, place))
 
     def row_span(self, row: int) -> Span:
         return self.locate(row, None)
-
-
-def _locate_cell(locate: Callable[[int, int | None], Span], place: int, row: int) -> Span:
-    return locate(row, place)
 
 
 class _Observed(NamedTuple):

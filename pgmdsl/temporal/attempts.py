@@ -19,7 +19,7 @@ from pgmdsl.query.instance import Instance
 from pgmdsl.query.marginals import Marginals
 from pgmdsl.query.settings import Answered, Provenance, Settings
 from pgmdsl.query.situation import situate
-from pgmdsl.temporal import cuts
+from pgmdsl.temporal import cuts, route
 from pgmdsl.temporal.engine import Interface, Tiled
 from pgmdsl.temporal.planning import Budget, Planned, Unsuited
 from pgmdsl.temporal.route import METHOD
@@ -44,7 +44,7 @@ class _Regular(NamedTuple):
 _regular: WeakKeyDictionary[Instance, _Regular | None] = WeakKeyDictionary()
 
 
-def answer(instance: Instance, query: Query, settings: Settings, is_regular: bool) -> Answered | None:
+def answer(instance: Instance, query: Query, settings: Settings) -> Answered | None:
     is_filtering, job = query.kind == "filter", partial(_answered, query)
     with _declining(settings, query.span):
         if query.kind not in _KINDS:
@@ -52,18 +52,18 @@ def answer(instance: Instance, query: Query, settings: Settings, is_regular: boo
         with _declining(settings, query.span):
             if cuts.is_about_numbers(query):
                 raise Unsuited("it is about a Real or an Int")
-            return _run(instance, job, settings, is_filtering, is_regular)
+            return _run(instance, job, settings, is_filtering)
         if is_filtering:
-            return cuts.exact_answer(instance, query, settings)
+            return cuts.answer(instance, query, settings, is_exact=True)
     return None
 
 
-def explain(instance: Instance, query: Query, settings: Settings, is_regular: bool) -> list[tuple[str, str]] | None:
+def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
     """The first pass that the query would make, as rows of text."""
     try:
         if query.kind in _KINDS and not cuts.is_about_numbers(query):
             with _declining(settings, query.span):
-                _run(instance, partial(_answered, query), settings, query.kind == "filter", is_regular, only_plans=True)
+                _run(instance, partial(_answered, query), settings, query.kind == "filter", only_plans=True)
     except Planned as plan:
         return [
             ("method", "the interface algorithm, exact" + ", with no ground network" * (not instance.is_ground)),
@@ -79,7 +79,7 @@ def _answered(query: Query, grounding: Grounding, evidence: Evidence, engine: In
     return Answered(answering.answer(grounding, evidence, as_asked, engine), Provenance(METHOD))
 
 
-def marginals(instance: Instance, settings: Settings, is_regular: bool) -> Marginals | None:
+def marginals(instance: Instance, settings: Settings) -> Marginals | None:
     def job(grounding: Grounding, evidence: Evidence, engine: Interface) -> Marginals:
         answering.require_values(grounding.world)
         network, situation = grounding.network, situate(grounding, evidence)
@@ -89,7 +89,7 @@ def marginals(instance: Instance, settings: Settings, is_regular: bool) -> Margi
     with _declining(settings, None):
         if instance.template.has_reals:
             raise Unsuited("the posteriors of all variables include those of a Real or an Int")
-        return _run(instance, job, settings, False, is_regular)
+        return _run(instance, job, settings, False)
     return None
 
 
@@ -103,21 +103,13 @@ def _declining(settings: Settings, span: Span | None) -> Iterator[None]:
             raise error(span, message, "leave the method to `auto`") from None
 
 
-def _run(
-    instance: Instance,
-    job: _Job[_T],
-    settings: Settings,
-    is_filtering: bool,
-    is_regular: bool,
-    only_plans: bool = False,
-) -> _T:
+def _run(instance: Instance, job: _Job[_T], settings: Settings, is_filtering: bool, only_plans: bool = False) -> _T:
     if not is_dynamic(instance.template):
         raise Unsuited("the model has no `plate t: Time`")
     has_rival = settings.method != METHOD and not is_filtering
-    budget = Budget(
-        settings.memory, settings.time or (_USUAL_SECONDS if has_rival else None), has_rival, only_plans=only_plans
-    )
-    if is_regular and (regular := as_regular(instance)):
+    seconds = settings.time or (_USUAL_SECONDS if has_rival else None)
+    budget = Budget(settings.memory, seconds, has_rival, only_plans=only_plans)
+    if regular := as_regular(instance):
         with suppress(Unsuited):
             return job(regular.variables, regular.evidence, Tiled(settings, budget, is_filtering, regular.tiler))
     return job(instance.grounding, instance.evidence, Interface(settings, budget, is_filtering))
@@ -130,13 +122,13 @@ def as_regular(instance: Instance) -> _Regular | None:
 
 
 def _find_regular(instance: Instance) -> _Regular | None:
-    template, skeleton = instance.template, instance.skeleton
-    if template.components or template.imported.nodes or template.has_reals:
+    template, skeleton, length = instance.template, instance.skeleton, instance.skeleton.timeline.length
+    if template.components or template.imported.nodes or template.has_reals or length < route.FEWEST_TILED:
         return None
     if not (is_dynamic(template) and is_time_invariant(template)) or (stated := instance.stated) is None:
         return None
     lag = longest_lag(template) or 0
-    if 2 * window_length(lag) > skeleton.timeline.length:
+    if 2 * window_length(lag) > length:
         return None
     short = ground(template, window(skeleton, 0, window_length(lag)))
     if short.outlined:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, offsets, owners, runs
+from pgmdsl.arrays import Array, Floats, Ints, offsets, runs
 from pgmdsl.ground.evidence import no_evidence, with_evidence
 from pgmdsl.ground.grounding import Grounding, ground
 from pgmdsl.ground.variables import instances
@@ -116,9 +116,8 @@ class FiniteStepper:
         sizes, states = situation.factors.sizes[targets], situation.states[targets]
         job = _Job(situation, targets[states < 0], carried, delays, np.flatnonzero(is_old))
         may_share = np.isin(np.arange(len(slices)), carried) & (slices == STATIC)
-        hidden, tables, log_mass = sharing.narrowest(
-            situation, may_share, Budget(self._memory), job.together, job.apart
-        )
+        budget = Budget(self._memory)
+        hidden, tables, log_mass = sharing.narrowest(situation, may_share, budget, job.together, job.apart)
         found, starts = np.zeros(sizes.sum()), offsets(sizes)[:-1]
         found[runs(starts[states < 0], sizes[states < 0])] = hidden
         found[(starts + states)[states >= 0]] = 1
@@ -161,9 +160,8 @@ class _Job(NamedTuple):
         is_needed[self.carried], states[shared] = True, 0
         relevance.drop_barren(factors, kept, is_needed)
         labels = relevance.component_labels(factors, kept, states)[self.carried]
-        lengths = np.unique(labels, return_counts=True)[1]
-        parts = np.full((len(lengths), lengths.max(initial=1)), -1)
-        parts[owners(lengths), runs(np.zeros_like(lengths), lengths)] = self.carried[np.argsort(labels, kind="stable")]
+        distinct, rows = np.unique(labels, return_inverse=True)
+        parts, _ = sharing.in_rows(rows, self.carried, len(distinct))
         joint_sizes(factors.sizes, parts, budget.widest)  # which refuses a wide one
         return parts
 

@@ -27,31 +27,19 @@ _SECONDS_PER_FACTOR, _SECONDS_PER_CELL = 5e-7, 1e-9  # for the average cut
 _USUAL_SECONDS = 60
 
 
-def answer(instance: Instance, query: Query, settings: Settings) -> Answered:
-    """The last resort for `filter`."""
-    if instance.template.has_reals:
+def answer(instance: Instance, query: Query, settings: Settings, is_exact: bool = False) -> Answered:
+    """If it `is_exact`, it raises `Unsuited` unless the junction trees of all the cuts fit, in memory and in time."""
+    query = query._replace(kind="P")
+    if is_about_numbers(query) if is_exact else instance.template.has_reals:
         from pgmdsl.temporal import hybrid_cuts
 
-        return hybrid_cuts.answer(instance, query._replace(kind="P"), settings)
-    return _answered(instance, query, _Cutting(settings))
-
-
-def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answered:
-    """It raises `Unsuited` unless the junction trees of all the cuts fit, in memory and in time."""
-    if is_about_numbers(query):
-        from pgmdsl.temporal import hybrid_cuts
-
-        return hybrid_cuts.exact_answer(instance, query._replace(kind="P"), settings)
-    return _answered(instance, query, _CuttingExactly(settings._replace(method="exact")))
+        return hybrid_cuts.answer(instance, query, settings, is_exact)
+    engine = _CuttingExactly(settings._replace(method="exact")) if is_exact else _Cutting(settings)
+    return Answered(answering.answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
 
 
 def is_about_numbers(query: Query) -> bool:
     return any(is_unbounded(each.type) if isinstance(each, Attribute) else each.is_hybrid for each in query.targets)
-
-
-def _answered(instance: Instance, query: Query, engine: Engine) -> Answered:
-    content = answering.answer(instance.grounding, instance.evidence, query._replace(kind="P"), engine)
-    return Answered(content, engine.provenance)
 
 
 def cuts(situation: Situation, asked: Sequence[Ints], chooser: Chooser) -> Iterator[tuple[Situation, list[Ints]]]:

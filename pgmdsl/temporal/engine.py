@@ -24,7 +24,6 @@ from pgmdsl.temporal.slices import times_of, variable_slices
 from pgmdsl.temporal.spanning import delayed_tables
 from pgmdsl.temporal.tiling import Tiler
 
-HIDDEN_NUMBER = "it depends on a Real or an Int that is not observed"
 _T = TypeVar("_T")
 _NONE = np.empty(0, np.int64)
 
@@ -47,10 +46,9 @@ class Interface(Engine):
     def most_probable(self, situation: Situation, targets: Ints) -> Ints:
         best = situation.states[as_index(targets)].astype(np.int64)
         hidden = np.arange(len(best)) if best.max(initial=-1) < 0 else np.flatnonzero(best < 0)
+        asked = targets if len(hidden) == len(best) else targets[hidden]
         with self._blaming(situation):
-            self._passes(
-                situation, targets if len(hidden) == len(best) else targets[hidden], hidden, Aim.MAXIMISE
-            ).best_path(best)
+            self._passes(situation, asked, hidden, Aim.MAXIMISE).best_path(best)
         return best
 
     def log_mass(self, situation: Situation) -> float:
@@ -122,7 +120,7 @@ def finite(situation: Situation, targets: Ints) -> Situation:
     from pgmdsl.query.likelihoods import likelihoods, needs_of, with_tables
 
     if not (needs := needs_of(situation, targets)).is_finite:
-        raise Unsuited(HIDDEN_NUMBER)
+        raise Unsuited("it depends on a Real or an Int that is not observed")
     return with_tables(needs.situation, likelihoods(needs, needs.live))
 
 

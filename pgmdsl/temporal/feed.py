@@ -1,6 +1,7 @@
 """Turning tables of new rows into windows of slices, keeping only what later slices can read."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,21 +15,21 @@ from pgmdsl.data.dataset import Statement, Values, among
 from pgmdsl.data.numerals import Unclear
 from pgmdsl.data.tables import Column
 from pgmdsl.data.time_labels import in_time_order
-from pgmdsl.diagnostics import PgmError, Span, error
-from pgmdsl.ground import terms
+from pgmdsl.diagnostics import PgmError, error
 from pgmdsl.ground.grounding import faults_as_errors
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Field
-from pgmdsl.model.template import Observed, Template
+from pgmdsl.model.template import Template
 from pgmdsl.model.types import INT, TIME, Maybe, base_of
-from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.frame import Frame, World
+from pgmdsl.relational.frame import World
 from pgmdsl.relational.skeleton import Skeleton, Timeline
 from pgmdsl.temporal.arrivals import Arrival, Layout
 from pgmdsl.temporal.slices import longest_lag, statements, time_uses, times_of, window
+from pgmdsl.temporal.stated import pieces
 from pgmdsl.temporal.stepping import Rows
 
 MOST_SKIPPED = 100_000  # slices between two rows
+_DATE = re.compile(r"\d+[-/]\d+[-/]\d")
 _IN_ORDER = "rows arrive in order of time, and a slice that is done cannot be changed"
 
 
@@ -77,6 +78,9 @@ class Feed(NamedTuple):
             fresh, slices = self._labels(column)
             times = start + context + slices
         else:
+            if _DATE.match(text := cell_text(column, 0)):
+                message = f"`{text}` is a date, but the slices so far are numbered"
+                raise error(column.locate(0), message, "number this one too, or date them all")
             numbers, fresh = read_values(column, INT, self.skeleton), None
             if np.isnan(numbers).any():
                 raise _timeless(column, int(np.isnan(numbers).argmax()))
@@ -173,33 +177,10 @@ def _filled(field: Field, earlier: Floats, given: Floats, slices: Ints, table: A
     return values
 
 
-def _conditions(statement: Statement, skeleton: Skeleton) -> terms.Terms:
-    frame = Frame(World(skeleton), 1)
-    if (own := statement.frame) is not None:
-        frame = Frame(frame.world.reading(own.world.texts), own.size, own.columns, own.binders)
-    return terms.conditions(statement.observation.subject, frame)
-
-
-def _as_values(stated: Sequence[Values | Statement], skeleton: Skeleton) -> Iterator[Values]:
+def _as_values(stated: Sequence[Values | Statement], skeleton: Skeleton) -> list[Values]:
     """The evidence that gives variables their values. Any other is in the belief, once its slices are done."""
     with faults_as_errors():
-        for item in stated:
-            if isinstance(item, Values):
-                yield item
-            elif item.observation.likelihood is None:
-                for condition, frame in _conditions(item, skeleton):
-                    if assignment := ex.as_assignment(condition):
-                        yield _assigned(item.observation.keyword, *assignment, frame, item.observation.span)
-
-
-def _assigned(keyword: str, read: ex.Read, value: ex.Expr, frame: Frame, span: Span) -> Values:
-    keys = [evaluate(operand, frame).astype(np.int64) for operand in read.operands]
-    return Values(
-        Observed(keyword, read.attribute, element=read.element),
-        keys,
-        evaluate(value, frame).astype(np.float64),
-        lambda _: span,
-    )
+        return [each for each in pieces(stated, World(skeleton)) if isinstance(each, Values)]
 
 
 def _is_condition_in_time(item: Values | Statement) -> bool:
@@ -207,7 +188,7 @@ def _is_condition_in_time(item: Values | Statement) -> bool:
         return False
     subject, likelihood = item.observation.subject, item.observation.likelihood
     is_plain = likelihood is None and all(map(ex.as_assignment, ex.conjuncts(subject)))
-    return not is_plain and any(isinstance(part, ex.Read) and times_of(part.attribute.plate) for part in subject.walk())
+    return not is_plain and any(times_of(each.plate) for each in ex.attributes_read(subject))
 
 
 def _observed_times(values: Values) -> list[Ints]:

@@ -17,15 +17,9 @@ from pgmdsl.temporal.planning import Unsuited
 _MOST_FACTORS = 5e6  # in all the cuts of an exact answer
 
 
-def answer(instance: Instance, query: Query, settings: Settings) -> Answered:
-    engine = _Cutting(settings)
-    return Answered(answering.answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
-
-
-def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answered:
-    """For a few numbers that were not observed, such as forecasts. Otherwise it raises `Unsuited`."""
-    engine = _CuttingExactly(settings)
-    engine.may_sample = False
+def answer(instance: Instance, query: Query, settings: Settings, is_exact: bool) -> Answered:
+    """An exact answer suits a few numbers that were not observed, such as forecasts. Otherwise it raises `Unsuited`."""
+    engine = _Cutting(settings, may_sample=not is_exact)
     try:
         return Answered(answering.answer(instance.grounding, instance.evidence, query, engine), engine.provenance)
     except NotExact as failure:
@@ -34,23 +28,18 @@ def exact_answer(instance: Instance, query: Query, settings: Settings) -> Answer
 
 class _Cutting(HybridEngine):
     def findings(self, situation: Situation, question: Question) -> Findings:
-        finite, groups, signs, wants_spread = question
+        work = np.count_nonzero(situation.states[question.variables] < 0) * len(situation.factors.role)
+        if work > _MOST_FACTORS and not self.may_sample:
+            raise Unsuited("its cuts are too many")
+        finite, groups, signs, _ = question
         sizes = situation.factors.sizes[finite]
         bounds, moments = offsets(sizes), [(np.empty(g.shape), np.empty((*g.shape, g.shape[1]))) for g in groups]
         whole = Findings(np.empty(bounds[-1]), moments, np.empty((len(signs), 3)))
         for earlier, (own, signed, *rows) in cuts(situation, [finite[:, None], signs[:, None], *groups], self.chooser):
-            part = Question(
-                finite[own], [group[each] for group, each in zip(groups, rows)], signs[signed], wants_spread
-            )
+            members = [group[each] for group, each in zip(groups, rows)]
+            part = question._replace(finite=finite[own], groups=members, signs=signs[signed])
             found = super().findings(earlier, part)
             whole.marginals[runs(bounds[own], sizes[own])], whole.signs[signed] = found.marginals, found.signs
             for (means, covariances), each, own_moments in zip(moments, rows, found.moments):
                 means[each], covariances[each] = own_moments
         return whole
-
-
-class _CuttingExactly(_Cutting):
-    def findings(self, situation: Situation, question: Question) -> Findings:
-        if np.count_nonzero(situation.states[question.variables] < 0) * len(situation.factors.role) > _MOST_FACTORS:
-            raise Unsuited("its cuts are too many")
-        return super().findings(situation, question)

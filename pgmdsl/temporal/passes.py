@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.kernels import is_compiled
 from pgmdsl.temporal import sweeps
+from pgmdsl.temporal.chain import Chain
 from pgmdsl.temporal.edges import DIAGONAL, MATRIX, Kinds
 from pgmdsl.temporal.sweeps import Stages, Weights
 
+_Sweeper: TypeAlias = "_AnyStages | Chain"
 _MOST_KEPT = 2**25  # stored numbers; the segments past that are run forward a second time
 _LONGEST_PERIOD = 24
 SHORTEST_CHAIN = 500  # slices
@@ -53,19 +55,10 @@ def _require(status: int) -> None:
         raise _Imprecise
 
 
-class _Sweeper(Protocol):
-    """Runs one segment. `store` is what the way back needs of the way forward, or is empty."""
-
-    store_size: int
-    is_quick: bool  # whether to run forward again is quicker than to keep the store
-
-    def forward(self, vector: Floats, store: Floats) -> tuple[int, float]: ...
-    def backward(self, vector: Floats, store: Floats, output: Floats, as_logs: bool) -> int: ...
-    def trace(self, state: int, store: Floats, output: Ints) -> int: ...
-
-
 class _AnyStages:
-    is_quick = False
+    """Runs one segment, as `Chain` does. `store` is what the way back needs of the way forward, or is empty."""
+
+    is_quick = False  # whether to run forward again is quicker than to keep the store
 
     def __init__(self, kinds: Kinds, stages: Stages, weights: Weights, for_path: bool, steps: float) -> None:
         self._job, self._for_path, self._steps = (kinds, stages, weights), for_path, steps
@@ -102,10 +95,7 @@ class Passes:
     def __init__(self, trellis: Trellis, cells: Floats) -> None:
         self._trellis, self._cells, self._steps = trellis, cells, 4 * trellis.cost
         self._vector = np.empty(int(trellis.kinds.forward.size.max(initial=1)))
-        self._is_logarithm, self._shifts = (
-            np.zeros(0, np.bool_),
-            _NO_STORE,
-        )  # each table of logarithms is lowered to at most 0
+        self._is_logarithm, self._shifts = np.zeros(0, np.bool_), _NO_STORE  # Logarithms are lowered to at most 0.
         starts, is_logarithm, _ = trellis.tables
         if is_logarithm.any():
             lengths, most = np.diff(starts, append=len(cells)), np.maximum.reduceat(cells, starts)
@@ -153,8 +143,6 @@ class Passes:
     def _sweeper(self, stages: Stages, weights: Weights, for_path: bool) -> _Sweeper:
         kinds = self._trellis.kinds
         if self._trellis.cost > _CHEAP and is_compiled(math.inf) and _is_chain(kinds, stages, weights):
-            from pgmdsl.temporal.chain import Chain
-
             return Chain(kinds, stages, weights)
         return _AnyStages(kinds, stages, weights, for_path, self._steps)
 

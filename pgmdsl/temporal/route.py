@@ -1,10 +1,7 @@
 """When the interface algorithm is tried. A small model gets no further than this module, which imports little."""
 
-from collections.abc import Iterable
-
 from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
 from pgmdsl.model.types import is_unbounded
 from pgmdsl.query.instance import Instance
@@ -36,7 +33,7 @@ def answer(instance: Instance, query: Query, settings: Settings) -> Answered | N
         return None
     from pgmdsl.temporal import attempts
 
-    return attempts.answer(instance, query, settings, defers_grounding(instance))
+    return attempts.answer(instance, query, settings)
 
 
 def marginals(instance: Instance, settings: Settings) -> Marginals | None:
@@ -44,7 +41,7 @@ def marginals(instance: Instance, settings: Settings) -> Marginals | None:
         return None
     from pgmdsl.temporal import attempts
 
-    return attempts.marginals(instance, settings, defers_grounding(instance))
+    return attempts.marginals(instance, settings)
 
 
 def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[str, str]] | None:
@@ -52,7 +49,7 @@ def explain(instance: Instance, query: Query, settings: Settings) -> list[tuple[
         return None
     from pgmdsl.temporal import attempts
 
-    return attempts.explain(instance, query, settings, defers_grounding(instance))
+    return attempts.explain(instance, query, settings)
 
 
 def _is_tried(instance: Instance, settings: Settings, is_filtering: bool) -> bool:
@@ -69,10 +66,6 @@ def _has_hidden_numbers(instance: Instance) -> bool:
     if not instance.template.has_reals or (stated := instance.stated) is None:
         return False
     conditions = [item.observation.subject for item in stated if isinstance(item, Statement)]
-    seen = {item.target.attribute for item in stated if isinstance(item, Values)} | _read_by(conditions)
-    read = _read_by(value for _, value in statements(instance.template))
-    return any(is_unbounded(attribute.type) for attribute in read - seen)
-
-
-def _read_by(values: Iterable[ex.Expr]) -> set[Attribute]:
-    return {part.attribute for value in values for part in value.walk() if isinstance(part, ex.Read)}
+    seen = {item.target.attribute for item in stated if isinstance(item, Values)} | {*ex.attributes_read(*conditions)}
+    read = ex.attributes_read(*(value for _, value in statements(instance.template)))
+    return any(is_unbounded(attribute.type) and attribute not in seen for attribute in read)

@@ -133,7 +133,10 @@ def _taken_apart(factors: Factors, states: Ints, slices: Ints, probes: Ints, sha
     times = factor_slices(probed, kept, slices, delays)
     times[count:][times[count:] == STATIC] = NEVER
     sequences, families = (connected(probed, kept, joins)[kept] for joins in ((states < 0) & ~is_shared, states < 0))
-    (examples, sequences), families = group_rows([sequences], len(sequences)), _numbered(families)
+    (examples, sequences), families = (
+        group_rows([sequences], len(sequences)),
+        group_rows([families], len(families)).of_row,
+    )
     sequence_of, family = np.full(len(kept), -1), families[examples]
     sequence_of[kept] = sequences
     owner = sequence_of[owners(np.diff(probed.scope_start))]
@@ -145,15 +148,8 @@ def _taken_apart(factors: Factors, states: Ints, slices: Ints, probes: Ints, sha
     scope[uses] = copies[owner[uses], places]
     keys, step_of = np.unique((sequences.astype(np.int64) << 32) + times[kept].clip(min=0), return_inverse=True)
     states = np.append(states, np.full(len(sizes) - len(states), -1))
-    factors, probe_step = (
-        factors._replace(sizes=sizes, scope=scope[: len(factors.scope)]),
-        step_of[kept[:count].sum() :],
-    )
-    return _Apart(factors, states, originals, copies, family, keys >> 32, keys & NEVER, probe_step)
-
-
-def _numbered(labels: Ints) -> Ints:
-    return np.unique(labels, return_inverse=True)[1]
+    factors = factors._replace(sizes=sizes, scope=scope[: len(factors.scope)])
+    return _Apart(factors, states, originals, copies, family, keys >> 32, keys & NEVER, step_of[kept[:count].sum() :])
 
 
 def _members(families: Ints, variables: Ints, sizes: Ints, count: int) -> tuple[Ints, Ints]:
@@ -163,11 +159,17 @@ def _members(families: Ints, variables: Ints, sizes: Ints, count: int) -> tuple[
     distinct, first, which = np.unique(variables, return_index=True, return_inverse=True)
     if sums_by(families[first], np.log(sizes[distinct]), count).max() > np.log(_MOST_SHARED_STATES + 0.5):
         raise Unsuited(_TOO_MANY)
-    lengths, places = np.bincount(families[first], minlength=count), np.empty(len(distinct), np.int64)
-    places[np.argsort(families[first], kind="stable")] = runs(np.zeros_like(lengths), lengths)
-    members = np.full((count, lengths.max()), -1)
-    members[families[first], places] = distinct
+    members, places = in_rows(families[first], distinct, count)
     return members, places[which]
+
+
+def in_rows(rows: Ints, values: Ints, count: int) -> tuple[Ints, Ints]:
+    """A matrix with each value in its row, filled with -1; and the column of each."""
+    lengths, columns = np.bincount(rows, minlength=count), np.empty(len(rows), np.int64)
+    columns[np.argsort(rows, kind="stable")] = runs(np.zeros_like(lengths), lengths)
+    matrix = np.full((count, lengths.max(initial=1)), -1)
+    matrix[rows, columns] = values
+    return matrix, columns
 
 
 def _of_others(likelihoods: Floats, apart: _Apart) -> tuple[Floats, float]:

@@ -111,10 +111,9 @@ def lags_read(template: Template) -> dict[Attribute, int]:
     """For each attribute that a slice reads, how far back; 0 for a static one. The template has a `longest_lag`."""
     lags: dict[Attribute, int] = {}
     for plate, value in statements(template):
-        for part in value.walk() if times_of(plate) else ():
-            if isinstance(part, ex.Read):
-                back = (use.furthest for use in time_uses(part, plate) if use.part is part)
-                lags[part.attribute] = max(lags.get(part.attribute, 0), int(max(back, default=0)))
+        for read in value.parts(ex.Read) if times_of(plate) else ():
+            back = (use.furthest for use in time_uses(read, plate) if use.part is read)
+            lags[read.attribute] = max(lags.get(read.attribute, 0), int(max(back, default=0)))
     return lags
 
 

@@ -47,7 +47,7 @@ def _split_statements(grounding: Grounding) -> Iterator[tuple[Ints, Ints]]:
             continue
         factor, groups = next(statements), zip(part.groups, starts, starts[1:])
         terms = [np.arange(start, stop) for group, start, stop in groups if group.role == Role.POTENTIAL]
-        if terms and (len(terms) > 1 or any(isinstance(each, Aggregate) for each in factor.value.walk())):
+        if terms and (len(terms) > 1 or factor.value.parts(Aggregate)):
             frame = plate_frame(factor.plate, grounding.world)
             instances = [rows.rows_in(frame) for _, rows in log_weights(factor.keyword, factor.value, frame)]
             yield np.concatenate(terms), np.concatenate(instances)

@@ -14,7 +14,7 @@ from pgmdsl.infer import relevance
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query, Template
 from pgmdsl.model.types import TIME, is_unbounded
-from pgmdsl.network.factors import Role, append, freed, numbering
+from pgmdsl.network.factors import Role, freed, numbered
 from pgmdsl.network.network import Argument
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.engines import Engine
@@ -127,11 +127,8 @@ class _Chains:
             return self._joint(self._long, shifted(self.short.grounding, self._long.grounding, seen)[old].tolist())
 
     def _joint(self, situation: Situation, variables: list[int]) -> Floats:
-        factors, number = situation.factors, len(situation.states)
-        size = prod(factors.sizes[variables].tolist())
-        factors = append(factors, np.array([size], np.int32), [numbering(variables, number, size)])
-        states = np.append(situation.states, np.int32(-1))
-        return self._engine.marginals(situation._replace(factors=factors, states=states), np.array([number]))
+        factors, states, joint = numbered(situation.factors, situation.states, np.array([variables], np.int64))
+        return self._engine.marginals(situation._replace(factors=factors, states=states), joint)
 
 
 def _require_small(states: int, cells: int, span: Span) -> None:

@@ -56,20 +56,8 @@ def walk(factors: Factors, agenda: Agenda, states: Ints, is_maximised: Mask, pla
     place, (frontier, used_at) = np.full(count, -1, np.int8), np.empty((2, _MOST_JOINT), np.int64)
     kinds = min(room + 1, _MOST_KINDS)
     slots = np.full(2 << kinds.bit_length(), -1, np.int32)
-    work = _Work(
-        states,
-        is_maximised,
-        is_done,
-        uses,
-        cursor,
-        end,
-        remaining,
-        place,
-        frontier,
-        used_at,
-        np.zeros(1, np.int64),
-        slots,
-    )
+    clock = np.zeros(1, np.int64)
+    work = _Work(states, is_maximised, is_done, uses, cursor, end, remaining, place, frontier, used_at, clock, slots)
     pool = np.empty(min(_POOL, kinds * 5 * _MOST_JOINT + 2 * len(factors.scope)), np.int64)
     factor, kind, start = np.empty(room, np.int64), np.empty(room, np.int32), np.empty(room, np.int64)
     found = Walk(factor, kind, start, np.zeros(kinds + 1, np.int64), pool)
