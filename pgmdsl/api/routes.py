@@ -1,6 +1,7 @@
 """Which way a query is answered. Each route is imported only when it is tried, so that small jobs start quickly."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 from pgmdsl.api import finite_routes
 from pgmdsl.check.analysis_queries import MEASURES, STRUCTURE_KINDS
@@ -65,8 +66,13 @@ def answered(instance: Instance, query: Query, settings: Settings) -> Answered:
 
 
 def answered_together(instance: Instance, queries: Sequence[Query], settings: Settings) -> list[Answered]:
-    is_finite_and_static = not (instance.template.has_reals or _is_in_time(instance, settings))
-    found = finite_routes.answered_at_once(instance, queries, settings) if is_finite_and_static else {}
+    found = {}
+    if not (instance.template.has_reals or _is_in_time(instance, settings)):
+        found = finite_routes.answered_at_once(instance, queries, settings)
+    elif len(queries) > 1:
+        from pgmdsl.temporal import lines
+
+        found = lines.answered_at_once(instance, queries, settings, partial(answered, instance))
     return [found.get(place) or answered(instance, query, settings) for place, query in enumerate(queries)]
 
 
