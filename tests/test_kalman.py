@@ -220,3 +220,30 @@ def test_what_is_exact_stays_exact_under_auto():
     net = pgmdsl.loads(driven + observing({f"U({t})": 0.9 for t in range(3)}, "given")).ground()
     assert ask(net, "P(X(1))") == approx(dense.summary(evidence, "X(1)"))
     assert ask(net, "loglik()") == approx(dense.given(evidence)[2])
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_a_state_wider_than_a_pack_matches_dense_algebra(is_compiled):
+    rng, size, dense = np.random.default_rng(0), 19, Dense()
+    moves = rng.normal(0, 0.3, (size, size)).round(2)
+    evidence = {f"X({t})[{at}]": round(rng.normal(), 2) for t in (1, 2) for at in rng.choice(size, 6, replace=False)}
+    for t, at in np.ndindex(3, size):
+        dense.add(f"X({t})[{at}]", 0, [(f"X({t - 1})[{on}]", moves[at, on]) for on in range(size) if t], 1)
+    model = f"""const F = {moves.tolist()}; const Q = {np.eye(size).tolist()}
+    plate t: Time {{ attribute X(t): Real[{size}] ~ Normal(if first(t) then {[0] * size} else F @ X(t - 1), cov: Q) }}
+    """
+    with kernels.forced(is_compiled):
+        found = ask(pgmdsl.loads(model + observing(evidence)).ground(), "P(X)")["X(0)"]
+    mean, covariance, _ = dense.given(evidence, [f"X(0)[{at}]" for at in range(size)])
+    assert found["mean"] == approx(mean) and np.array(found["cov"]) == approx(covariance)
+
+
+@pytest.mark.parametrize("kind", ["P", "filter"])
+@pytest.mark.parametrize("name", ["X", "On"])
+def test_many_queries_about_single_slices_are_answered_as_each_alone(kind, name):
+    model = LEVEL + "plate t: Time { attribute On(t): Bool = X(t) > 0 }\nobserve Y(2) = 1; observe Y(9) = -2"
+    net, queries = pgmdsl.loads(model).ground(), [f"{kind}({name}({t}))" for t in (9, 0, 4, 1, 7, 2, 2, 5)]
+    for together, alone in zip(net.query_all(queries), map(net.query, queries)):
+        assert (str(together), together.exact) == (str(alone), alone.exact)
+    with pytest.raises(pgmdsl.PgmError, match="10"):
+        net.query_all([*queries, f"{kind}({name}(10))"])

@@ -249,6 +249,7 @@ def test_vectors_from_a_load_block_and_from_python(tmp_path):
         (f"{NORMAL}observe X = 1", "P(X | X = 2)", "both 1 and 2"),
         (f"{NORMAL}{COIN}", "P(X, B)", "a joint is of Reals or of finite values"),
         (NORMAL, "P(X | 2 * X == 1)", "attribute = constant"),
+        ("attribute N: Int ~ Poisson(2)", "map(N)", "declare it with a range"),
         (NORMAL, "map(X)", "`map` takes finite variables"),
         ("attribute N: Int ~ Poisson(1)", "P(N | N = 0.5)", "impossible for `N` to be 0.5"),
         ("attribute X: Real\nfeature abs(X)", "P(X)", "run off to infinity"),

@@ -123,6 +123,7 @@ def test_observed_numbers_may_be_leaves_and_parents():
         ({"Umbrella": "maybe"}, "`maybe` is not a value of Bool"),
         ({"t": 10**9}, "skips 999,999,996 slices"),
         ({"Umbrella": True, "Rain": False}, "the evidence at time 4 is impossible"),
+        ({"t": "2024-01-01"}, "is a date, but the slices so far are numbered"),
         ([True], "a list is not a row"),
     ],
 )

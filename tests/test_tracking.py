@@ -185,3 +185,17 @@ observe Y(a, 1) = 1.5; observe Y(b, 2) = -1; observe Y(b, 3) = 0.7; {more}""").g
     found = [net.query(query, method="switching").result for query in queries]
     monkeypatch.setattr(route, "answer", lambda *_: None)
     assert found == [approx(net.query(query, method="exact").result) for query in queries]
+
+
+def test_particles_do_not_rule_out_a_switch_whose_real_they_failed_to_draw(monkeypatch):
+    monkeypatch.setattr(particles, "_LARGEST_SIZE", 2**10)
+    model = """
+    attribute Drifts: Bool ~ Bernoulli(0.5); attribute Drift: Real ~ Normal(0, sd: 100)
+    plate t: Time {
+      attribute X(t): Real ~ if first(t) then Normal(1, sd: 0.3) else Normal(X(t - 1) + Drifts * Drift, sd: 0.03)
+      attribute Y(t): Real ~ Normal(X(t), sd: 0.3)
+    }"""
+    net = pgmdsl.loads(model).ground(Time={"id": range(40), "Y": 1 + 0.06 * np.arange(40)})
+    assert net.query("P(Drifts)").result["true"] > 0.99
+    with pytest.raises(pgmdsl.PgmError, match="particles are not enough"):
+        net.query("P(Drifts)", method="particle")

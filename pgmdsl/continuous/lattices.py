@@ -108,7 +108,8 @@ class Search:
             seeds = self._lattice.cells_of(points[heights > _floor(heights, _BEAM * self._fineness**self._axes)])
             # A narrow peak counts for little while the heat is low, so the best points so far are never dropped.
             best = np.argsort(self._heights(points, logs, 1))[-_KEPT:]
-            cells, depths, new_points, new_logs = self._flood(_distinct(seeds), depth if is_last else None)
+            top = logs[heights.argmax()]
+            cells, depths, new_points, new_logs = self._flood(_distinct(seeds), top, depth if is_last else None)
             if is_last:
                 own = self._lattice.cells_of(scan).clip(cells.min(axis=0) - 1, cells.max(axis=0) + 1)
                 is_outside = ~np.isin(_keys(own), _keys(cells)) & (scan_logs > -np.inf)
@@ -144,8 +145,10 @@ class Search:
         raise Lost
 
     @staticmethod
-    def _heights(points: Floats, logs: Floats, heat: float) -> Floats:
-        return log_prior(points) + np.where(logs > -np.inf, heat * np.nan_to_num(logs), -np.inf)
+    def _heights(points: Floats, logs: Floats, heat: float, top: float | None = None) -> Floats:
+        """The log likelihoods are taken about `top`, or else the highest, so that huge ones keep their digits."""
+        apart = np.nan_to_num(logs - (logs.max() if top is None else top))
+        return log_prior(points) + np.where(logs > -np.inf, heat * apart, -np.inf)
 
     def _next_heat(self, points: Floats, logs: Floats) -> float:
         """The greatest that narrows the posterior about threefold along each axis."""
@@ -174,13 +177,13 @@ class Search:
         sizes, turn = np.linalg.eigh(hessian.reshape(self._axes, self._axes))
         return ((turn * np.abs(sizes)) @ turn.T + np.outer(gradient, gradient)) / _PROBE_STEP**2
 
-    def _flood(self, fresh: Ints, depth: float | None) -> tuple[Ints, Floats, Floats, Floats]:
+    def _flood(self, fresh: Ints, top: float, depth: float | None) -> tuple[Ints, Floats, Floats, Floats]:
         """Spreads from these cells, to a depth or else as a search does. Returns the cells reached and their depths,
         and the points that it tried and their log likelihoods."""
         cells, tops, tried = fresh[:0], np.empty(0), []
         for round_ in range(_MOST_ROUNDS):
             tried.append(self._evaluated(fresh, self._fineness))
-            own = self._heights(*tried[-1], self._heat).reshape(len(fresh), -1).max(axis=1)
+            own = self._heights(*tried[-1], self._heat, top).reshape(len(fresh), -1).max(axis=1)
             cells, tops = np.vstack([cells, fresh]), np.append(tops, own)
             # A seed holds a point of note, even if those that judged it missed that.
             floor = _floor(tops, _BEAM) if depth is None else tops.max() - depth

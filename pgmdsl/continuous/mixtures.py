@@ -122,9 +122,8 @@ class Mixture:
             places.append(np.nonzero(is_hidden[:, :, None] & is_hidden[:, None, :]))
             wanted.append(Pairs(*(unknowns[places[-1][0], each] for each in places[-1][1:])))
             covariances = np.zeros((*means.shape, means.shape[1]))
-            found.append(
-                Components(offsets(counts), np.where(pieces[rows] < 0, 1, weights[copies]), means, covariances)
-            )
+            shares = np.where(pieces[rows] < 0, 1, weights[copies])
+            found.append(Components(offsets(counts), shares, means, covariances))
         first, second = (np.concatenate(column) for column in zip(*wanted))
         entries = self.solution.covariances(np.minimum(first, second), np.maximum(first, second))
         entries = np.where(first == second, entries.clip(0), entries)

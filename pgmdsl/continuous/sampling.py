@@ -134,7 +134,7 @@ class Sampling:
 
     def _can_weigh(self, simulation: Simulation) -> bool:
         if not len(simulation.random_core):
-            return simulation.weighted_draws(self._rng, 1)[1][0] > -np.inf  # type: ignore[no-any-return]
+            return bool(simulation.weighted_draws(self._rng, 1)[1][0] > -np.inf)
         count = max(batch_size(simulation.cost), 256)
         states, logs = simulation.weighted_draws(self._rng, count)
         if self._settings.method == "gibbs" or evenness(logs) <= max(_LEAST_SHARE, 50 / count):

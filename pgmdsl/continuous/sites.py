@@ -99,7 +99,8 @@ def formula_sites(formula: Formula, is_hidden: Mask, first_spare: int) -> tuple[
     own, span, spare = formula.on(hidden), formula.value.span, first_spare + np.arange(len(hidden))
     like = next(each for each in results(formula.value) if each.has_draws)
     one = ex.constant(1, REAL, span)
-    idle = ex.Draw(like.type, span, *(((one, one), "Normal") if like.type == REAL else ((one,), "Poisson")), ())
+    idle = ex.Draw(like.type, span, (one,), "Poisson", ())
+    idle = ex.Draw(REAL, span, (one, one), "Normal", ()) if like.type == REAL else idle
     value = _with_results(own.value, True, Input(like.type, span, (), _OWN_SLOT, _OWN_SLOT, 1, None))
     formulas = [
         formula.on(observed),

@@ -155,7 +155,7 @@ class _Assembly:
             if forced is not None:
                 readings = forced if readings is None else np.fmax(forced, readings)
             source = Source(attribute.name, attribute.span, attribute.type, Role.VARIABLE, frame, steps, series, rows)
-            source.attribute, source.readings = attribute, readings
+            source.attribute, source.readings, source.is_static = attribute, readings, not times
             source.formula = self._formula(attribute) if readings is None else None
             self._variables[attribute] = source
         return self._variables[attribute]

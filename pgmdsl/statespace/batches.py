@@ -84,6 +84,14 @@ class Batch:
         return readings
 
     @cached_property
+    def switches(self) -> Ints:
+        """The columns that hold hidden static finite variables, if a static Real is hidden too."""
+        statics = [unit for unit in self.units if unit.source.is_static and not unit.source.is_observed]
+        has_reals = any(unit.source.is_real for unit in statics)
+        lanes = np.array([unit.columns.start for unit in statics if has_reals and not unit.source.is_real], np.int64)
+        return np.append(lanes, np.flatnonzero(np.isin(self.keep, lanes)))
+
+    @cached_property
     def wanted(self) -> Ints:
         """The columns that targets read."""
         is_wanted = np.zeros(self.width, bool)

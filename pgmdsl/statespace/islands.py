@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, runs
+from pgmdsl.arrays import Array, Floats, Ints, owners, runs, softmax_by
 from pgmdsl.continuous.weights import effective_sizes, evenness, normalised, resampled
 from pgmdsl.model import expressions as ex
 from pgmdsl.relational.frame import Fault, Frame
+from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.batches import Unit, frame_at
 from pgmdsl.statespace.conditionals import chances_of, drawn, is_listable, log_density, results
 from pgmdsl.statespace.guiding import guide
@@ -23,6 +24,7 @@ from pgmdsl.statespace.tallies import Mixture, Tally
 ISLANDS = 16
 _MOST_TRIED = 8  # values of a finite lane, each against the evidence
 _FEW_LEFT = 0.02  # of the particles, after one stage
+_COMMON_CASE = 0.1  # of the particles
 _Seen = Sequence[tuple[Unit, Ints]]  # units, with a row for each sequence
 
 
@@ -111,7 +113,7 @@ class Islands:
                 is_uneven = False
             if (scores := self._draw(stage, is_read, position, joints, rng)) is not None:
                 cloud.log_weights.ravel()[:] += scores
-                self._normalise(cloud.log_weights, position, is_scored)
+                self._normalise(cloud, position, is_scored)
                 is_uneven = True
         return cloud
 
@@ -184,7 +186,8 @@ class Islands:
         with np.errstate(divide="ignore"):
             return peaks + np.log(totals[-1])
 
-    def _normalise(self, log_weights: Floats, position: int, is_scored: bool) -> None:
+    def _normalise(self, cloud: Cloud, position: int, is_scored: bool) -> None:
+        log_weights = cloud.log_weights
         (shares, totals), steps = normalised(log_weights), self._batch.first[self._sequences] + position
         if not np.isfinite(totals).all():
             raise Extinct(int(steps[np.isfinite(totals).argmin() // ISLANDS]))
@@ -192,8 +195,19 @@ class Islands:
         if is_scored:
             self.log_likelihoods[: len(totals)] += totals
             sizes = effective_sizes(shares).reshape(-1, ISLANDS).sum(axis=1)
+            if len(self._batch.switches):
+                self._lower_to_weakest_case(sizes, cloud)
             if sizes.min() < self.effective_size:
                 self.effective_size, self.weakest_step = float(sizes.min()), int(steps[sizes.argmin()])
+
+    def _lower_to_weakest_case(self, sizes: Floats, cloud: Cloud) -> None:
+        """A value of the switches may die out only because none of its particles drew the Reals that it needs."""
+        logs = cloud.log_weights.ravel()
+        first, case = group_rows([np.arange(len(logs)) // self._share, *cloud.joints[self._batch.switches]], len(logs))
+        counts = np.bincount(case)
+        shares, totals = softmax_by(logs[np.argsort(case, kind="stable")], counts)
+        is_judged = (counts >= _COMMON_CASE * self._share) & (totals > -np.inf)
+        np.minimum.at(sizes, first[is_judged] // self._share, 1 / np.bincount(owners(counts), shares**2)[is_judged])
 
     def _even_out(self, cloud: Cloud, rng: np.random.Generator) -> None:
         """Resamples the islands whose weights are worth less than half as many particles."""

@@ -101,9 +101,11 @@ def _scratch(system: System) -> Scratch:
     joint, shown = slots + lanes, [*system.wanted.tolist(), *range(slots, slots + lanes), *system.keep.tolist()]
     places, columns = np.full(joint, -1), list(dict.fromkeys(shown))
     places[columns], stride = slots + np.arange(len(columns)), simd.padded(slots + len(columns))
-    unit, rows = np.eye(1, 2 * stride + 1, stride)[0], (_aligned(n * stride) for n in (joint, lanes, joint, 1, 1))
-    starts, pivots = np.empty((2, joint), np.int64)
-    return Scratch(stride, places, unit, *rows, np.empty(joint), starts, pivots, np.empty(lanes))
+    effects, noises, loads, centre, variances = (_aligned(rows * stride) for rows in (joint, lanes, joint, 1, 1))
+    (starts, pivots), (reflector, constants) = np.empty((2, joint), np.int64), np.empty((2, joint))
+    unit = np.eye(1, 2 * stride + 1, stride)[0]
+    rows = effects, noises, loads, centre, variances
+    return Scratch(stride, places, unit, *rows, reflector, starts, pivots, constants)
 
 
 def _aligned(count: int) -> Floats:

@@ -7,16 +7,15 @@ from math import inf
 import numpy as np
 
 from pgmdsl.arrays import Array, Ints, offsets
-from pgmdsl.ground.aggregates import has_default_fallback, split_guard
+from pgmdsl.ground.aggregates import elements_of, has_default_fallback, split_guard
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.lowering import EVERYWHERE, Lowering, Place
 from pgmdsl.ground.variables import absence, instances
 from pgmdsl.model import expressions as ex
-from pgmdsl.model.declarations import Attribute, Binder
+from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL, INT, REAL, TIME, Tensor, Type
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.frame import Fault, Frame
-from pgmdsl.relational.joins import expand
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, ranks_within
 
@@ -116,9 +115,8 @@ class _Lowering(Lowering):
 
     def _running_total(self, expr: ex.Aggregate, place: Place) -> ex.Expr:
         """A variable that takes in each element in its own slice, so that none need be held until the last."""
-        (body, guard, fallback), (operator, _) = expr.operands, _FOLDS[expr.operator]
-        known, random = split_guard(guard)
-        elements = expand(self.at(place), expr.binders, known, expr.span)
+        (body, _, fallback), (operator, _) = expr.operands, _FOLDS[expr.operator]
+        elements, _, random = elements_of(expr, self.at(place))
         if random:
             body = ex.Cases(expr.type, expr.span, (ex.all_of(random, expr.span), body, fallback))
         if not elements.size:
@@ -142,14 +140,22 @@ class _Lowering(Lowering):
 
     def _written_out(self, expr: ex.Aggregate, place: Place) -> ex.Expr:
         """The first element of each row, with its second, and so on."""
-        (body, guard, fallback), span = expr.operands, expr.span
-        known, random = split_guard(guard)
+        (body, _, fallback), span = expr.operands, expr.span
         if expr.operator == "mode":
             raise Unfit("it reads a `mode` of attributes", span)
-        operator, neutral = _FOLDS[expr.operator]
+        (operator, neutral), (elements, counts, random) = _FOLDS[expr.operator], elements_of(expr, self.at(place))
+        if counts.max(initial=0) > MOST_TERMS:
+            raise Unfit(f"an aggregate reads {counts.max():,} variables, and the limit is {MOST_TERMS}", span)
+
+        def stored(type_: Type, values: Array) -> ex.Expr:
+            return ex.Variable(type_, span, (), self.column(None, place, lambda _: values, 0))
+
         passes, terms = [], []
-        for is_there, values in self._elements(expr.binders, known, place, expr):
-            passes.append(ex.all_of([is_there, *(ex.substituted(each, values) for each in random)], span))
+        for rank in range(counts.max(initial=0)):
+            picks = np.where(counts > rank, offsets(counts)[:-1] + rank, 0)
+            values = {binder.slot: stored(binder.type, elements[binder.slot][picks]) for binder in expr.binders}
+            guards = (ex.substituted(each, values) for each in random)
+            passes.append(ex.all_of([stored(BOOL, counts > rank), *guards], span))
             parts = (passes[-1], ex.substituted(body, values), ex.constant(neutral, REAL, span))
             terms.append(ex.Cases(REAL, span, parts))
         if not terms:
@@ -161,26 +167,6 @@ class _Lowering(Lowering):
             return total
         is_filled = ex.Apply(BOOL, span, (count, ex.constant(0, INT, span)), ">") if random else passes[0]
         return ex.Cases(expr.type, span, (is_filled, total, fallback))
-
-    def _elements(
-        self, binders: tuple[Binder, ...], guards: list[ex.Expr], place: Place, near: ex.Expr
-    ) -> list[tuple[ex.Expr, dict[int, ex.Expr]]]:
-        """For each j: whether a row has a j-th element, and that element's binders."""
-        owners = self.at(place)
-        elements = expand(owners, binders, guards, near.span)
-        counts = np.bincount(elements.rows_in(owners), minlength=owners.size)
-        if counts.max(initial=0) > MOST_TERMS:
-            raise Unfit(f"an aggregate reads {counts.max():,} variables, and the limit is {MOST_TERMS}", near.span)
-
-        def stored(type_: Type, values: Array) -> ex.Expr:
-            return ex.Variable(type_, near.span, (), self.column(None, place, lambda _: values, 0))
-
-        found = []
-        for rank in range(counts.max(initial=0)):
-            picks = np.where(counts > rank, offsets(counts)[:-1] + rank, 0)
-            values = {binder.slot: stored(binder.type, elements[binder.slot][picks]) for binder in binders}
-            found.append((stored(BOOL, counts > rank), values))
-        return found
 
     def _as_draw(self, pick: ex.Pick) -> ex.Expr:
         candidates, span = self.frame.world.skeleton.values(pick.binder.type).tolist(), pick.span

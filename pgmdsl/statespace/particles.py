@@ -48,6 +48,8 @@ def particles(job: Job) -> Run:
         # The error of a log likelihood falls far faster than this until each island keeps track.
         is_judged = np.isfinite(error) and size >= (2**12 if job.batch.readers else 2**16)
         is_hopeless = is_judged and error * (size / _LARGEST_SIZE) ** 0.5 > ACCEPTED_ERROR
+        worth = run.provenance.diagnostics["effective_sample_size"] if run else np.inf
+        is_hopeless |= worth * _LARGEST_SIZE / size < _LEAST_EFFECTIVE_SIZE
         aim = _FINE_ERROR if _seconds(job, size * _GROWTH) < _MOMENT else _GOOD_ERROR
         if best_error <= aim or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
             break

@@ -140,7 +140,7 @@ def _hold(parent: Source, far: Sequence[tuple[Source, Link]], first: Ints) -> So
     is_born = starts_of_runs(series)
     frame = Frame(parent.frame.world, len(own), {0: is_born})
     hold = Source(parent.name, parent.span, parent.type, Role.VARIABLE, frame, steps, series, own)
-    hold.groups = groups[held]
+    hold.groups, hold.is_static = groups[held], parent.is_static
     copies: list[ex.Expr] = []
     for origin, rows in ((parent, np.where(is_born, held[series], -1)), (hold, np.where(is_born, -1, own - 1))):
         slots = {element: 1 + len(copies) * hold.width + element for element in range(hold.width)}

@@ -62,6 +62,7 @@ class Source:
     readings: Floats | None = None  # (row, element): what is observed or set, else NaN
     attribute: Attribute | None = None
     formula: ex.Expr | None = None  # what a target may read in its place
+    is_static: bool = False  # or a copy of what is
     wants_spread: bool = True  # if not, it is a target that is asked only for its mean
     value: ex.Expr = field(init=False)  # reads only the frame's columns, and links
     domain: Ints | None = None  # the values that its type allows, if it is a finite attribute

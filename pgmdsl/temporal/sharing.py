@@ -133,10 +133,7 @@ def _taken_apart(factors: Factors, states: Ints, slices: Ints, probes: Ints, sha
     times = factor_slices(probed, kept, slices, delays)
     times[count:][times[count:] == STATIC] = NEVER
     sequences, families = (connected(probed, kept, joins)[kept] for joins in ((states < 0) & ~is_shared, states < 0))
-    (examples, sequences), families = (
-        group_rows([sequences], len(sequences)),
-        group_rows([families], len(families)).of_row,
-    )
+    (examples, sequences), (_, families) = (group_rows([each], len(each)) for each in (sequences, families))
     sequence_of, family = np.full(len(kept), -1), families[examples]
     sequence_of[kept] = sequences
     owner = sequence_of[owners(np.diff(probed.scope_start))]

@@ -27,9 +27,7 @@ def pieces(stated: Iterable[Values | Statement], world: World) -> Iterator[Value
         if isinstance(item, Values):
             yield item
             continue
-        observation, frame = item.observation, Frame(world, 1)
-        if (own := item.frame) is not None:
-            frame = Frame(world.reading(own.world.texts), own.size, own.columns, own.binders)
+        observation, frame = item.observation, item.frame_in(world)
         if observation.likelihood is not None:
             yield Weight(_log_likelihood(observation), frame)
         else:
