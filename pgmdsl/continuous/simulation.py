@@ -10,7 +10,8 @@ from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
 from pgmdsl.continuous.sites import Site, StartSite, formula_sites, table_sites
 from pgmdsl.network.graph import Pairs
 from pgmdsl.query.engines import completed
-from pgmdsl.query.likelihoods import Needs, ancestors
+from pgmdsl.query.likelihoods import Needs
+from pgmdsl.query.relevance import ancestors
 
 CELL_SECONDS, STEP_SECONDS = 2e-8, 1.5e-4  # a model of the work, so that a seed gives the same answer on any machine
 _CHUNK = 2**16  # cells evaluated at a time
