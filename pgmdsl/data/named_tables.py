@@ -1,7 +1,7 @@
 """Tables that need no load block, because they are named after a class, a relation or an attribute."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias, TypeVar
 
 import numpy as np
