@@ -63,3 +63,10 @@ def test_known_weights_stay_outside_an_expectation():
     assert network.query("E(mean(i * X(i) * i for i: 1..9))").result == pytest.approx(expected)
     with pytest.raises(pgmdsl.PgmError, match=r"finite|too large|overflow"):
         network.query("E(exp(1000) * X(1))")
+
+
+def test_a_long_sum_with_gaps_lists_only_its_own_values():
+    network, home = homes(260, 0.2)
+    found = network.query("P(sum(2 * Ill(p) for p: Person))", method="exact").result
+    assert list(found) == list(map(str, range(0, 521, 2)))
+    np.testing.assert_allclose(list(found.values()), counted(home, 0.2), rtol=1e-9, atol=1e-290)

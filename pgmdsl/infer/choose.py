@@ -14,7 +14,7 @@ from pgmdsl.infer.plan import memory_limit
 from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.provenance import Provenance, merged
 from pgmdsl.kernels import clock
-from pgmdsl.network.factors import Factors, append, numbering
+from pgmdsl.network.factors import Factors, numbered
 
 if TYPE_CHECKING:
     from pgmdsl.infer.approximate.parts import Parts
@@ -138,11 +138,8 @@ class Chooser:
 
     def _peak_of_joint(self, factors: Factors, states: Ints, targets: Ints) -> Ints:
         """So that the other variables are summed out, which maximising them all would not do."""
-        sizes, joint = factors.sizes[targets].tolist(), len(states)
-        group = numbering(targets.tolist(), joint, math.prod(sizes))
-        factors = append(factors, np.array([math.prod(sizes)], np.int32), [group])
-        chances = self.marginals(factors, np.append(states, np.int32(-1)), np.array([joint]))
-        return np.array(np.unravel_index(chances.argmax(), sizes))
+        chances = self.marginals(*numbered(factors, states, targets[None]))
+        return np.array(np.unravel_index(chances.argmax(), factors.sizes[targets].tolist()))
 
     def _exactly(self, job: Callable[[], _T]) -> _T | PlanTooLarge:
         """The job's result, or why it is to be approximated."""

@@ -16,7 +16,8 @@ from pgmdsl.model.types import INT, is_whole
 from pgmdsl.network.factors import FactorGroup, Role
 from pgmdsl.relational.frame import Frame
 
-_LONG_SUM = 256  # elements
+_LONG_SUM = 256  # elements. A chain that is compared with a number can stop there, which a longer subtotal cannot.
+_MOST_SQUARES = 2e7  # of the subtotals' ranges, which bound both their tables and the convolution
 
 
 def only_sum_in(expr: ex.Expr) -> ex.Aggregate | None:
@@ -37,12 +38,10 @@ def convolved(
     marginals_of: Callable[[Ints], Floats],
 ) -> tuple[ex.Expr, Frame]:
     """The target with a new variable, of the same posterior, in place of the total; or unchanged if that cannot be."""
-    subtotals = _subtotals(total, frame, builder, locality_of)
+    subtotals = _subtotals(total, frame, builder, locality_of, is_alone=target is total)
     if subtotals is None:
         return target, frame
     values, bounds = builder.values_of(subtotals), offsets(builder.sizes_of(subtotals))
-    if not np.isfinite(values).all() or (np.delete(np.diff(values), bounds[1:-1] - 1) != 1).any():
-        return target, frame  # It may fail, or its values have gaps.
     chances, zero = _convolution(np.split(marginals_of(subtotals), bounds[1:-1])), np.zeros(1, np.int64)
     sums = values[bounds[:-1]].sum() + np.arange(len(chances))
     variable = builder.new_helpers(zero, np.array([len(sums)]), sums, total.span)
@@ -53,22 +52,25 @@ def convolved(
 
 
 def _subtotals(
-    total: ex.Aggregate, frame: Frame, builder: Builder, locality_of: Callable[[Ints], Locality]
+    total: ex.Aggregate, frame: Frame, builder: Builder, locality_of: Callable[[Ints], Locality], is_alone: bool
 ) -> Ints | None:
-    """A variable for each component's share of the sum. None if the sum is short, or mostly in one component."""
+    """A variable for each component's share of the sum. None if a chain over the whole sum is as good."""
     parts = list(terms.summands(total, frame))
     if len(parts) != 1 or parts[0][1].size < _LONG_SUM:
         return None
     lowering = Lowering(builder, parts[0][1])
     element = lowering.as_helper(lowering.residual(parts[0][0]), EVERYWHERE)
     variables = lowering.frame[element.slot]
+    values, sizes = builder.values_of(variables), builder.sizes_of(variables)
+    if not np.isfinite(values).all() or (np.delete(np.diff(values), np.cumsum(sizes)[:-1] - 1) != 1).any():
+        return None  # An element may fail, or its values have gaps.
     component, rank = (each[variables] for each in locality_of(variables))
-    counts = np.bincount(component)
-    if 2 * counts.max() > len(component):
+    counts, ranges = np.bincount(component), np.bincount(component, sizes - 1)
+    is_costly = ranges @ ranges > _MOST_SQUARES or (ranges.max() > _LONG_SUM and not is_alone)
+    if is_costly or 2 * counts.max() > len(variables):
         return None
-    return last_totals(
-        "+", element, INT, lowering.frame.take(np.lexsort((rank, component))), counts[counts > 0], builder
-    )
+    in_order = lowering.frame.take(np.lexsort((rank, component)))
+    return last_totals("+", element, INT, in_order, counts[counts > 0], builder)
 
 
 def _with(expr: ex.Expr, old: ex.Expr, new: ex.Expr) -> ex.Expr:
