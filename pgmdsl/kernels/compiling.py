@@ -11,7 +11,7 @@ from numba.extending import register_jitable
 
 from pgmdsl import progress
 from pgmdsl.garbage import without_collecting
-from pgmdsl.kernels import Call, cache, helpers
+from pgmdsl.kernels import Call, cache, helpers, simd_code  # noqa: F401  The last registers itself with numba.
 from pgmdsl.kernels.pipeline import OptimisingOnce
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": OptimisingOnce}
