@@ -142,3 +142,22 @@ def test_an_imported_markov_network_takes_any_objective_and_a_fixed_factor(tmp_p
     assert fitted.criterion == "pseudo-likelihood" and list(fitted.values) == ["factor(X0, X1)"]
     joint = fitted.model.ground().query("P(X0, X1)").result
     assert list(joint.values()) == pytest.approx([2 / 8, 1 / 8, 1 / 8, 4 / 8], abs=1e-5)
+
+
+def test_worlds_with_blanks_fit_as_their_union_does():
+    model = pgmdsl.loads("""class Row; param p: Prob; param q[Bool]: Prob; param w: Real
+        plate r: Row {
+          attribute A(r): Bool ~ Bernoulli(p); attribute B(r): Bool ~ Bernoulli(q[A(r)])
+          attribute C(r): Bool ~ Bernoulli(sigmoid(w * A(r)))
+        }""")
+    random = np.random.default_rng(0)
+    rows = pl.DataFrame({"id": range(40), **{name: random.choice([True, False, None], 40).tolist() for name in "ABC"}})
+    worlds, union = model.fit(cases=[{"Row": each} for each in rows.iter_slices(15)]), model.fit(Row=rows)
+    assert worlds.objective == pytest.approx(union.objective, abs=1e-7)
+    assert worlds.values["w"] == pytest.approx(union.values["w"], abs=1e-3)
+
+
+def test_a_mistake_among_columns_that_are_read_together_names_its_cell(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("X(1),X(2),X(3)\n1,2,3\n3,9,1\n")
+    with pytest.raises(pgmdsl.PgmError, match=r"cases.csv:3:3: error: `9` is not a value"):
+        pgmdsl.loads("plate i: 1..3 { attribute X(i): 1..3 }").cases(path)

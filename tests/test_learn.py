@@ -348,3 +348,11 @@ def test_equal_initial_values_may_say_which_hidden_state_is_which(random):
         plate r: 0..2 { attribute Says(r): Bool ~ Bernoulli(if T then right[r] else 1 - right[r]) }""")
     for seed in range(3):
         assert model.fit(cases=said, seed=seed).values["right"] == approx(accuracies, abs=0.1)
+
+
+def test_pieces_of_several_shapes_with_a_blank():
+    fitted = pgmdsl.loads("""param w: Real; attribute A: Bool; attribute B: 1..3; attribute C: 1..4
+        feature w * A * B; feature w * (C - B) ** 2; observe A; observe B = 2""").fit(objective="piecewise")
+    w, (b, c) = fitted.values["w"], np.ogrid[1:4, 1:5]
+    first, second = w * b * np.array([0, 1]), w * (c - b) ** 2
+    assert fitted.log_likelihood == approx(first[1, 1] - logsumexp(first) + logsumexp(second[1]) - logsumexp(second))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pgmdsl.analysis.potentials import Potential, Scope
 from pgmdsl.analysis.tabular import Reader
-from pgmdsl.arrays import Floats, Ints, offsets
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.ground import terms
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.grounding import add_log_weights, faults_as_errors
@@ -52,7 +52,7 @@ def statistics_of(situation: Situation, ready: Situation) -> Statistics:
     """`ready` is the situation with the factors that depend on its evidence."""
     network, factors = situation.network, ready.factors
     statements = situation.grounding.template.factors
-    bounds = offsets(np.array([sum(len(group.scopes) for group in part.groups) for part in network.parts], np.int64))
+    bounds = network.part_bounds
     features, replaced, base = [], [bounds[:0]], [situation.factors_of(situation.evidence.weightings)]
     for at, statement in enumerate(statements, len(network.parts) - len(statements)):
         if statement.keyword == "constraint":

@@ -48,20 +48,15 @@ def distinct_components(factors: Factors, states: Ints) -> Distinct:
     component[factor[is_open]] = labels[scope[is_open]]
     firsts, component = group_rows([component], len(chosen))
 
-    codes = np.where(states < 0, -1 - _ranks(labels), states)
-    axes = fingerprints(
-        [runs(np.zeros_like(lengths), lengths), codes[scope], factors.sizes[scope]], factor, len(chosen)
-    )
+    codes, places = np.where(states < 0, -1 - _ranks(labels), states), runs(np.zeros_like(lengths), lengths)
+    axes = fingerprints([places, codes[scope], factors.sizes[scope]], factor, len(chosen))
     kinds = alike_owners([axes, factors.role[chosen], factors.table_start[chosen]], component, len(firsts))
-    copies = np.zeros(len(firsts))
-    copies[kinds.first] = np.bincount(kinds.of_row)
-    is_first = copies[component] > 0
+    copies = np.bincount(kinds.first[kinds.of_row], minlength=len(firsts))[component].astype(np.float64)
+    is_first = copies > 0
     is_used[scope] = False
     is_used[scope[is_first[factor]]] = True
     part = relevance.narrowed(factors, chosen[is_first], is_used)[0]
-    return Distinct(
-        part, states[is_used], np.flatnonzero(is_used), None if is_first.all() else copies[component[is_first]]
-    )
+    return Distinct(part, states[is_used], np.flatnonzero(is_used), None if is_first.all() else copies[is_first])
 
 
 def side_by_side(parts: Sequence[tuple[Distinct, int]], cells: Floats) -> Distinct:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
+from pgmdsl.arrays import Ints, Mask, owners, runs
 from pgmdsl.infer.counts import fixed_cells
 from pgmdsl.infer.relevance import component_labels
 from pgmdsl.learn.objectives.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
@@ -82,7 +82,7 @@ class Objective:
         whole = self._trace.situation
         given, factors, network = whole.only({"given"}), whole.factors, whole.network
         if whole.grounding.template.kind != "bayesian" or (given.states >= 0).any():
-            bounds = offsets(np.array([sum(len(g.scopes) for g in part.groups) for part in network.parts], np.int64))
+            bounds = network.part_bounds
             parts = np.flatnonzero([part.name == UNSCORED_WHEN_GIVEN for part in network.parts])
             unscored = runs(bounds[parts], np.diff(bounds)[parts])
             given = given._replace(factors=without(given.factors, unscored[factors.role[unscored] == Role.POTENTIAL]))

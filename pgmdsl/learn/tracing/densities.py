@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy  # It loads each submodule, which is slow, at its first use.
 
 from pgmdsl.arrays import Floats
 from pgmdsl.ground.grounding import log_indicator
@@ -28,19 +29,16 @@ _PARTIALS: dict[str, tuple[Callable[..., Floats], ...]] = {
     "Normal": (lambda x, m, s: (x - m) / s**2, lambda x, m, s: (((x - m) / s) ** 2 - 1) / s),
     "Poisson": (lambda x, rate: np.where(x > 0, x / rate, 0) - 1,),
     "Exponential": (lambda x, rate: 1 / rate - x,),
-    "Gamma": (lambda x, shape, rate: np.log(rate * x) - _digamma(shape), lambda x, shape, rate: shape / rate - x),
+    "Gamma": (
+        lambda x, shape, rate: np.log(rate * x) - scipy.special.digamma(shape),
+        lambda x, shape, rate: shape / rate - x,
+    ),
     "Beta": (
-        lambda x, a, b: np.log(x) + _digamma(a + b) - _digamma(a),
-        lambda x, a, b: np.log1p(-x) + _digamma(a + b) - _digamma(b),
+        lambda x, a, b: np.log(x) + scipy.special.digamma(a + b) - scipy.special.digamma(a),
+        lambda x, a, b: np.log1p(-x) + scipy.special.digamma(a + b) - scipy.special.digamma(b),
     ),
     "Uniform": (lambda x, low, high: 1 / (high - low), lambda x, low, high: 1 / (low - high)),
 }
-
-
-def _digamma(x: Floats) -> Floats:
-    from scipy.special import digamma  # slow to import
-
-    return np.asarray(digamma(x))
 
 
 @ex.node
@@ -117,8 +115,7 @@ def traced(expr: LogDensity, frame: Frame, formulas: Formulas) -> Value:
 
 
 def binomial(hits: Floats, trials: Floats, no: Value, yes: Value) -> Value:
-    from scipy.special import gammaln  # slow to import
-
+    gammaln = scipy.special.gammaln
     ways = gammaln(trials + 1) - gammaln(hits + 1) - gammaln(trials - hits + 1)
     return graph.added(ways, graph.logarithm(yes) * hits, graph.logarithm(no) * (trials - hits))
 

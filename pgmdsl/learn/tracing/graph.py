@@ -12,6 +12,7 @@ from itertools import count
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pgmdsl.arrays import Floats, Ints, offsets, sums_by
 
@@ -163,8 +164,6 @@ def softmax(scores: Floats) -> tuple[Floats, Floats]:
 
 def by_rows(numbers: Floats, columns: Ints, bounds: Ints, width: int) -> Any:
     """A sparse matrix. Each row has the numbers between its bounds, in their columns."""
-    from scipy.sparse import csr_array  # slow to import
-
     return csr_array((numbers, np.asarray(columns, np.int32), np.asarray(bounds, np.int32)), (len(bounds) - 1, width))
 
 
