@@ -10,7 +10,6 @@ from pgmdsl.arrays import Floats, offsets
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL, Tensor, width_of
 from pgmdsl.relational.draws import mixed, outcomes
-from pgmdsl.relational.evaluate import branches as branches
 from pgmdsl.relational.evaluate import evaluate
 from pgmdsl.relational.families import FAMILIES, parameters, sequential
 from pgmdsl.relational.frame import Frame, require, require_in_range
