@@ -12,6 +12,7 @@ from pgmdsl.model.types import BOOL, REAL, Type
 from pgmdsl.relational.frame import Frame
 
 _LONGEST_CHAIN = 512  # each link costs a step in Python, so longer runs are chained in pieces, side by side
+_PIECE = 128
 
 
 def apply(operator: str, first: ex.Expr, *others: ex.Expr | float, type_: Type = REAL) -> ex.Expr:
@@ -27,9 +28,9 @@ def last_totals(
     if counts.max() <= _LONGEST_CHAIN:
         totals = running_totals(operator, element, type_, elements, counts, builder, cap)
         return np.where(counts > 0, totals[np.cumsum(counts) - 1], -1)
-    pieces = -(-counts // _LONGEST_CHAIN)
-    lengths = np.full(pieces.sum(), _LONGEST_CHAIN)
-    lengths[np.cumsum(pieces)[pieces > 0] - 1] = (counts[pieces > 0] - 1) % _LONGEST_CHAIN + 1
+    pieces = -(-counts // _PIECE)
+    lengths = np.full(pieces.sum(), _PIECE)
+    lengths[np.cumsum(pieces)[pieces > 0] - 1] = (counts[pieces > 0] - 1) % _PIECE + 1
     subtotal = ex.Parent(type_, element.span, (), builder.new_slot(), None)
     subtotals = {subtotal.slot: last_totals(operator, element, type_, elements, lengths, builder, cap)}
     return last_totals(operator, subtotal, type_, elements.take(offsets(lengths)[:-1], subtotals), pieces, builder, cap)
