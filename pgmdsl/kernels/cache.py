@@ -44,6 +44,8 @@ def _fingerprint(module: str) -> str:
     helper_modules = {helper.__module__ for helper in helpers}
     modules = [module]
     for name in modules:
+        if name == f"{__package__}.simd":
+            digest.update(Path(__file__).with_name("simd_code.py").read_bytes())
         digest.update(Path(sys.modules[name].__file__ or "").read_bytes())
         for key, value in vars(sys.modules[name]).items():
             home = getattr(value, "__module__", None) or ""

@@ -4,6 +4,7 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import NotConverged
+from pgmdsl.kernels import simd
 from pgmdsl.query.settings import Provenance
 from pgmdsl.statespace.batches import frame_at
 from pgmdsl.statespace.conditionals import log_density
@@ -11,7 +12,6 @@ from pgmdsl.statespace.linear import Lanes
 from pgmdsl.statespace.recursions import Scratch, System, Trail, filter_nodes, smooth_nodes
 from pgmdsl.statespace.runs import Belief, Impossible, Job, Run, overflow
 from pgmdsl.statespace.sources import Unfit
-from pgmdsl.temporal import simd
 
 _SECONDS_PER_CUBE = 2e-10  # of the width of the joint, for one node
 
@@ -91,7 +91,7 @@ def filtered(system: System, begins: Ints, ends: Ints, means: Floats, roots: Flo
         rests=np.empty((kept, slots, slots)),
     )
     with np.errstate(all="ignore"):
-        run = simd.sized(filter_nodes, nodes * 25 * (slots + lanes) ** 2 * (1 + slots // 8))
+        run = filter_nodes.sized(nodes * 25 * (slots + lanes) ** 2 * (1 + slots // 8))
         run(system, begins, ends, means, roots, trail, _scratch(system))
     return trail
 
@@ -118,5 +118,5 @@ def smoothed(trail: Trail, begins: Ints, ends: Ints, means: Floats, covariances:
     """Moves the posterior of each sequence's z back to its start, and completes the trail's moments."""
     slots, width = means.shape[1], means.shape[1] + trail.means.shape[1]
     with np.errstate(all="ignore"):
-        run = simd.sized(smooth_nodes, len(trail.scores) * (10 + 10 * width**2))
+        run = smooth_nodes.sized(len(trail.scores) * (10 + 10 * width**2))
         run(trail, begins, ends, means, covariances, _aligned((slots + 1) * simd.padded(width)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.kernels import Kernel, helper, unsigned
-from pgmdsl.temporal.simd import WIDTH, load, plus_scaled, spread, store, times
+from pgmdsl.kernels.simd import WIDTH, load, plus_scaled, spread, store, times
 
 _SETTLED = 1e-14  # the relative change at which a covariance has reached its steady state
 _CANCELLED = 1e-29  # the share of a variance that rounding alone can leave

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
-from pgmdsl.kernels import Kernel, helper, unsigned
-from pgmdsl.temporal import simd
+from pgmdsl.kernels import Kernel, helper, simd, unsigned
+from pgmdsl.kernels.simd import WIDTH, gather, load, plus, plus_scaled, spread, store, times, total, where_greater
 from pgmdsl.temporal.edges import Kinds
-from pgmdsl.temporal.simd import WIDTH, gather, load, plus, plus_scaled, spread, store, times, total, where_greater
 from pgmdsl.temporal.sweeps import DONE, IMPRECISE, LEAST_TOTAL, Stages, Weights, rescale
 
 
@@ -52,12 +51,12 @@ class Chain:
         rows = store if len(store) and not in_logs else np.empty(2 * width)
         rows[:size], rows[size:width] = vector[:size], -np.inf if in_logs else 0
         if in_logs:
-            last = simd.sized(_best_edges, math.inf)(
+            last = _best_edges.sized(math.inf)(
                 self._slice, self._stages.start, cells, rows, store.view(self._state_type)
             )
             status, log_scale = rescale(rows[last:], size, True)
         else:
-            status, log_scale, last = simd.sized(_forward, math.inf)(self._slice, self._stages.start, cells, rows)
+            status, log_scale, last = _forward.sized(math.inf)(self._slice, self._stages.start, cells, rows)
         vector[:size] = rows[last : last + size]
         return status, log_scale
 
@@ -65,7 +64,7 @@ class Chain:
         (size, width), sink = self._slice[:2], self._stages.sink[0, 0]
         (own, weighed, shares), pairs = np.zeros((3, width)), np.zeros(width * width if sink >= 0 else 0)
         own[:size] = vector[:size]
-        sweep = simd.sized(_backward, math.inf)
+        sweep = _backward.sized(math.inf)
         status = sweep(self._slice, self._stages, self._weights.cells, store, own, weighed, shares, pairs, output)
         vector[:size] = own[:size]
         if sink >= 0:
@@ -73,7 +72,7 @@ class Chain:
         return status
 
     def trace(self, state: int, store: Floats, output: Ints) -> int:
-        return simd.sized(_trace, math.inf)(self._slice, self._stages.sink, state, store.view(self._state_type), output)
+        return _trace.sized(math.inf)(self._slice, self._stages.sink, state, store.view(self._state_type), output)
 
 
 @helper
