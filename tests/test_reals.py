@@ -348,3 +348,17 @@ def test_methods_and_seeds():
         net.query("P(X | Y)", method="exact")
     with pytest.raises(pgmdsl.PgmError, match="no draw from the model fits"):
         net.query("P(Y | X > 99)")
+
+
+def test_chains_refuse_many_switches_with_vague_slabs():
+    model = """
+    class Row { y: Real }
+    type Term = 1..5
+    plate k: Term { attribute On(k): Bool ~ Bernoulli(0.5); attribute Slope(k): Real ~ Normal(0, sd: 1e6) }
+    attribute S: Real ~ Exponential(1)
+    plate r: Row { attribute Y(r): Real ~ Normal(sum(On(k) * Slope(k) * sin(k * r.y) for k: Term), sd: S) }
+    """
+    x = np.linspace(0, 6, 30)
+    net = pgmdsl.loads(model).ground(Row={"id": range(30), "y": x, "Y": np.sin(x) + 0.7 * np.sin(2 * x) + x % 0.3})
+    with pytest.raises(pgmdsl.PgmError, match="narrow the priors"):
+        net.query("P(On)")

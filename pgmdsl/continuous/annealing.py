@@ -44,14 +44,14 @@ class Population:
         self.states = self._from_prior(_ISLANDS * self._each)
         if not len(simulation.random_core):
             raise NoFit
-        self._moves, self._sweeps = Moves(simulation, rng), 0
-        self._sweep_seconds = self._moves.seconds(_ISLANDS * self._each)
+        self.moves, self._sweeps = Moves(simulation, rng), 0
+        self._sweep_seconds = self.moves.seconds(_ISLANDS * self._each)
         log_share, share_error = self._start()
         ratios, log_total = normalised(log_masses := self._anneal())
         of_islands = max((ratios * _ISLANDS).std(ddof=1), log_masses.std(ddof=1)) / np.sqrt(_ISLANDS)
         self.log_mass = float(log_total + log_share - np.log(_ISLANDS))
         self._mass_error = float(np.hypot(of_islands, share_error))
-        if self._moves.leap(self.states):
+        if self.moves.leap(self.states):
             self._mass_error = np.inf  # It is the mass of a lesser peak.
             for _ in range(_SETTLING):
                 self._sweep(is_tuning=True)
@@ -66,8 +66,8 @@ class Population:
 
         If they are too rare, all are kept. Annealing then brings the factors that are zero in by degrees.
         """
-        self._moves.start(self.states)
-        zeros, wanted = np.round(self._moves.log_weights() / IMPOSSIBLE), self.states.shape[1]
+        self.moves.start(self.states)
+        zeros, wanted = np.round(self.moves.log_weights() / IMPOSSIBLE), self.states.shape[1]
         found, tried, size = [self.states[:, zeros < 1]], wanted, batch_size(self._cost)
         budget = self.budget.share(0.1 if np.median(zeros) < 2 else 0.002)
         while sum(each.shape[1] for each in found) < wanted and budget.spend(size * self._cost * CELL_SECONDS):
@@ -76,14 +76,14 @@ class Population:
         if (count := sum(each.shape[1] for each in found)) < 2 * _ISLANDS or tried == wanted == count:
             return 0.0, 0.0
         self.states[:] = np.concatenate(found, axis=1)[:, np.arange(wanted) * min(count, wanted) // wanted]
-        self._moves.start(self.states)
+        self.moves.start(self.states)
         return float(np.log(count / tried)), float(np.sqrt(1 / count - 1 / tried))
 
     def _anneal(self) -> Floats:
         """Returns the log mass that each island finds."""
         heat, log_masses = 0.0, np.zeros(_ISLANDS)
         for steps_left in range(_MOST_HEATS, 0, -1):
-            logs = self._moves.log_weights().reshape(_ISLANDS, -1)
+            logs = self.moves.log_weights().reshape(_ISLANDS, -1)
             fits, penalty = logs.max(axis=1).min() > IMPOSSIBLE / 2, -heat * IMPOSSIBLE
             if not fits and (penalty > _MOST_PENALTY or steps_left == 1):
                 raise NoFit
@@ -91,7 +91,7 @@ class Population:
             if penalty > _MOST_PENALTY or steps_left == 1:  # However uneven the weights, the heat must reach 1.
                 rise = max(rise, heat ** (1 - 1 / steps_left) - heat)
             log_masses += normalised(rise * logs)[1] - np.log(self._each)
-            self._moves.select(self.states, resampled(rise * logs, self._each, self._rng))
+            self.moves.select(self.states, resampled(rise * logs, self._each, self._rng))
             heat = 1.0 if rise >= 1 - heat else heat + rise
             for _ in range(4):
                 self._sweep(heat, is_tuning=True)
@@ -103,7 +103,7 @@ class Population:
         if not self.budget.spend(self._sweep_seconds):
             raise NotConverged("the time ran out before the chains had mixed", "allow more `--time`")
         progress.report(f"sampling: sweep {self._sweeps:,}")
-        self._moves.sweep(self.states, heat, is_tuning)
+        self.moves.sweep(self.states, heat, is_tuning)
         self._sweeps += 1
 
     def mass(self) -> Estimate:
@@ -148,7 +148,7 @@ class Population:
         return found
 
     def _estimate(self, statistics: Statistics, length: int) -> Estimate:
-        watched = self._moves.variables
+        watched = self.moves.variables
         for _ in range(length):
             self._sweep(is_tuning=True)
         means, squares = self._round(statistics, watched, length)

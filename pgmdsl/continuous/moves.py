@@ -1,5 +1,6 @@
 """Metropolis moves on a population of particles. Variables that share no factor move at the same time."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ from scipy import sparse
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.continuous.lattices import shrinking
 from pgmdsl.continuous.simulation import CELL_SECONDS, STEP_SECONDS, Simulation, Step, scored
+from pgmdsl.relational.frame import Fault
 
 _MOST_JOINT, _HUBS = 64, 16  # Numbers also move together, along their correlations: all, or if many just the hubs.
 IMPOSSIBLE = -1e290  # in place of the log of zero, so that differences are defined
 _LEAPS, _LEAP_WORK, _LEAP_GAIN = 30_000, 2e7, 20
+_SWITCH_GAIN, _RARE = 6, 0.05
 
 
 class Block(NamedTuple):
@@ -83,8 +86,9 @@ class Moves:
         own = sparse.csc_array((np.ones(count, bool), (self._cpds, np.arange(count))), shape=self._reach.shape)
         self._touches = (self._reach + own).astype(np.float64)
         self._colours = [(each, self._block(each, np.arange(len(each)))) for each in _colours(self._touches, rng)]
-        reals = np.flatnonzero((self._sizes == 0) & ~self._is_whole)
-        reals = reals[np.argsort(-np.diff(self._touches.indptr)[reals], kind="stable")]
+        ranked = np.argsort(-np.diff(self._touches.indptr), kind="stable")
+        self._switches = self.variables[ranked[self._sizes[ranked] > 1][:_HUBS]]
+        reals = ranked[((self._sizes == 0) & ~self._is_whole)[ranked]]
         reals = reals if len(reals) <= _MOST_JOINT else reals[:_HUBS]
         self._hubs = self._block(reals, np.zeros_like(reals)) if len(reals) else None
         self._joint = self._hubs if len(reals) > 1 else None
@@ -149,8 +153,7 @@ class Moves:
         """
         if (block := self._hubs) is None:
             return False
-        is_idle = _spreads(states[block.variables]) > self._prior_spreads[block.variables] / 3
-        best, count = self.log_weights().max(), states.shape[1]
+        is_idle, best, count = self._is_idle(block.variables, states), self.log_weights().max(), states.shape[1]
         for _ in range(int(min(_LEAPS, _LEAP_WORK / self._simulation.cost) / count) + 1 if is_idle.any() else 0):
             shrinks = shrinking((len(is_idle), count), self._rng) * is_idle[:, None]
             self._try(block, states, states[block.variables] * np.exp(shrinks), shrinks.sum(axis=0) - _LEAP_GAIN, 1)
@@ -158,6 +161,29 @@ class Moves:
                 self.select(states, np.full(count, logs.argmax()))
                 return True
         return False
+
+    def hides_a_switch(self, states: Floats) -> bool:
+        """Whether a rare value of a finite variable would fit far better, if only some vague Reals were nearer 0."""
+        reals = self._hubs.variables if self._hubs else self.variables[:0]
+        idle, count, usual = reals[self._is_idle(reals, states)], states.shape[1], np.quantile(self.log_weights(), 0.9)
+        for switch in self._switches if len(idle) else ():
+            values, size, trial = states[switch].astype(np.int64), self._simulation.sizes[switch], states.copy()
+            trial[switch] = others = (values + self._rng.integers(1, size, count)) % size
+            with suppress(Fault):
+                least = np.maximum(self._log_weights_at(trial), usual) + _SWITCH_GAIN
+                trial[idle] *= np.exp(shrinking((len(idle), count), self._rng))
+                is_rare = np.bincount(values, minlength=size)[others] < _RARE * count
+                if (is_rare & (self._log_weights_at(trial) > least)).any():
+                    return True
+        return False
+
+    def _is_idle(self, reals: Ints, states: Floats) -> Mask:
+        return _spreads(states[reals]) > self._prior_spreads[reals] / 3
+
+    def _log_weights_at(self, states: Floats) -> Floats:
+        simulation = self._simulation
+        simulation.draw(simulation.steps(np.flatnonzero(self._is_function), in_order=True), states, self._rng)
+        return simulation.log_weights(states)
 
     def _proposal(self, which: Ints, values: Floats) -> tuple[Floats, Floats, Mask]:
         """A step, or now and then a change of scale, which reaches across orders of magnitude; or another state."""

@@ -80,8 +80,12 @@ class Sampling:
         if not cases and (found := self._without_chains(whole, question, 1)):
             return found
         population = Population(whole, self._rng, self._budget)
-        if cases and len(np.unique(population.states[switches], axis=1).T) < len(cases):
+        is_hidden = population.moves.hides_a_switch(population.states)
+        if cases and (is_hidden or len(np.unique(population.states[switches], axis=1).T) < len(cases)):
             return self._by_cases(question)
+        if is_hidden:
+            message = "the chains cannot weigh a finite value that fits only a narrow range of a vague Real"
+            raise NotConverged(message, "narrow the priors of the Reals that finite variables switch on")
         return population.estimate(question) if question else population.mass()
 
     @cached_property
@@ -142,7 +146,7 @@ class Sampling:
         moves, states = Moves(simulation, self._rng), states[:, :4096].copy()
         moves.start(states)
         moves.select(states, resampled(logs[:4096], states.shape[1], self._rng))
-        return not moves.leap(states)
+        return not (moves.leap(states) or moves.hides_a_switch(states))
 
     def _integrated(self, simulation: Simulation, axes: Ints, most: int, question: Question | None) -> Estimate | None:
         is_continuous = simulation.per_factor([site.is_continuous for site in simulation.sites])
