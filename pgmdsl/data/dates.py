@@ -6,7 +6,7 @@ from datetime import date
 import polars as pl
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {name[:end]: at + 1 for at, name in enumerate(_MONTHS) for end in (3, None)} | {"sept": 9}
+MONTH_NUMBERS = {name[:end]: at + 1 for at, name in enumerate(_MONTHS) for end in (3, None)} | {"sept": 9}
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
 _DAY, _YEAR, _NAME, _GAP = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<year>\d{4})", r"(?P<month>[a-z]+)", "[-/., ]+"
 _MONTH = r"(?P<month>\d\d?|[a-z]+)"
@@ -58,7 +58,7 @@ def _standard(cell: str, forms: list[re.Pattern[str]]) -> str:
 
 
 def _month(text: str) -> int:
-    return _MONTH_NUMBERS.get(text.lower()) or int(text)
+    return MONTH_NUMBERS.get(text.lower()) or int(text)
 
 
 def _clock(parts: re.Match[str]) -> str:

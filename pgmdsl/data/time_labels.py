@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Array
+from pgmdsl.data.dates import MONTH_NUMBERS
 from pgmdsl.data.numerals import Unclear
 
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _UNSORTABLE = (
     r"(?i)^\d{1,2}[-/. ]\d{1,2}[-/. ]\d{2,4}\b|^(\d{1,2}|[qh]\d|w\d+)[-/. ]+\d{4}$|\d ?[ap]m$"
-    rf"|(\b|\d)({_MONTHS})(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?(\b|\d)"
+    rf"|(\b|\d)({'|'.join(MONTH_NUMBERS)})(\b|\d)"
     r"|^(mon|tue|wed|thu|fri|sat|sun)(day|sday|nesday|rsday|urday)?\b"
 )
 _DATE = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(.*)")

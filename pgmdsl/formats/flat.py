@@ -43,10 +43,8 @@ class FlatSource:
     def attributes(self, written: Mapping[str, str] | None = None) -> Iterator[str]:
         """`written` has, for some variables with parents, what follows the type in place of the table."""
         nodes = self._network.nodes
-        types, parents = (
-            nodes.each(lambda table: f": {type_text(self._labels(table.axes[-1]))}"),
-            nodes.scopes[:, :-1].copy(),
-        )
+        types = nodes.each(lambda table: f": {type_text(self._labels(table.axes[-1]))}")
+        parents = nodes.scopes[:, :-1].copy()
         cpds = objects(self._cpd(table) for table in nodes.distinct)
         signs, bodies = (objects(cpd[part] for cpd in cpds)[nodes.table_of] for part in (0, 1))
         for name, text in (written or {}).items():

@@ -113,18 +113,11 @@ def _cpd_part(cpd: Cpd, builder: Builder, alike: Alike, outlined: list[Cpd]) -> 
     attribute, block, known_groups = cpd.attribute, builder.blocks[cpd.attribute], len(builder.groups)
     progress.report(f"grounding {attribute.name}")
     if block.size:
-        frame, children = (
-            plate_frame(attribute.plate, builder.world),
-            np.arange(block.first, block.first + block.size, dtype=np.int32),
-        )
+        frame = plate_frame(attribute.plate, builder.world)
+        children = np.arange(block.first, block.first + block.size, dtype=np.int32)
         try:
             with builder.undone_on_error():
-                is_flat = not (attribute.arguments or block.is_real or builder.tape.tables)
-                is_added = is_flat and (
-                    add_written_table(cpd, children, builder)
-                    or alike.add(cpd.value, frame, block.first, len(block.states))
-                )
-                if not is_added:
+                if not _add_if_flat(cpd, frame, builder, alike):
                     add_cpds(cpd, frame, children, builder)
         except TooLarge:
             if ex.has_shared(cpd.value) or block.is_real or cpd.value.is_hybrid:
@@ -133,6 +126,13 @@ def _cpd_part(cpd: Cpd, builder: Builder, alike: Alike, outlined: list[Cpd]) -> 
             outlined.append(cpd)
         builder.now = None
     return Part("cpd", attribute.name, attribute.span, block.size, tuple(builder.groups[known_groups:]))
+
+
+def _add_if_flat(cpd: Cpd, frame: Frame, builder: Builder, alike: Alike) -> bool:
+    block = builder.blocks[cpd.attribute]
+    if block.arguments or block.is_real or builder.tape.tables:
+        return False
+    return add_written_table(cpd, block.first, builder) or alike.add(cpd.value, frame, block.first, len(block.states))
 
 
 def add_cpds(cpd: Cpd, frame: Frame, children: Ints, builder: Builder) -> None:

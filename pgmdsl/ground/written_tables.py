@@ -18,7 +18,7 @@ _MOST_CASES_PER_ARM = 64  # a sparser match is better off with the helpers that 
 _Choice = dict[Attribute, list[int]]  # the states that an arm takes, for the parents that it tests
 
 
-def add_written_table(cpd: Cpd, children: Ints, builder: Builder) -> bool:
+def add_written_table(cpd: Cpd, child: int, builder: Builder) -> bool:
     """Whether the CPD, which is outside any plate, is one."""
     type_ = cpd.attribute.type
     if not isinstance(type_, Finite):
@@ -34,7 +34,7 @@ def add_written_table(cpd: Cpd, children: Ints, builder: Builder) -> bool:
     builder.reserve_cells(prod(sizes.values()) * (len(type_) if body.has_draws else 1), cpd.value.span)
     arm_of = _first_arms(choices, sizes).ravel()
     role, cells = (Role.CPD, rows[arm_of]) if body.has_draws else (Role.FUNCTION, rows.argmax(axis=1)[arm_of] * 1.0)
-    scope = np.array([[*(builder.blocks[parent].first for parent in sizes), children[0]]], np.int32)
+    scope = np.array([[*(builder.blocks[parent].first for parent in sizes), child]])
     builder.groups.append(FactorGroup.sharing(role, scope, cells.ravel()))
     return True
 

@@ -122,11 +122,10 @@ def _new_names(stems: Iterable[str], names: Iterable[str]) -> Iterator[str]:
 
 def _without_cpds(situation: Situation, children: Ints, variables: _Variables) -> Tables:
     """A variable that is set has a table with no parents that is sure of its state. The rest have none."""
-    forced, is_left = (
-        np.full(len(situation.states), -1),
-        np.arange(len(situation.states)) < situation.network.named_count,
-    )
-    forced[situation.evidence.forced], is_left[children] = situation.states[situation.evidence.forced], False
+    forced = np.full(len(situation.states), -1)
+    forced[situation.evidence.forced] = situation.states[situation.evidence.forced]
+    is_left = np.arange(len(forced)) < situation.network.named_count
+    is_left[children] = False
     left = np.flatnonzero(is_left)
     states, sizes = forced[left], situation.factors.sizes[left]
     kinds = group_rows([states, sizes], len(left))

@@ -1,19 +1,20 @@
 """Joins on comparisons: `abs(a.x - b.x) <= 1` puts `b.x` in a band around `a.x`, which is a run of the sorted `b`."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints
+from pgmdsl.arrays import Floats, Ints
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.bounds import bounds
 from pgmdsl.model.types import REAL
 from pgmdsl.relational import evaluate
 from pgmdsl.relational.frame import Fault, Frame
 
-_Range: TypeAlias = tuple[Floats | float, Floats | float]
+_End: TypeAlias = Floats | float
+_Range: TypeAlias = tuple[_End, _End]
 _MIRRORED = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _ROUNDING, _TIDYING = 1e-14, 1e-10  # the shares by which undoing a step widens a range
 
@@ -31,25 +32,22 @@ class Band(NamedTuple):
         return int((self.ends - self.starts).sum())
 
 
-def narrowest_band(
-    frame: Frame, domain: Frame, slot: int, unbound: set[int], conditions: Sequence[ex.Expr]
-) -> Band | None:
+def narrowest_band(frame: Frame, domain: Frame, slot: int, unbound: set[int], conditions: list[ex.Expr]) -> Band | None:
     """For the binder in `slot`, whose values `domain` has."""
-    limits, by_key = _Limits(frame, slot, unbound), dict[Hashable, Band]()
-    sorted_keys: dict[Hashable, Array] = {}
+    limits, by_key = _Limits(frame, slot, unbound), dict[Hashable, tuple[Floats, Band]]()
     for condition in (each for each in conditions if slot in each.slots and each.slots - unbound):
         with suppress(Fault), np.errstate(all="ignore"):
             for key, (low, high), is_exact in limits.of(condition):
                 if key.key not in by_key:
-                    values, everything = evaluate.evaluate(key, domain), np.full((frame.size, 1), domain.size)
-                    by_key[key.key] = Band(np.argsort(values, kind="stable"), everything * 0, everything, [])
-                    sorted_keys[key.key] = values[by_key[key.key].order].astype(np.float64)
-                band, keys = by_key[key.key], sorted_keys[key.key]
-                band.starts[:, 0] = np.maximum(band.starts[:, 0], np.searchsorted(keys, np.fmax(low, -np.inf), "left"))
-                band.ends[:, 0] = np.minimum(band.ends[:, 0], np.searchsorted(keys, np.fmin(high, np.inf), "right"))
-                np.maximum(band.starts, band.ends, out=band.ends)
-                band.settled.extend([condition] * is_exact)
-    bands = sorted(by_key.values(), key=lambda band: band.size)
+                    values = evaluate.evaluate(key, domain).astype(np.float64)
+                    order, ends = np.argsort(values, kind="stable"), np.full((frame.size, 1), domain.size)
+                    by_key[key.key] = values[order], Band(order, np.zeros_like(ends), ends, [])
+                keys, (_, starts, ends, settled) = by_key[key.key]
+                starts[:, 0] = np.maximum(starts[:, 0], np.searchsorted(keys, np.fmax(low, -np.inf), "left"))
+                ends[:, 0] = np.minimum(ends[:, 0], np.searchsorted(keys, np.fmin(high, np.inf), "right"))
+                np.maximum(starts, ends, out=ends)
+                settled += [condition] * is_exact
+    bands = sorted((band for _, band in by_key.values()), key=lambda band: band.size)
     if len(bands) > 1 and bands[0].size > 4 * frame.size:
         bands.append(_crossed(*bands[:2]))
     return min(bands, key=lambda band: band.size, default=None)
@@ -83,18 +81,15 @@ class _Limits:
         if not own.slots & self._unbound:
             own, other, operator = other, own, _MIRRORED[operator]
         if is_mixed := bool(other.slots & self._unbound):  # then even a strict comparison may round to 0
-            own, other, operator = (
-                ex.Apply(REAL, own.span, (own, other), "-"),
-                ex.constant(0, REAL, own.span),
-                operator[0] + "=",
-            )
+            own, other = ex.Apply(REAL, own.span, (own, other), "-"), ex.constant(0, REAL, own.span)
+            operator = operator[0] + "="
         limit = self._range(other)[0]
         low = -np.inf if "<" in operator else limit if "=" in operator else np.nextafter(limit, np.inf)
         high = np.inf if ">" in operator else limit if "=" in operator else np.nextafter(limit, -np.inf)
         is_exact = not is_mixed and bool(np.isfinite(limit).all())
         yield from ((key, range_, is_exact and key is own) for key, range_ in self._within(own, low, high))
 
-    def _within(self, expr: ex.Expr, low: Floats | float, high: Floats | float) -> Iterator[tuple[ex.Expr, _Range]]:
+    def _within(self, expr: ex.Expr, low: _End, high: _End) -> Iterator[tuple[ex.Expr, _Range]]:
         operator = expr.operator if isinstance(expr, ex.Apply) else ""
         places = [at for at, operand in enumerate(expr.operands) if self._slot in operand.slots]
         if expr.slots == {self._slot} and not (operator in ("+", "-", "tidy") and len(places) == 1):
@@ -106,9 +101,7 @@ class _Limits:
                 least, most = (end + side * (share * np.abs(end) + 1e-150) for end, side in zip(undone, (-1, 1)))
                 yield from self._within(expr.operands[at], least, most)
 
-    def _undone(
-        self, expr: ex.Expr, operator: str, at: int, low: Floats | float, high: Floats | float
-    ) -> _Range | None:
+    def _undone(self, expr: ex.Expr, operator: str, at: int, low: _End, high: _End) -> _Range | None:
         """The range of one operand, if the result lies in this one."""
         other = expr.operands[at - 1]
         if operator in ("+", "-") and len(expr.operands) == 2:
@@ -118,9 +111,8 @@ class _Limits:
                 return low - most, high - least
             return (least - high, most - low) if at else (low + least, high + most)
         if isinstance(other, ex.Literal) and other.value > 0 and (operator == "*" or (operator == "/" and not at)):
-            return (
-                (low / other.value, high / other.value) if operator == "*" else (low * other.value, high * other.value)
-            )
+            scale = 1 / other.value if operator == "*" else other.value
+            return low * scale, high * scale
         if _is_square(expr):
             return -np.sqrt(np.maximum(high, 0)), np.sqrt(np.maximum(high, 0))
         return {
@@ -136,7 +128,7 @@ class _Limits:
         if not expr.slots & self._unbound:
             values = evaluate.evaluate(expr, self._frame).astype(np.float64)
             return values, values
-        return (0, np.inf) if _is_never_negative(expr) else bounds(expr)
+        return 0 if _is_never_negative(expr) else -np.inf, np.inf
 
 
 def _is_square(expr: ex.Expr) -> bool:
