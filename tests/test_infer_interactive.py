@@ -127,3 +127,8 @@ def test_evidence_may_change_any_number_of_times():
 def test_retracting_beside_evidence_on_nothing_is_an_error():
     with pytest.raises(pgmdsl.PgmError, match=r"G\(3\)|3 is"):
         pgmdsl.loads("plate i: 1..2 { attribute G(i): Bool }; observe G(3); retract G(1)").ground()
+
+
+def test_a_posterior_is_found_by_a_name_without_spaces():
+    found = pgmdsl.loads("plate i: 1..2, j: 1..2 { attribute A(i, j): Bool ~ Bernoulli(i / 4) }").ground().marginals()
+    assert found["A(2,1)"] == found["A(2, 1)"] != found["A(1,2)"]

@@ -9,6 +9,7 @@ from test_infer import group, log_joint, log_marginal, network, observe, random_
 from pgmdsl import kernels
 from pgmdsl.infer import batches, exact, plan
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.network.factors import Role
 
 SENSOR = np.array([[0.9, 0.1], [0.1, 0.9]])
@@ -121,7 +122,22 @@ def test_joint_posterior_by_a_function_that_numbers_the_tuple():
     np.testing.assert_allclose(posterior, np.einsum("a,b,c->abc", prior, prior, prior).ravel())
 
 
-def test_barren_targets_are_answered_in_batches():
+def test_only_densely_linked_hubs_are_given_up_without_planning(monkeypatch):
+    def probed(pairs):
+        factors = university(3000, 100, pairs)
+        problem = reduce(factors, np.append(np.full(3100, -1), np.zeros(len(pairs), int)), np.arange(3100), Goal.MASS)
+        return plan.probe(problem.graph)
+
+    monkeypatch.setattr(plan, "_LONG_PLAN", 0)
+    monkeypatch.setattr(plan, "_CROWD", 50)
+    students, rng = np.arange(3000).repeat(4), np.random.default_rng(0)
+    scattered = probed(np.column_stack([students, rng.random((3000, 100)).argsort()[:, :4].ravel()]))
+    assert scattered.is_hopeless and 32 <= scattered.cost.width < 100
+    assert probed(np.column_stack([students, (students + np.tile(np.arange(4), 3000)) % 100])) is None
+
+
+def test_barren_targets_are_answered_in_batches(monkeypatch):
+    monkeypatch.setattr(batches, "_LEAST_THREADED_WORK", 0)
     factors = university(60, 60, np.indices((60, 60)).reshape(2, -1).T)
     evidence, prior = observe(len(factors.sizes), {120: 1}), np.array([0.4, 0.6])
     pair = np.outer(prior, prior) * GRADE[:, :, 1]

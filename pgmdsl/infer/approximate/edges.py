@@ -19,7 +19,7 @@ class Edges(NamedTuple):
     """The core factors that have two variables or more."""
 
     factor: Ints
-    start: Ints  # (edge + 1,): bounds in `messages`, which has a run for each variable in turn
+    start: Ints  # (edge + 1,): bounds in `messages`, which has a run for each variable; a pair has none
     messages: Floats
     weights: Floats  # (cell,): over the table's peak, or a FUNCTION's states
     belief_start: Ints  # (variable + 1,): a barren variable has no states here

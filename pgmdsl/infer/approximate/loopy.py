@@ -1,7 +1,8 @@
 """Plain belief propagation on a residue's core.
 
-Beliefs and messages are logarithms, and a belief is the sum of the messages to it. A sweep updates the factors in
-turn, so that one sweep crosses a whole chain. Each thread takes a stretch of them and its own copy of the beliefs.
+Beliefs and messages are logarithms, but for those of `pairs`, and a belief is the sum of the messages to it. A sweep
+updates the factors in turn, so that it crosses a whole chain. Each thread takes a stretch of them and its own copy
+of the beliefs.
 """
 
 import math
@@ -34,9 +35,14 @@ _USUAL_SWEEPS = 40
 _ENTROPY_SLACK = 0.02  # Short loops may take the Bethe entropy below zero by this share of the marginals' entropies.
 
 
+class _Messages(NamedTuple):
+    of_pairs: Floats  # odds
+    of_others: Floats
+
+
 class FixedPoint(NamedTuple):
     beliefs: Floats
-    messages: Floats
+    messages: _Messages
     iterations: int
     residual: float
     is_converged: bool
@@ -78,10 +84,9 @@ class Loopy:
         after: FixedPoint | None = None,
     ) -> FixedPoint:
         """From uniform messages, or those that the beliefs `leaning` would send, or on from where `after` stopped."""
-        messages = after.messages if after else np.zeros(self.edges.start[-1])
+        pair_count, damping = len(self._pairs.places), Damping()
+        messages = after.messages if after else _Messages(np.ones(2 * pair_count), np.zeros(self.edges.start[-1]))
         state = Odds(after.beliefs if after else self._prior.copy(), np.ones(len(self._prior)))
-        of_pairs, damping = messages[: 4 * len(self._pairs.places)], Damping()
-        np.exp(of_pairs, out=of_pairs) if after else of_pairs.fill(1)
         self._settle(state)
         if leaning is not None:
             heard = Odds(leaning, np.ones(len(self._prior)))
@@ -94,21 +99,21 @@ class Loopy:
                 break
             progress.report(f"passing messages: sweep {count}, change {residual:.1g}")
         self._settle(state)
-        np.log(of_pairs, out=of_pairs)
         return FixedPoint(state.beliefs, messages, count, residual, residual <= tolerance)
 
     def _settle(self, state: Odds) -> None:
         pairs.settle.sized(self._steps)(self._pairs.members, state)
 
-    def _sweep(self, heard: Odds, state: Odds, messages: Floats, is_backward: bool, damping: float) -> float:
-        residual = pairs.sweep_pairs.sized(self._steps)(self._pairs, heard.odds, state, messages, is_backward, damping)
-        if len(self._pairs.places) == len(self.edges.factor):
+    def _sweep(self, heard: Odds, state: Odds, messages: _Messages, is_backward: bool, damping: float) -> float:
+        (of_pairs, of_others), first = messages, len(self._pairs.places)
+        residual = pairs.sweep_pairs.sized(self._steps)(self._pairs, heard.odds, state, of_pairs, is_backward, damping)
+        if first == len(self.edges.factor):
             return residual
         self._settle(state)
-        factors, stop, others = self.residue.factors, np.zeros(1, np.int64), self.edges._replace(messages=messages)
+        factors, stop, others = self.residue.factors, np.zeros(1, np.int64), self.edges._replace(messages=of_others)
         parts = thread_count() if self._cells > _THREADED_CELLS else 1
         copies = [state.beliefs] if parts == 1 else [state.beliefs.copy() for _ in range(parts)]
-        bounds = np.searchsorted(others.start, np.linspace(4 * len(self._pairs.places), len(messages), parts + 1))
+        bounds = first + np.searchsorted(others.start[first:], np.linspace(0, len(of_others), parts + 1))
         calls = [
             (factors, others, space, Stretch(start, end, is_backward, damping), stop)
             for copy, (start, end) in zip(copies, pairwise(bounds.tolist()))
@@ -134,6 +139,16 @@ class Loopy:
         states = np.full(len(self.core_sizes), -1) if states is None else states
         _lean.sized(self._steps)(self.core_sizes, point.beliefs, states, heard)
         return heard
+
+    def messages_of(self, point: FixedPoint, chosen: Ints) -> Floats:
+        """The logarithms of these edges' messages, to each variable in turn."""
+        is_pair, starts = chosen < len(self._pairs.places), self.edges.start[chosen]
+        lengths = self.edges.start[chosen + 1] - starts
+        bounds = offsets(lengths + 4 * is_pair)
+        logs = np.zeros(bounds[-1])
+        logs[runs(bounds[:-1], lengths)] = point.messages.of_others[runs(starts, lengths)]
+        logs[bounds[:-1][is_pair, None] + [1, 3]] = np.log(point.messages.of_pairs.reshape(-1, 2)[chosen[is_pair]])
+        return logs
 
     def marginals(self, point: FixedPoint) -> Floats:
         """Of the core variables, end to end."""
@@ -184,10 +199,13 @@ class Loopy:
         return self.residue.factors.scope[self.residue.factors.scope_start[self.edges.factor]]
 
     def _totals(self, point: FixedPoint, of_edges: Floats, counts: Floats) -> float:
-        pairs.log_totals.sized(self._steps)(self._pairs, point.beliefs, point.messages, of_edges, counts)
+        pairs.log_totals.sized(self._steps)(self._pairs, point.beliefs, point.messages.of_pairs, of_edges, counts)
         if (first := len(self._pairs.places)) == len(self.edges.factor):
             return 1.0
-        others, space = self.edges._replace(messages=point.messages), self._space(point.beliefs, point.beliefs)
+        others, space = (
+            self.edges._replace(messages=point.messages.of_others),
+            self._space(point.beliefs, point.beliefs),
+        )
         return edges.log_totals.sized(self._steps)(self.residue.factors, others, space, first, of_edges, counts)
 
 
@@ -231,7 +249,7 @@ def _lay_out(factors: Factors, edges: Edges, degrees: Ints, places: Ints, is_mem
             if edge < len(places):
                 places[edge, place - start], places[edge, 2] = edges.belief_start[variable], factors.table_start[factor]
                 is_member[edges.belief_start[variable]] = True
-        edges.start[edge + 1], room = edges.start[edge] + states, max(room, states)
+        edges.start[edge + 1], room = edges.start[edge] + (0 if edge < len(places) else states), max(room, states)
         work += 0 if edge < len(places) else cells * (end - start) / 2 + 3 * states
     return work, room
 

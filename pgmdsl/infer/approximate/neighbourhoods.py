@@ -103,7 +103,7 @@ class Neighbourhoods:
         with np.errstate(divide="ignore"):
             logs = np.log(self._marginals[residue.states_of(originals)])
         logs[np.repeat(is_core, sizes)] = self._point.beliefs[runs(edges.belief_start[originals], sizes * is_core)]
-        messages = self._point.messages[runs(edges.start[inner], edges.start[inner + 1] - edges.start[inner])]
+        messages = self._loopy.messages_of(self._point, inner)
         return logs - sums_by(runs(offsets(sizes)[inner_scope], sizes[inner_scope]), messages, len(logs))
 
 

@@ -60,19 +60,19 @@ def _send(state: Odds, cell: int, messages: Floats, slot: int, ratio: float, dam
 
 @Kernel
 def sweep_pairs(pairs: Pairs, heard: Floats, state: Odds, messages: Floats, is_backward: bool, damping: float) -> float:
-    """A pair has four cells of `messages`: 1 and the odds for each variable. Returns the largest change."""
+    """A pair has two cells of `messages`: the odds for each variable. Returns the largest change."""
     count, residual, weights = len(pairs.places), 0.0, pairs.weights
     for position in range(count):
         pair = count - 1 - position if is_backward else position
         one, other = int(pairs.places[unsigned(pair), 0]), int(pairs.places[unsigned(pair), 1])
-        cell, slot = int(pairs.places[unsigned(pair), 2]), 4 * pair + 1
+        cell, slot = int(pairs.places[unsigned(pair), 2]), 2 * pair
         a, b = weights[unsigned(cell)], weights[unsigned(cell + 1)]
         c, d = weights[unsigned(cell + 2)], weights[unsigned(cell + 3)]
         # A cavity is a belief over a message. Both sides are multiplied by the message, as division is slow.
         x, y = heard[unsigned(one)], heard[unsigned(other)]
-        to_x, to_y = messages[unsigned(slot)], messages[unsigned(slot + 2)]
+        to_x, to_y = messages[unsigned(slot)], messages[unsigned(slot + 1)]
         first = _send(state, one, messages, slot, (c * to_y + d * y) / ((a * to_y + b * y) * to_x), damping)
-        second = _send(state, other, messages, slot + 2, (b * to_x + d * x) / ((a * to_x + c * x) * to_y), damping)
+        second = _send(state, other, messages, slot + 1, (b * to_x + d * x) / ((a * to_x + c * x) * to_y), damping)
         change = first if first > second else second
         residual = change if change > residual else residual
     return min(residual / 4, 1.0)
@@ -80,12 +80,12 @@ def sweep_pairs(pairs: Pairs, heard: Floats, state: Odds, messages: Floats, is_b
 
 @Kernel
 def log_totals(pairs: Pairs, beliefs: Floats, messages: Floats, of_edges: Floats, counts: Floats) -> None:
-    """As `edges.log_totals`. The messages are logarithms here."""
+    """As `edges.log_totals`."""
     weights = pairs.weights
     for pair in range(len(pairs.places)):
         one, other, cell = pairs.places[pair, 0], pairs.places[pair, 1], pairs.places[pair, 2]
-        x0, x1, x_peak = _cavity(beliefs, one, messages[4 * pair + 1])
-        y0, y1, y_peak = _cavity(beliefs, other, messages[4 * pair + 3])
+        x0, x1, x_peak = _cavity(beliefs, one, messages[2 * pair])
+        y0, y1, y_peak = _cavity(beliefs, other, messages[2 * pair + 1])
         cells = (
             weights[cell] * x0 * y0,
             weights[cell + 1] * x0 * y1,
@@ -100,7 +100,7 @@ def log_totals(pairs: Pairs, beliefs: Floats, messages: Floats, of_edges: Floats
 
 @helper
 def _cavity(beliefs: Floats, cell: int, message: float) -> tuple[float, float, float]:
-    """Its two weights over the larger, and the logarithm of that."""
-    first, second = beliefs[unsigned(cell)], beliefs[unsigned(cell + 1)] - message
+    """Its two weights over the larger belief, and the logarithm of that."""
+    first, second = beliefs[unsigned(cell)], beliefs[unsigned(cell + 1)]
     less = math.exp(-abs(second - first))
-    return (1.0, less, first) if first > second else (less, 1.0, second)
+    return (1.0, less / message, first) if first > second else (less, 1 / message, second)

@@ -39,11 +39,8 @@ class Parts:
         self._memory = memory_limit(chooser.memory)
 
     def marginals(self) -> Floats:
-        problem, order = self._problem, np.flatnonzero(self._problem.is_target)
-        sizes, states = problem.factors.sizes[order], problem.states[order]
-        starts = offsets(sizes)
-        marginals = np.zeros(starts[-1])
-        marginals[(starts[:-1] + states)[states >= 0]] = 1
+        problem, sizes = self._problem, self._problem.factors.sizes[self._problem.is_target]
+        marginals = _certainties(sizes, problem.states[problem.is_target])
         for residue, budget in self._parts():
             targets = np.flatnonzero(problem.is_target[residue.variables])
             with self._naming(residue):
@@ -53,10 +50,10 @@ class Parts:
                     marginals[np.repeat(is_own[problem.is_target], sizes)] = values
                 elif not Strategy(self._question(residue, targets), budget, USUAL_SECONDS).is_known_possible():
                     self._chooser.record(Provenance("junction tree", False, {"evidence_checked": False}))
-        if np.array_equal(order, problem.targets):
+        if (problem.targets[1:] > problem.targets[:-1]).all():
             return marginals
         places = (np.cumsum(problem.is_target) - 1)[problem.targets]
-        return marginals[runs(starts[places], sizes[places])]
+        return marginals[runs(offsets(sizes)[places], sizes[places])]
 
     def log_mass(self) -> float:
         terms = [self._problem.constants.sum()]
@@ -163,3 +160,12 @@ class Parts:
             yield
         except ImpossibleEvidence as failure:
             raise self._problem.impossible(residue.variables[failure.variables]) from None
+
+
+def _certainties(sizes: Ints, states: Ints) -> Floats:
+    """Posteriors end to end: one at each state that is fixed, and zero elsewhere."""
+    cells = offsets(sizes)
+    marginals = np.zeros(cells[-1])
+    cells[:-1] += states
+    marginals[cells[:-1][states >= 0]] = 1
+    return marginals
