@@ -8,6 +8,7 @@ from pgmdsl.api.learning.set_lines import set_lines
 from pgmdsl.infer.counts import expected_counts
 from pgmdsl.learn.differences import Differenced
 from pgmdsl.learn.objectives.copies import distinct_components
+from pgmdsl.learn.objectives.exact import TreeMass
 from pgmdsl.learn.objectives.masses import counter_of
 from pgmdsl.learn.params import params_of
 from pgmdsl.learn.world import worlds_of
@@ -167,3 +168,20 @@ def test_components_that_are_alike_are_counted_once(extreme):
     assert len(distinct_components(factors, states).factors.role) < len(factors.role) / 10
     found, (log_mass, counts) = counter_of(factors, states, Settings())(factors.cells), expected_counts(factors, states)
     assert found.value == pytest.approx(log_mass, abs=1e-7) and found.counts == pytest.approx(counts)
+
+
+def test_the_rows_of_a_mixture_are_counted_as_by_a_junction_tree():
+    random, count = np.random.default_rng(0), 2000
+    rows = {"id": range(count), "x": random.random(count).round(3), "Z": random.choice([1, 3, None], count).tolist()}
+    network = pgmdsl.loads("""class Row { x: Real }
+        plate r: Row {
+          attribute Z(r): 1..3 ~ [0.4, 0, 0.6]; feature r.x * Z(r)
+          attribute Y(r): Bool ~ Bernoulli(0.3 * Z(r)); attribute Idle(r): 1..3
+          attribute Barren(r): Bool ~ Bernoulli(r.x)
+        }""").ground(Row={**rows, "Y": [True] * count})
+    factors, states = (situation := network.situation()).factors, situation.states
+    counter, (log_mass, counts) = counter_of(factors, states, Settings()), expected_counts(factors, states)
+    assert not isinstance(counter, TreeMass)
+    assert counter(factors.cells).value == pytest.approx(log_mass) and counter(factors.cells).counts == pytest.approx(
+        counts
+    )

@@ -15,7 +15,9 @@ from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.problem import Goal
 from pgmdsl.infer.provenance import merged
-from pgmdsl.learn.objectives.masses import TREE, Counted, Counter, late_counter
+from pgmdsl.learn.objectives.counters import Counted, Counter
+from pgmdsl.learn.objectives.exact import TREE
+from pgmdsl.learn.objectives.masses import late_counter
 from pgmdsl.learn.sources import COUNTING
 from pgmdsl.network.factors import Factors
 from pgmdsl.query.settings import Settings

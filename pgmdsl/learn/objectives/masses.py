@@ -1,45 +1,31 @@
-"""Log masses as functions of a network's cells, with their derivatives: the cells' expected counts."""
+"""The counter that suits a network: along time, exact, or by belief propagation."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners
-from pgmdsl.cases.components import renumbered
 from pgmdsl.infer import counts as exact_counts
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
-from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
+from pgmdsl.infer.errors import PlanTooLarge
 from pgmdsl.infer.ordering import eliminate_narrow
 from pgmdsl.infer.plan import first_plan, memory_limit
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import component_labels
-from pgmdsl.learn.objectives.copies import Distinct, distinct_components, side_by_side
-from pgmdsl.learn.sources import COUNTING
+from pgmdsl.learn.objectives.counters import Counted, Counter, planned_late
+from pgmdsl.learn.objectives.exact import exact_counter
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without
 from pgmdsl.query.normalisers import normalised
 from pgmdsl.query.pieces import Pieces
 from pgmdsl.query.settings import Provenance, Settings
 from pgmdsl.query.situation import Situation
 
-TREE = Provenance("junction tree")
 _AFFORDABLE_CELLS = 3e9  # swept in a whole fit,
 _CELLS_PER_VARIABLE = 2_000  # and in each sweep so many more, since a large network takes long whatever is done
 _MOST_BYTES = 1 << 29  # for a tree over hidden variables, past which `auto` approximates
 _NARROW_CELLS = 2.0**16
 _NONE = np.empty(0, np.int32)
-
-
-class Counted(NamedTuple):
-    value: float
-    counts: Floats  # the derivative by a potential's cell, and by the logarithm of a CPD's
-    provenance: Provenance
-    weights: Callable[[], Floats] | None = None  # how much rests on each cell, if the counts do not say
-
-
-Counter: TypeAlias = Callable[[Floats], Counted]
 
 
 def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Situation | None = None) -> Counter:
@@ -56,50 +42,17 @@ def counter_of(factors: Factors, states: Ints, settings: Settings, situation: Si
     if settings.method == "bp":
         return partial(_chosen, factors, states, settings)
     if settings.method != "auto":
-        return _exact(factors, states, settings.memory)
+        return exact_counter(factors, states, settings.memory)
     limit = min(memory_limit(settings.memory), _MOST_BYTES + 64 * len(factors.scope))
     try:
-        return _exact(factors, states, limit)
+        return exact_counter(factors, states, limit)
     except PlanTooLarge:
         return _in_two_parts(factors, states, settings, limit)
-
-
-def planned_late(plan: Callable[[Floats], Counter]) -> Counter:
-    """It plans at its first call, with the cells of that call."""
-    planned: list[Counter] = []
-
-    def count(cells: Floats) -> Counted:
-        if not planned:
-            planned.append(plan(cells))
-        return planned[0](cells)
-
-    return count
 
 
 def late_counter(factors: Factors, states: Ints, settings: Settings) -> Counter:
     """For evidence that the factors' present cells may rule out."""
     return planned_late(lambda cells: counter_of(factors._replace(cells=cells), states, settings))
-
-
-class TreeMass:
-    def __init__(self, part: Distinct, memory: int | None) -> None:
-        self._part, self._memory = part, memory
-        with renumbered(part.variables):
-            self._counting = exact_counts.prepare(part.factors, part.states, memory)
-        self.cell_count = self._counting.cost.cells
-
-    @staticmethod
-    def joined(masses: Sequence[tuple["TreeMass", int]], cells: Floats) -> "TreeMass":
-        """Their sum. Each comes with the place among these cells where its own begin."""
-        return TreeMass(side_by_side([(each._part, start) for each, start in masses], cells), masses[0][0]._memory)
-
-    def __call__(self, cells: Floats) -> Counted:
-        with renumbered(self._part.variables):
-            return Counted(*self._counting(cells, self._part.copies), TREE)
-
-
-def _exact(factors: Factors, states: Ints, memory: int | None) -> Counter:
-    return TreeMass(distinct_components(factors, states), memory)
 
 
 def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: int) -> Counter:
@@ -115,7 +68,7 @@ def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: in
         own = np.where(is_wide == wide, states, states.clip(min=0))
         return without(factors, np.flatnonzero(is_in_wide != wide)), own
 
-    narrow, wide = _exact(*part(False), memory), partial(_chosen, *part(True), settings._replace(method="bp"))
+    narrow, wide = exact_counter(*part(False), memory), partial(_chosen, *part(True), settings._replace(method="bp"))
 
     def count(cells: Floats) -> Counted:
         first, second = narrow(cells), wide(cells)
@@ -127,26 +80,6 @@ def _in_two_parts(factors: Factors, states: Ints, settings: Settings, memory: in
 def _chosen(factors: Factors, states: Ints, settings: Settings, cells: Floats) -> Counted:
     chooser = settings.new_chooser()
     return Counted(*chooser.expected_counts(factors._replace(cells=cells), states), chooser.provenance)
-
-
-def fixed_counter(factors: Factors, states: Ints) -> Counter:
-    """Of the factors that have no open variable."""
-    fixed, places = exact_counts.fixed_cells(factors, states)
-    counts = np.bincount(places, minlength=len(factors.cells)).astype(np.float64)
-    is_chance = np.zeros(len(counts), bool)
-    is_chance[places[factors.role[fixed] == Role.CPD]] = True
-    chances, logs = np.flatnonzero(is_chance), np.flatnonzero((counts > 0) & ~is_chance)
-
-    def count(cells: Floats) -> Counted:
-        with np.errstate(divide="ignore"):
-            value = float(counts[chances] @ np.log(cells[chances]) + counts[logs] @ cells[logs])
-        if not value > -np.inf:
-            is_zero = cells[places] == np.where(is_chance[places], 0, -np.inf)
-            factor = fixed[is_zero.argmax()]
-            raise ImpossibleEvidence(factors.scope[factors.scope_start[factor] : factors.scope_start[factor + 1]])
-        return Counted(value, counts, COUNTING)
-
-    return count
 
 
 def is_affordable(factors: Factors, states: Ints, sweeps: float, fits: int = 1) -> bool:

@@ -8,7 +8,9 @@ import numpy as np
 from pgmdsl.arrays import Ints, Mask, owners, runs
 from pgmdsl.infer.counts import fixed_cells
 from pgmdsl.infer.relevance import component_labels
-from pgmdsl.learn.objectives.masses import Counter, counter_of, fixed_counter, is_affordable, normalised_counter
+from pgmdsl.learn.objectives.counters import Counter
+from pgmdsl.learn.objectives.exact import fixed_counter
+from pgmdsl.learn.objectives.masses import counter_of, is_affordable, normalised_counter
 from pgmdsl.learn.objectives.piecewise import piecewise_terms
 from pgmdsl.learn.objectives.pseudo import pseudo_terms
 from pgmdsl.learn.objectives.traced import Term

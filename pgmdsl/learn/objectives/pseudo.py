@@ -6,8 +6,9 @@ Where those meet only pairwise factors, `stars` does it. Otherwise the observed 
 import numpy as np
 
 from pgmdsl.arrays import Ints
+from pgmdsl.learn.objectives.counters import planned_late
 from pgmdsl.learn.objectives.entries import entries_of
-from pgmdsl.learn.objectives.masses import counter_of, is_affordable, planned_late
+from pgmdsl.learn.objectives.masses import counter_of, is_affordable
 from pgmdsl.learn.objectives.stars import Stars, has_stars
 from pgmdsl.learn.objectives.traced import Term
 from pgmdsl.network.factors import Factors

@@ -10,8 +10,8 @@ import numpy as np
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.learn.objectives.copies import alike_owners
+from pgmdsl.learn.objectives.counters import Counted
 from pgmdsl.learn.objectives.entries import Entries, TableSums
-from pgmdsl.learn.objectives.masses import Counted
 from pgmdsl.learn.sources import COUNTING
 from pgmdsl.learn.tracing import graph
 from pgmdsl.learn.tracing.graph import Node, Value

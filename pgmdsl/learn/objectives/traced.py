@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, offsets
-from pgmdsl.learn.objectives.masses import Counter, TreeMass
+from pgmdsl.learn.objectives.counters import Counter
+from pgmdsl.learn.objectives.exact import TreeMass
 from pgmdsl.learn.sources import Score, Traits, together
 from pgmdsl.learn.tracing.cells import Cells
 
