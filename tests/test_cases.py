@@ -362,3 +362,8 @@ def test_scores_of_relational_data(tmp_path, capsys):
     both = model.cases([world, world]).score("Smart")
     assert (both.count, both.log_loss) == (6, pytest.approx(network.score("Smart").log_loss))
     assert "one attribute" in failure(network.score, "Smart(ann) or Smart(bob)")
+
+
+def test_the_name_of_a_case_loses_its_padding(tmp_path):
+    (path := tmp_path / "cases.csv").write_text("id,A\n ann , true\nbob,false\n")
+    assert pgmdsl.loads("attribute A: Bool").cases(path).query("P(A)").to_dict()["cases"] == ["ann", "bob"]

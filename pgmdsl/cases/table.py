@@ -182,7 +182,8 @@ def case_names(table: CaseTable, headers: Sequence[Header]) -> tuple[pl.Series, 
     for name in _NAMING_COLUMNS:
         for place in (place for place in unused if table.headers[place].casefold() == name):
             unused.remove(place)
-            return table.column(place).cells.alias(table.headers[place]), unused
+            names = table.column(place).cells
+            return (names.str.strip_chars() if names.dtype == pl.String else names).alias(table.headers[place]), unused
     return pl.int_range(1, table.height + 1, eager=True).alias("case"), unused
 
 
