@@ -144,10 +144,11 @@ class Loopy:
         """The logarithms of these edges' messages, to each variable in turn."""
         is_pair, starts = chosen < len(self._pairs.places), self.edges.start[chosen]
         lengths = self.edges.start[chosen + 1] - starts
-        bounds = offsets(lengths + 4 * is_pair)
-        logs = np.zeros(bounds[-1])
-        logs[runs(bounds[:-1], lengths)] = point.messages.of_others[runs(starts, lengths)]
-        logs[bounds[:-1][is_pair, None] + [1, 3]] = np.log(point.messages.of_pairs.reshape(-1, 2)[chosen[is_pair]])
+        pair_cells = np.where(is_pair, 4, 0)
+        bounds = offsets(lengths + pair_cells)
+        logs, (of_pairs, of_others) = np.zeros(bounds[-1]), point.messages
+        logs[runs(bounds[:-1], lengths)] = of_others[runs(starts, lengths)]
+        logs[runs(bounds[:-1], pair_cells)[1::2]] = np.log(of_pairs.reshape(-1, 2)[chosen[is_pair]]).ravel()
         return logs
 
     def marginals(self, point: FixedPoint) -> Floats:
