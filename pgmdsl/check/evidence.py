@@ -6,9 +6,7 @@ from pgmdsl.check.scope import Scope, forbid_draws
 from pgmdsl.diagnostics import error
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.imported import TableFinding
-from pgmdsl.model.template import (
-    Observation,
-)
+from pgmdsl.model.template import Observation
 from pgmdsl.model.types import BOOL, Finite, Type, is_unbounded
 from pgmdsl.syntax import tree
 from pgmdsl.syntax.spelling import LOGICAL_WORDS

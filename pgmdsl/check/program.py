@@ -143,7 +143,8 @@ def _check_data(
             elif isinstance(statement, tree.Evidence | tree.Run) and amendments:
                 for each in parse_run(statement.span) if isinstance(statement, tree.Run) else [statement]:
                     amendments.append(each)
-                    check_evidence(each, Scope(replace(names, awaits_data=True), names_objects=True))
+                    with names.reporting():
+                        check_evidence(each, Scope(replace(names, awaits_data=True), names_objects=True))
             elif isinstance(statement, tree.Evidence | tree.Skeleton | tree.Run):
                 data += facts.check_written(statement, names)
             elif isinstance(statement, tree.Load):

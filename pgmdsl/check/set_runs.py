@@ -18,7 +18,7 @@ def cells_of(run: Span, axes: Sequence[Type], outcomes: Finite | None) -> Cells 
     value = f"({NUMBER})"
     if outcomes:
         value = r"\{" + ", ".join(f"{re.escape(quoted(label))}: {value}" for label in outcomes.labels) + r"\}"
-    text, indices = run.text, ", ".join([f"({NAME}|-?[0-9]+)"] * len(axes))
+    text, indices = run.text, ", ".join([f"({NAME}|[0-9]+|-[1-9][0-9]*)"] * len(axes))
     found = re.findall(rf"^set {NAME}\[{indices}\] = {value}\r?$", text, re.M)
     if len(found) != text.count("\n") + 1:
         return None

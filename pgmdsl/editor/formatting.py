@@ -99,8 +99,9 @@ class _Layout:
                 comments.append(_Line(self._levels[-1].inner, comment=comment))
                 continue
             if self._tokens[first].type in ("RUN", "SET_RUN"):
-                line, *others = _lines_of_run(self._tokens[first], self._levels[-1].inner)
-                self._last = first
+                level = self._levels[-1]
+                line, *others = _lines_of_run(self._tokens[first], level.inner)
+                self._last, level.entry, level.depth = first, level.inner, 1
             else:
                 line, others = self._line(first, end), []
                 line.comment = comment
@@ -176,6 +177,7 @@ class _Layout:
         return token.type in _VALUES or token in _CLOSERS or number in self._marks.names
 
     def _gap(self, number: int) -> str:
+        """Closing up fuses no tokens in a text that parses, where a name follows `.` and a value follows a sign."""
         before, token = self._tokens[number - 1], self._tokens[number]
         if before == "{" or token == "}":
             return " " if self._levels[-1].is_block and (before, token) != ("{", "}") else ""

@@ -1,5 +1,6 @@
 """The checked program: the template and the data written beside it; and checked queries."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -89,6 +90,15 @@ class Fact(NamedTuple):
     target: Target
     parts: tuple[Expr, ...] | list[str] | range
     span: Span
+
+    def locate(self, place: int) -> Span:
+        """Of one part. Where that is text, its word is looked for; the whole fact stands in if it was respelled."""
+        if not isinstance(self.parts, list):
+            return self.span if isinstance(self.parts, range) else self.parts[place].span
+        source, start, end, _ = self.span
+        words = re.compile(r"`.*?`|-?[\d.]+\d\b|-?\w+").finditer(source.text, start, end)
+        alike = [Span(source, *word.span()) for word in words if word[0].strip("`") == self.parts[place]]
+        return next(iter(alike[self.parts[:place].count(self.parts[place]) :]), self.span)
 
 
 class Cell(NamedTuple):

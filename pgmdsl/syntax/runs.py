@@ -16,7 +16,7 @@ SHORTEST_SOURCE = 20_000  # characters; a shorter one is parsed sooner than the 
 _MOST_LINES = 5_000
 
 NUMBER = r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?"
-NAME = r"(?:[^\W\d]\w*|`[^`\n]+`)"
+NAME = r"(?:[^\W\d]\w*|`[^`\n\0]+`)"
 WORD = rf"(?:{NAME}|{NUMBER})"
 _NO_KEYWORD = rf"(?!(?:{'|'.join(KEYWORDS)})\b)"
 _WORDS = rf"{WORD}(?: *, *{WORD})*"

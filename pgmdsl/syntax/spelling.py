@@ -12,27 +12,8 @@ KEYWORDS = (*STATEMENTS, *CLAUSE_WORDS, *OPERATOR_WORDS)
 
 # A line that starts with one of `JOINS` goes on from the one before. One that ends with one of `EXPECTS_MORE` goes on.
 JOINING_WORDS = ("and", "or", "xor", "iff", "implies", "is", "in", "then", "else", "where", "for", "likelihood")
-JOINS = {
-    *JOINING_WORDS,
-    "+",
-    "-",
-    "*",
-    "/",
-    "%",
-    "@",
-    "**",
-    "==",
-    "!=",
-    "<",
-    "<=",
-    ">",
-    ">=",
-    "~",
-    "=",
-    "->",
-    "|",
-    "..",
-}
+_SIGNS = ("+", "-", "*", "/", "%", "@", "**", "==", "!=", "<", "<=", ">", ">=", "~", "=", "->", "|", "..")
+JOINS = {*JOINING_WORDS, *_SIGNS}
 EXPECTS_MORE = JOINS | {",", ":", "{", "if", "not", "match"}
 
 
