@@ -31,6 +31,12 @@ def test_a_cell_with_no_queries_gives_its_model_which_displays_as_a_picture(shel
     assert "Grade(s, c)" in shown["image/svg+xml"]
 
 
+def test_a_stationary_distribution_needs_no_steps(shell, capsys):
+    chain = "plate t: Time { attribute X(t): Bool ~ Bernoulli(if not first(t) and X(t - 1) then 0.7 else 0.1) }"
+    assert shell.run_cell(f"%%pgm\n{chain}\nquery stationary(X)").success
+    assert "true   0.2500" in capsys.readouterr().out
+
+
 def test_an_error_shows_the_cell_and_no_traceback(shell, capsys):
     assert not shell.run_cell("%%pgm\nattribute X: Bol").success
     printed = capsys.readouterr().out

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 
 from pgmdsl.api.answer import Answer
-from pgmdsl.api.options import Options
-from pgmdsl.api.options import settings_of as settings_of
+from pgmdsl.api.options import Options, settings_of
 from pgmdsl.api.routes import all_marginals, answered, answered_together, readied
 from pgmdsl.arrays import Ints
 from pgmdsl.check.evidence import check_evidence
@@ -39,7 +38,7 @@ from pgmdsl.query.situation import Situation
 from pgmdsl.query.subjects import named_variables
 from pgmdsl.query.summary import summarise
 from pgmdsl.syntax import tree
-from pgmdsl.syntax.parser import parse_query, parse_statement
+from pgmdsl.syntax.parser import parse_query, parse_statement, parse_variables
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -169,7 +168,7 @@ class Network:
         attributes = self.model.program.names.attributes
         stated = dict(stated.items())
         instance = self.instance.stating(
-            lambda: as_values(self.dataset.skeleton, attributes, keyword, stated),
+            partial(as_values, self.dataset.skeleton, attributes, keyword, stated),
             lambda: with_assignments(self.grounding, self.evidence, attributes, keyword, stated),
         )
         return replace(self, instance=readied(instance))
@@ -193,7 +192,8 @@ class Network:
     def variables(self, names: str | Sequence[str]) -> Ints:
         """The ids of the variables that these name: `"Grade(ann, cs170)"`, or `"Grade"` for all of its instances."""
         texts = [names] if isinstance(names, str) else names
-        found = [named_variables(self.grounding, self.checked(f"map({text})")) for text in texts]
+        queries = (self.checked(parse_variables(Source("<variables>", str(text)))) for text in texts)
+        found = [named_variables(self.grounding, query) for query in queries]
         return np.concatenate([np.empty(0, np.int64), *found])
 
     def summary(self) -> dict[str, Any]:

@@ -56,6 +56,17 @@ def parse_query(source: Source) -> tree.Query:
     return queries[0]
 
 
+def parse_variables(source: Source) -> tree.Query:
+    """What may stand in the brackets of `map(...)`, as that query. Errors show only this text."""
+    end = len(source.text)
+    opening, closing = [Token.at("map", "NAME", 0, 0), Token.at("(", "LPAR", 0, 0)], Token.at(")", "RPAR", end, end)
+    try:
+        (query,) = _parse(source, "query", [*opening, *lexed(source), closing])
+    except (PgmError, ValueError):
+        raise error(Span(source, 0, end), "this does not name variables", "write `X` or `X(object)`") from None
+    return query
+
+
 def _parse(source: Source, start: str, tokens: list[Token]) -> list[Any]:
     nodes: list[Any] = []
     problems: list[Diagnostic] = []
