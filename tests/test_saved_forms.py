@@ -127,3 +127,23 @@ def test_a_key_named_after_its_class_and_a_spreadsheets_marks(tmp_path):
 
 def test_forgetting_the_data_draws_a_note():
     assert [each.message for each in pgmdsl.loads(FARM).ground().warnings] == ["Field has no objects"]
+
+
+def test_not_applicable_stays_a_name_where_it_can_be_one(tmp_path):
+    text = """class Shop
+        class Order { shop: Shop; size: Int = 7 }
+        relation Sells(Shop)
+        plate o: Order { attribute Tax(o): {`N/A`, paid} }
+        plate s: Shop { attribute Open(s): Bool }"""
+    write(tmp_path, Order="id,shop,size,Tax\n1,N/A,N/A,n/a\n2,a,1,#N/A\n", Sells="shop\nN/A\na\n")
+    assert list(ask(text, "E(Open)", tmp_path)) == ["Open(N/A)", "Open(a)"]
+    assert [each["N/A"] for each in ask(text, "P(Tax)", tmp_path).values()] == pytest.approx([1, 0.5])
+    assert ask(text, "E(sum(o.size for o: Order))", tmp_path) == 8
+
+
+def test_not_applicable_is_text_in_a_load_block(tmp_path):
+    write(tmp_path, rows="name,kind\na,N/A\nb,x\nc,y\n")
+    text = f"""class P
+        plate p: P {{ attribute X(p): Bool }}
+        load "{(tmp_path / "rows.csv").as_posix()}" {{ P: name where kind != "x" }}"""
+    assert list(ask(text, "E(X)")) == ["X(a)", "X(c)"]

@@ -1,5 +1,7 @@
 """Cells as text, in one spelling."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from pgmdsl.data import dates
@@ -7,7 +9,8 @@ from pgmdsl.data.numerals import Unclear, with_points
 from pgmdsl.data.tables import Column
 from pgmdsl.diagnostics import error
 
-MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL", "N/A", "n/a", "#N/A")
+MISSING_MARKS = ("", "NA", "NaN", "null", "?", "nan", "NULL")
+VALUE_MARKS = (*MISSING_MARKS, "N/A", "n/a", "#N/A")  # where a cell cannot be an id or free text
 ZERO_FRACTION = r"^(-?\d+)[.,]0{1,2}$"  # as a column of whole numbers with gaps is often saved
 NUMBER_HINT = "write a plain number, such as 1234.5"
 
@@ -28,12 +31,12 @@ def as_text(cells: pl.Series) -> pl.Series:
         raise error(None, f"the column `{cells.name}` holds {cells.dtype}", "a cell is text or a number") from None
 
 
-def clean_text(column: Column, names: tuple[str, ...] = ()) -> pl.Series:
-    """Text without padding, and null for a missing mark unless it is one of `names`."""
+def clean_text(column: Column, marks: Sequence[str] = MISSING_MARKS) -> pl.Series:
+    """Text without padding, and null for each of the marks."""
     if column.is_written or column.cells.dtype.is_integer():
         return as_text(column.cells)
     text = as_text(column.cells).str.strip_chars()
-    is_mark = text.is_in([mark for mark in MISSING_MARKS if mark not in names])
+    is_mark = text.is_in(marks)
     return text.set(is_mark.fill_null(False), None) if is_mark.any() else text
 
 
@@ -43,7 +46,7 @@ def cell_text(column: Column, row: int) -> str:
 
 def number_text(column: Column) -> pl.Series:
     """Clean text, with decimal points and nothing between thousands."""
-    text = clean_text(column)
+    text = clean_text(column, VALUE_MARKS)
     if not column.has_decimal_commas and text.cast(pl.Float64, strict=False).null_count() == text.null_count():
         return text
     try:

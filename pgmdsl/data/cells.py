@@ -1,6 +1,7 @@
 """Cells to values: numbers, members of finite types, objects and time slices."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from math import nan
 
@@ -8,11 +9,20 @@ import numpy as np
 import polars as pl
 
 from pgmdsl.arrays import Floats, Ints, Mask
-from pgmdsl.data.cell_text import MISSING_MARKS, NUMBER_HINT, as_text, cell_text, clean_text, number_text, time_text
+from pgmdsl.data.cell_text import (
+    MISSING_MARKS,
+    NUMBER_HINT,
+    VALUE_MARKS,
+    as_text,
+    cell_text,
+    clean_text,
+    number_text,
+    time_text,
+)
 from pgmdsl.data.lookup import find_objects, positions_among
 from pgmdsl.data.tables import Column, converted
 from pgmdsl.diagnostics import PgmError, counted, error, suggest
-from pgmdsl.model.types import BOOL, INT, TIME, Class, Finite, Tensor, Type, width_of
+from pgmdsl.model.types import BOOL, INT, TEXT, TIME, Class, Finite, Tensor, Type, has_objects, width_of
 from pgmdsl.relational.skeleton import Skeleton
 
 _BOOLS = {**dict.fromkeys(("true", "yes", "t", "y", "1"), 1), **dict.fromkeys(("false", "no", "f", "n", "0"), 0)}
@@ -26,7 +36,7 @@ def vector_cells(column: Column, type_: Tensor) -> list[Column]:
     elif isinstance(cells.dtype, pl.List) and cells.dtype.inner.is_nested():
         cells = cells.list.eval(pl.element().explode())
     elif not isinstance(cells.dtype, pl.List):
-        cells = clean_text(column).str.extract_all(r"[^\s,;()\[\]]+")
+        cells = clean_text(column, VALUE_MARKS).str.extract_all(r"[^\s,;()\[\]]+")
     if (is_wrong := (cells.list.len() != width).fill_null(False)).any():
         row = int(is_wrong.arg_true()[0])
         message = f"this cell has {counted(len(cells[row]), 'number')}, and {type_} has {width}"
@@ -37,7 +47,10 @@ def vector_cells(column: Column, type_: Tensor) -> list[Column]:
 def is_missing(column: Column, type_: Type) -> Mask:
     if column.numbers is not None:
         return np.zeros(len(column.cells), bool)
-    return clean_text(column, type_.labels if isinstance(type_, Finite) else ()).is_null().to_numpy()
+    marks: Sequence[str] = MISSING_MARKS if type_ == TEXT or has_objects(type_) else VALUE_MARKS
+    if isinstance(type_, Finite):
+        marks = [mark for mark in marks if _state(mark, type_) == -1]
+    return clean_text(column, marks).is_null().to_numpy()
 
 
 def read_keys(column: Column, type_: Type, skeleton: Skeleton) -> Ints:
@@ -140,7 +153,7 @@ def _members(column: Column, type_: Finite) -> Floats:
     if wrong := [spelling for spelling, state in zip(spellings, states) if state is None]:
         row = int(text.is_in(wrong).arg_true()[0])
         cell = cell_text(column, row)
-        known = "true/false, yes/no, T/F or 1/0" if type_ == BOOL else type_.spelled_out
+        known = "true/false, yes/no, T/F, Y/N or 1/0" if type_ == BOOL else type_.spelled_out
         hint = suggest(cell, type_.labels if type_.kind == "names" else (), f"write {known}, or leave it empty")
         raise error(column.locate(row), f"`{cell}` is not a value of {type_}", hint)
     return _gathered(np.append(type_.values, nan)[np.array([*states, -1], np.int64)], text.cast(pl.Enum(spellings)))
@@ -158,10 +171,10 @@ def _state(spelling: str, type_: Finite) -> int | None:
         return type_.state_by_label[text]
     if text in MISSING_MARKS:
         return -1
-    text = re.sub(r"^(-?\d+)(\.0*|,00?)$", r"\1", text)
+    text, otherwise = re.sub(r"^(-?\d+)(\.0*|,00?)$", r"\1", text), -1 if text in VALUE_MARKS else None
     if type_ == BOOL:
-        return _BOOLS.get(text.casefold())
+        return _BOOLS.get(text.casefold(), otherwise)
     if type_.kind == "integers":
-        return type_.state_by_label.get(str(int(text))) if re.fullmatch(r"[+-]?\d{1,99}", text) else None
+        return type_.state_by_label.get(str(int(text))) if re.fullmatch(r"[+-]?\d{1,99}", text) else otherwise
     matches = [state for state, label in enumerate(type_.labels) if label.casefold() == text.casefold()]
-    return matches[0] if len(matches) == 1 else None
+    return matches[0] if len(matches) == 1 else None if matches else otherwise

@@ -7,7 +7,7 @@ import polars as pl
 
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.data.batches import Batch, mentions, written_batches
-from pgmdsl.data.cell_text import clean_text
+from pgmdsl.data.cell_text import MISSING_MARKS, clean_text
 from pgmdsl.data.cells import is_missing, read_values
 from pgmdsl.data.dataset import LineReport, Statement, among
 from pgmdsl.data.lookup import positions_among
@@ -175,7 +175,8 @@ class LoadedLine:
     def _frame(self, exprs: Sequence[ex.Expr], allow_unknown: bool) -> tuple[Frame, pl.Series]:
         cells = [self._cells[slot] for slot in sorted({slot for expr in exprs for slot in expr.slots})]
         quoted = [part.name for expr in exprs for part in expr.parts(ex.Named) if part.type == TEXT]
-        texts = {cell.slot: clean_text(self._column(cell.column), (*quoted,)) for cell in cells if cell.type == TEXT}
+        marks = [mark for mark in MISSING_MARKS if mark not in quoted]
+        texts = {cell.slot: clean_text(self._column(cell.column), marks) for cell in cells if cell.type == TEXT}
         vocabulary = pl.concat([pl.Series(quoted, dtype=pl.String), *texts.values()]).unique().drop_nulls().sort()
         columns: dict[int, Array] = {_ROW.slot: self._rows + 1}
         for cell in cells:
