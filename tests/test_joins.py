@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 import polars as pl
 import pytest
-from support import ask
+from support import ask, failure
 
 import pgmdsl
 from pgmdsl.data.lookup import positions_among
@@ -52,6 +52,11 @@ def test_a_plate_has_the_assignments_that_loops_find(guard, seed):
     tables = {"N": {key: [node[key] for node in nodes] for key in nodes[0]}, "R": dict(zip("ab", zip(*links)))}
     found = ask(SCHEMA + f"plate a: N, b: N where {guard} {{ attribute X(a, b): Bool }}", "P(X)", **tables)
     assert list(found) == [f"X({a['id']}, {b['id']})" for a in nodes for b in nodes if GUARDS[guard](a, b, links)]
+
+
+def test_a_band_does_not_hide_the_root_of_a_negative_number():
+    text = SCHEMA + "plate a: N, b: N where sqrt(b.x - a.x) <= 1 { factor 2 }"
+    assert "`sqrt` is not defined for -1" in failure(text, N={"id": [1, 2], "x": [1, 2]})
 
 
 def test_a_grid_from_equalities_needs_no_cross_product():

@@ -118,7 +118,7 @@ class _Limits:
         return {
             "abs": (-high, high),
             "negate": (-high, -low),
-            "sqrt": (0, np.square(high)),
+            "sqrt": (-np.inf, np.square(high)),  # a negative operand is kept, to be reported
             "max": (-np.inf, high),
             "min": (low, np.inf),
             "tidy": (low, high),
