@@ -96,6 +96,12 @@ def test_objects_go_out_and_come_back(agrum, pgmpy, tmp_path, name):
         assert_same([list(back[name].values()) for name in names], expected)
 
 
+def test_extreme_factors_that_cancel_are_exported_to_pyagrum(agrum):
+    text = "attribute A: Bool\nattribute B: 0..2\nfeature 900 * A\nfeature -899 * A\nfeature 800\nfeature -798"
+    back = from_pyagrum(pgmdsl.loads(text).ground().to_pyagrum()).ground()
+    assert back.query("logZ()").result == pytest.approx(2 + np.log(3 * (1 + np.e)))
+
+
 def test_factors_over_one_set_are_multiplied_for_pyagrum(agrum):
     net = pgmdsl.loads(PAIR + "feature 2 * (B == lo and A)\nfactor 3\nfactor if A then 2 else 1").ground()
     back = from_pyagrum(net.to_pyagrum()).ground()

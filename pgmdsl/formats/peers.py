@@ -17,7 +17,7 @@ from pgmdsl.formats.probabilities import are_within, checked_rows
 from pgmdsl.formats.weights import is_bayesian, log_of, weight_tables
 from pgmdsl.formats.words import Words, first_repeat
 from pgmdsl.model.imported import TableFactor, TableNetwork, TableNode
-from pgmdsl.model.numbered import NumberedNetwork
+from pgmdsl.model.numbered import NumberedNetwork, joined, numbered
 from pgmdsl.model.types import label_of
 
 
@@ -73,16 +73,16 @@ def _fill_bayes_net(model: Any, network: NumberedNetwork) -> None:
 
 def _fill_random_field(model: Any, network: NumberedNetwork) -> None:
     """pyAgrum holds one factor for each set of variables, so those over the same set are multiplied."""
-    products: dict[frozenset[str], tuple[tuple[str, ...], Floats]] = {}
-    for scope, table in _weights(network, "pyAgrum"):
-        order, earlier = products.get(frozenset(scope), (scope, np.ones(())))
-        with np.errstate(over="ignore", under="ignore"):
-            product = earlier * (table := _along(order, scope, table))
-        if (((product < sys.float_info.min) & (earlier > 0) & (table > 0)) | np.isinf(product)).any():
-            message = f"pyAgrum cannot hold the product of the factors over {listing(scope)}"
-            raise error(None, message, "scale the factors, or write a flat `.pgm` file, which keeps logarithms")
-        products[frozenset(scope)] = order, product
-    for scope, table in products.values():
+    free = [TableNode(own[-1], each.axes[-1], (), None, each.span) for own, each in network.nodes.listed(network.names)]
+    cpds = network.nodes.where(lambda table: table.cells.size)
+    logs = joined(cpds.changed(lambda table: table._replace(cells=log_of(table.cells))), network.factors)
+    products: dict[frozenset[str], TableFactor] = {}
+    for scope, (cells, _, span, _) in logs.listed(network.names):
+        if not scope:  # A constant is given the first variable.
+            scope, cells = (free[0].name,), np.full(len(free[0].states), cells)
+        earlier = products.get(frozenset(scope), TableFactor(scope, np.zeros(()), span))
+        products[frozenset(scope)] = earlier._replace(log_table=earlier.log_table + _along(earlier.scope, scope, cells))
+    for scope, table in _weights(numbered(TableNetwork(free, list(products.values()))), "pyAgrum"):
         _fill(model.addFactor(list(scope)), scope, table)
 
 
