@@ -60,8 +60,7 @@ def written_batches(facts: Sequence[tuple[int, Fact]]) -> list[Batch]:
 
 def _column(cells: pl.Series, facts: Sequence[Fact], place: int) -> Column:
     def locate(row: int) -> Span:
-        fact = facts[min(row, len(facts) - 1)]  # A range is one fact.
-        return fact.parts[place].span if isinstance(fact.parts, tuple) else fact.span
+        return facts[min(row, len(facts) - 1)].locate(place)  # A range is one fact.
 
     return Column(cells, locate, is_written=True)
 
