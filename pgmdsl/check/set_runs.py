@@ -12,15 +12,19 @@ from pgmdsl.model.types import Finite, Type
 from pgmdsl.syntax.runs import NAME, NUMBER
 from pgmdsl.syntax.spelling import quoted
 
+_FEWEST_LINES = 32  # Each run looks its objects up afresh, which fewer lines do not repay.
+
 
 def cells_of(run: Span, axes: Sequence[Type], outcomes: Finite | None) -> Cells | None:
     """None unless every line is as `pgm fit` writes it. The numbers are not checked."""
+    if (lines := run.text.count("\n") + 1) < _FEWEST_LINES:
+        return None
     value = f"({NUMBER})"
     if outcomes:
         value = r"\{" + ", ".join(f"{re.escape(quoted(label))}: {value}" for label in outcomes.labels) + r"\}"
     text, indices = run.text, ", ".join([f"({NAME}|[0-9]+|-[1-9][0-9]*)"] * len(axes))
     found = re.findall(rf"^set {NAME}\[{indices}\] = {value}\r?$", text, re.M)
-    if len(found) != text.count("\n") + 1:
+    if len(found) != lines:
         return None
     columns = list(zip(*found))
     labels = ["\n".join(column).replace("`", "").split("\n") for column in columns[: len(axes)]]
