@@ -1,5 +1,8 @@
 """The direct readings of flat tables and runs of plain lines agree with the general ones."""
 
+import random
+import re
+
 import numpy as np
 import pytest
 from support import ROOT, ask, failure
@@ -9,6 +12,7 @@ from pgmdsl.diagnostics import Source
 from pgmdsl.editor.formatting import formatted
 from pgmdsl.syntax import grammar, tree
 from pgmdsl.syntax.parser import parse_with_runs
+from pgmdsl.syntax.tokens import lexed
 
 FLAT = """
 attribute A: {lo, mid, hi} ~ {hi: 0.5, lo: 0.4995}
@@ -64,6 +68,11 @@ observe B(true)
 """
 
 
+def read_in_bulk(monkeypatch):
+    monkeypatch.setattr("pgmdsl.syntax.runs.SHORTEST_SOURCE", 0)
+    monkeypatch.setattr("pgmdsl.check.set_runs._FEWEST_LINES", 0)
+
+
 def test_written_tables(monkeypatch):
     direct = ask(FLAT, "P(A, B, N, C, D, E)")
     monkeypatch.setattr("pgmdsl.ground.grounding.add_written_table", lambda *_: False)
@@ -72,7 +81,7 @@ def test_written_tables(monkeypatch):
 
 def test_runs_mean_what_their_lines_do(monkeypatch):
     usual, text = ask(PLAIN, "E(S)"), formatted(Source("", PLAIN))
-    monkeypatch.setattr("pgmdsl.syntax.runs.SHORTEST_SOURCE", 0)
+    read_in_bulk(monkeypatch)
     assert sum(isinstance(node, tree.Run) for node in tree.walk(parse_with_runs(Source("", PLAIN)))) == 5
     assert ask(PLAIN, "E(S)") == pytest.approx(usual) and len(usual) == 5
     assert formatted(Source("", PLAIN)) == text
@@ -85,6 +94,7 @@ def test_runs_mean_what_their_lines_do(monkeypatch):
         ("lo.rank = 3", "lo.rnk = 3"),
         ("lo.rank = 3", "k.age = 3"),
         ("lo.rank = 3", "lo.rank = x²"),
+        ("lo.rank = 3", "K(lo, `a\0`)"),
         ("lo.rank = 3", "K(lo)"),
         ("lo.rank = 3", "M(lo)"),
         ("lo.rank = 3", "Real: 1"),
@@ -94,14 +104,52 @@ def test_runs_mean_what_their_lines_do(monkeypatch):
         ("observe G(1)", "observe M(7) = mid"),
         ("observe G(1)", "K(lo, lo)"),
         ("observe G(1)", "component {\nobserve G(1)\n}"),
+        ("observe B(true)", "observe No(7)\nobserve Nor(7)"),
         ("set r[7] = 0.1", "set r[7] = 1.1"),
         ("set r[7] = 0.1", "set k[7] = 1"),
     ],
 )
 def test_a_faulty_line_in_a_run_has_its_usual_message(old, new, monkeypatch):
     usual = failure(PLAIN.replace(old, new))
-    monkeypatch.setattr("pgmdsl.syntax.runs.SHORTEST_SOURCE", 0)
+    read_in_bulk(monkeypatch)
     assert failure(PLAIN.replace(old, new)).replace("^", "") == usual.replace("^", "")
+
+
+@pytest.mark.parametrize("facts", ["P: a\na.pal = `b c`", "P: a\nR(a, a).other = b", "Time: 1, 2,\n  3,\n  2000000000"])
+def test_bad_data_in_a_run_is_underlined_as_usual(facts, monkeypatch):
+    text = "class P { pal: P? }\nrelation R(P, P) { other: P? }\nplate t: Time { attribute X(t): Bool }\n"
+    text += f"skeleton {{\nTime: 1\n{facts}\n}}"
+    usual = failure(text)
+    read_in_bulk(monkeypatch)
+    assert failure(text) == usual
+
+
+def test_set_lines_that_alternate_between_tables_do_not_each_look_up_every_object(monkeypatch):
+    monkeypatch.delattr("pgmdsl.relational.settings.fill")
+    text = "class P\nskeleton { P: 0..999 }\nconst a[P] = 0.1\nconst b[P] = 0.1\n"
+    text += "".join(f"set a[{at}] = 0.5\nset b[{at}] = 0.4\n" for at in range(1000))
+    assert ask(text + "plate p: P { attribute X(p): Bool ~ Bernoulli(a[p] * b[p]) }", "E(X(7))") == pytest.approx(0.2)
+
+
+def test_minus_zero_sets_the_first_slice(monkeypatch):
+    read_in_bulk(monkeypatch)
+    text = "const c[Time] = 0.5\nset c[-0] = 0.1\nplate t: Time { attribute X(t): Bool ~ Bernoulli(c[t]) }"
+    assert ask(text, "E(X(0))", steps=2) == pytest.approx(0.1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_formatting_keeps_every_token_and_comment_on_both_paths(seed, monkeypatch):
+    def words(text):
+        return [token for token in lexed(Source("", text)) if token != "\n"], re.findall(r"# (.*\S)", text)
+
+    rng, text = random.Random(seed), PLAIN + "skeleton {\nK(a, b)\n;\n}\n"
+    text += "const a = 1 . e5 - - .5 + f(1 .. .5, - 1 .. - 2) . `x` (1) [2]"
+    for token in reversed(lexed(Source("", text))):
+        if rng.random() < seed / 20:
+            text = text[: token.start] + rng.choice([" ", " ", "  ", "\t", "\xa0", "\r"]) + text[token.start :]
+    usual = formatted(Source("", text))
+    read_in_bulk(monkeypatch)
+    assert formatted(Source("", text)) == usual and words(usual) == words(text)
 
 
 def test_long_gaps_do_not_stall_the_search_for_runs():
