@@ -20,7 +20,7 @@ from pgmdsl.query import results
 from pgmdsl.query.answering import require_values
 from pgmdsl.query.engines import Engine
 from pgmdsl.query.failures import explained
-from pgmdsl.query.settings import Answered, Settings
+from pgmdsl.query.settings import GROUND_METHODS, Answered, Settings
 from pgmdsl.text.provenance import render_provenance
 
 _WIDEST_CLIQUE = 5  # A potential over more of the drawn variables is a square, since its edges would hide all else.
@@ -63,8 +63,8 @@ def posterior_diagram(scene: Scene, settings: Settings, ask: Ask) -> Diagram:
     diagram = network_diagram(scene)
     nodes = list(diagram.nodes)
     require_values(scene.grounding.world)
-    has_reals = scene.situation.has_reals
-    provenance = _add_by_attribute(nodes, scene, ask) if has_reals else _add_bars(nodes, scene, settings)
+    is_routed = scene.situation.has_reals or settings.method not in GROUND_METHODS
+    provenance = _add_by_attribute(nodes, scene, ask) if is_routed else _add_bars(nodes, scene, settings)
     return diagram._replace(nodes=nodes, notes=[*diagram.notes, *map(str.strip, render_provenance(provenance))])
 
 
