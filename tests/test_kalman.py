@@ -1,6 +1,7 @@
 """The Kalman filter and its extension, against dense algebra and the textbook's recursions."""
 
 from fractions import Fraction
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -11,6 +12,9 @@ from pytest import approx
 
 import pgmdsl
 from pgmdsl import kernels
+from pgmdsl.api.routes import answered
+from pgmdsl.query.settings import Settings
+from pgmdsl.temporal.lines import answered_at_once
 
 LEVEL = """
 plate t: Time {
@@ -247,3 +251,19 @@ def test_many_queries_about_single_slices_are_answered_as_each_alone(kind, name)
         assert (str(together), together.exact) == (str(alone), alone.exact)
     with pytest.raises(pgmdsl.PgmError, match="10"):
         net.query_all([*queries, f"{kind}({name}(10))"])
+
+
+def test_a_shared_pass_goes_no_further_than_was_asked():
+    """The later slices are too wide for the memory."""
+    means = (f"if first(t) then 0.5 else 0.2 + 0.3 * X{at}(t - 1) + 0.3 * X{(at + 1) % 30}(t - 1)" for at in range(30))
+    lines = "".join(f"attribute X{at}(t): Bool ~ Bernoulli({mean})\n" for at, mean in enumerate(means))
+    net = pgmdsl.loads(f"plate t: Time {{ {lines} }}").ground(steps=30)
+    instance, queries = net.instance, [net.checked(f"P(X0({t}))") for t in range(8)]
+    found = answered_at_once(instance, queries, Settings("exact", 2**24), partial(answered, instance))
+    assert [found[t].content.probabilities[1] for t in range(8)] == approx([0.5] * 8)
+
+
+def test_a_query_among_approximate_ones_stays_exact():
+    model = "plate p: 0..7 { attribute X(p): Real ~ Normal(0, sd: 1)\nattribute Y(p): Real ~ Normal(X(p) ** 2, sd: 1) }"
+    answers = pgmdsl.loads(model + "\nobserve Y(0) = 1").ground().query_all([f"P(X({p}))" for p in range(8)])
+    assert [each.exact for each in answers] == [False] + [True] * 7
