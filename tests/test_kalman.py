@@ -263,7 +263,7 @@ def test_a_shared_pass_goes_no_further_than_was_asked():
     assert [found[t].content.probabilities[1] for t in range(8)] == approx([0.5] * 8)
 
 
-def test_a_query_among_approximate_ones_stays_exact():
-    model = "plate p: 0..7 { attribute X(p): Real ~ Normal(0, sd: 1)\nattribute Y(p): Real ~ Normal(X(p) ** 2, sd: 1) }"
-    answers = pgmdsl.loads(model + "\nobserve Y(0) = 1").ground().query_all([f"P(X({p}))" for p in range(8)])
+def test_a_query_beside_an_approximate_one_stays_exact():
+    model = "plate p: 0..7 { attribute X(p): Real ~ if p == 0 then sin(Normal(1, sd: 1)) else Normal(0, sd: 1) }"
+    answers = pgmdsl.loads(model).ground().query_all([f"P(X({p}))" for p in range(8)])
     assert [each.exact for each in answers] == [False] + [True] * 7
