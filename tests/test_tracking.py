@@ -199,3 +199,15 @@ def test_particles_do_not_rule_out_a_switch_whose_real_they_failed_to_draw(monke
     assert net.query("P(Drifts)").result["true"] > 0.99
     with pytest.raises(pgmdsl.PgmError, match="particles are not enough"):
         net.query("P(Drifts)", method="particle")
+
+
+@pytest.mark.parametrize("gap", [3, 8])
+def test_particles_drop_a_switch_that_the_evidence_is_against(gap):
+    model = f"""
+    attribute Off: Bool ~ Bernoulli(0.5); attribute Level: Real ~ Normal(0, sd: 1)
+    plate t: Time {{
+      attribute X(t): Real ~ Normal(if first(t) then Level else 0.8 * X(t - 1), sd: 0.5)
+      attribute Y(t): Real ~ Normal(X(t) + {gap} * Off, sd: 0.5)
+    }}"""
+    net = pgmdsl.loads(model).ground(Time={"id": range(8), "Y": np.sin(np.arange(8)) / 2})
+    assert net.query("P(Level)", method="particle").result == approx(net.query("P(Level)").result, abs=0.03)

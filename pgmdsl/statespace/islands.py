@@ -11,6 +11,7 @@ import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints, owners, runs, softmax_by
 from pgmdsl.continuous.weights import effective_sizes, evenness, normalised, resampled
+from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE
 from pgmdsl.model import expressions as ex
 from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.relational.keys import group_rows
@@ -22,9 +23,11 @@ from pgmdsl.statespace.sources import Source
 from pgmdsl.statespace.tallies import Mixture, Tally
 
 ISLANDS = 16
+LEAST_WORTH = 2 * LEAST_EFFECTIVE_SIZE  # over all islands; each one's estimate is biased when it has few
 _MOST_TRIED = 8  # values of a finite lane, each against the evidence
 _FEW_LEFT = 0.02  # of the particles, after one stage
 _COMMON_CASE = 0.1  # of the particles
+_BEST_FEW, _FAR_OUT = 16, 2.0  # particles, and standard deviations
 _Seen = Sequence[tuple[Unit, Ints]]  # units, with a row for each sequence
 
 
@@ -201,13 +204,20 @@ class Islands:
                 self.effective_size, self.weakest_step = float(sizes.min()), int(steps[sizes.argmin()])
 
     def _lower_to_weakest_case(self, sizes: Floats, cloud: Cloud) -> None:
-        """A value of the switches may die out only because none of its particles drew the Reals that it needs."""
+        """A value of the switches may die out only because none of its particles drew the Reals that it needs.
+
+        One whose best particles lie far out in a tail has missed no narrow range: the evidence is against it.
+        """
         logs = cloud.log_weights.ravel()
         first, case = group_rows([np.arange(len(logs)) // self._share, *cloud.joints[self._batch.switches]], len(logs))
-        counts = np.bincount(case)
-        shares, totals = softmax_by(logs[np.argsort(case, kind="stable")], counts)
-        is_judged = (counts >= _COMMON_CASE * self._share) & (totals > -np.inf)
-        np.minimum.at(sizes, first[is_judged] // self._share, 1 / np.bincount(owners(counts), shares**2)[is_judged])
+        counts, order = np.bincount(case), np.argsort(case, kind="stable")
+        (shares, totals), ends, sequences = softmax_by(logs[order], counts), np.cumsum(counts), first // self._share
+        worths = 1 / np.bincount(owners(counts), shares**2)
+        is_judged = (counts >= _COMMON_CASE * self._share) & (totals > -np.inf) & (worths < sizes[sequences])
+        for at in np.flatnonzero(is_judged & (worths < LEAST_WORTH)).tolist():
+            own = order[ends[at] - counts[at] : ends[at]]
+            is_judged[at] = not _is_in_a_tail(cloud.joints[:, own], logs[own])
+        np.minimum.at(sizes, sequences[is_judged], worths[is_judged])
 
     def _even_out(self, cloud: Cloud, rng: np.random.Generator) -> None:
         """Resamples the islands whose weights are worth less than half as many particles."""
@@ -225,6 +235,12 @@ class Islands:
         bounds, islands = np.arange(len(nodes) * ISLANDS + 1) * self._size, np.tile(np.arange(ISLANDS), len(nodes))
         for tally in tallies:
             tally.add(Mixture(nodes.repeat(ISLANDS), bounds, weights, joints[self._batch.wanted].T, None, islands))
+
+
+def _is_in_a_tail(values: Floats, logs: Floats) -> bool:
+    values = values - values[:, :1]  # so that what all agree on is exactly 0
+    best = values[:, np.argpartition(logs, -_BEST_FEW)[-_BEST_FEW:]]
+    return bool((np.abs(best.mean(axis=1) - values.mean(axis=1)) > _FAR_OUT * values.std(axis=1)).any())
 
 
 def _is_spread(source: Source) -> bool:

@@ -7,12 +7,11 @@ import numpy as np
 from pgmdsl.arrays import Floats
 from pgmdsl.continuous.weights import normalised
 from pgmdsl.infer.errors import NotConverged
-from pgmdsl.infer.mixing import LEAST_EFFECTIVE_SIZE
 from pgmdsl.query.settings import Provenance
 from pgmdsl.statespace import runs
 from pgmdsl.statespace.batches import Batch, Unit
 from pgmdsl.statespace.conditionals import has_density, results
-from pgmdsl.statespace.islands import ISLANDS, Extinct, Stage
+from pgmdsl.statespace.islands import ISLANDS, LEAST_WORTH, Extinct, Stage
 from pgmdsl.statespace.paths import Paths
 from pgmdsl.statespace.runs import Job, Run
 from pgmdsl.statespace.sources import Source, Unfit, at
@@ -23,7 +22,6 @@ _GROWTH = 4
 _PARTICLES_AT_ONCE = 2**17
 _GOOD_ERROR, _FINE_ERROR = 0.004, 0.001  # the second where it takes only a moment
 _MOMENT = 0.5  # seconds
-_LEAST_EFFECTIVE_SIZE = 2 * LEAST_EFFECTIVE_SIZE  # over all islands; each one's estimate is biased when it has few
 
 
 def particles(job: Job) -> Run:
@@ -49,7 +47,7 @@ def particles(job: Job) -> Run:
         is_judged = np.isfinite(error) and size >= (2**12 if job.batch.readers else 2**16)
         is_hopeless = is_judged and error * (size / _LARGEST_SIZE) ** 0.5 > ACCEPTED_ERROR
         worth = run.provenance.diagnostics["effective_sample_size"] if run else np.inf
-        is_hopeless |= worth * _LARGEST_SIZE / size < _LEAST_EFFECTIVE_SIZE
+        is_hopeless |= worth * _LARGEST_SIZE / size < LEAST_WORTH
         aim = _FINE_ERROR if _seconds(job, size * _GROWTH) < _MOMENT else _GOOD_ERROR
         if best_error <= aim or size >= _LARGEST_SIZE or is_hopeless or (best and job.is_stream):
             break
@@ -122,7 +120,7 @@ def _attempt(job: Job, schedule: list[Stage], size: int) -> tuple[Run, float, st
     effective_size = min(weakest.effective_size, ISLANDS * size)
     figures = {"samples": ISLANDS * size, "effective_sample_size": round(effective_size), "standard_error": largest}
     run = Run(log_likelihood, tallies, Provenance("particle", False, figures), end)
-    if effective_size < _LEAST_EFFECTIVE_SIZE:
+    if effective_size < LEAST_WORTH:
         return run, np.inf, f"in slice {job.label(weakest.weakest_step)} they are worth only {effective_size:.0f}"
     if not np.isfinite(error):
         raise runs.overflow()
