@@ -132,3 +132,13 @@ def test_an_aggregate_shows_its_own_guard_and_not_its_fallback():
         }
     """)
     assert Drawn(model.draw()).edges()["X(p)", "Y(p)"] == "max over q where R(p, q)"
+
+
+def test_a_network_too_large_to_ground_has_its_plates():
+    model = """
+    attribute Mood: Bool ~ Bernoulli(0.5)
+    plate p: 1..100000, q: 1..100000 { attribute Knows(p, q): Bool ~ Bernoulli(if Mood then 0.2 else 0.1) }
+    """
+    drawn = Drawn(pgmdsl.loads(model).ground().observe("Mood").draw("plates"))
+    assert drawn.nodes == Drawn(pgmdsl.loads(model + "observe Mood").draw()).nodes
+    assert drawn.nodes != Drawn(pgmdsl.loads(model).draw()).nodes

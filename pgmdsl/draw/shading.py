@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from pgmdsl.data.dataset import Statement
 from pgmdsl.draw.diagram import Known
 from pgmdsl.ground.evidence import Evidence
 from pgmdsl.ground.grounding import Grounding
@@ -12,6 +13,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Fact, Load, Observation, Observed, Template
 from pgmdsl.query.graphs import softly_observed
+from pgmdsl.query.instance import Stated
 from pgmdsl.query.situation import situate
 
 Shading: TypeAlias = Mapping[Attribute, Known]
@@ -33,20 +35,26 @@ def real_shading(grounding: Grounding, evidence: Evidence) -> Shading:
     return shading
 
 
-def stated_shading(template: Template) -> Shading:
-    """What the program's own evidence and load blocks say, without reading any data."""
+def stated_shading(template: Template, stated: Stated | None = None) -> Shading:
+    """What this evidence says, or else the program's own with its load blocks, without reading any data."""
     by_name = {attribute.name: attribute for attribute in template.attributes}
     marks = [(by_name[finding.name], Known.FULLY) for finding in template.imported.findings]
-    for entry in template.data:
+    for item in stated or ():
+        marks += _marks(item.observation) if isinstance(item, Statement) else [_mark(item.target)]
+    for entry in template.data if stated is None else ():
         for statement in [line.content for line in entry.lines] if isinstance(entry, Load) else [entry]:
             marks += _marks(statement)
     return dict(sorted(marks, key=lambda mark: list(Known).index(mark[1])))
 
 
+def _mark(target: Observed) -> tuple[Attribute, Known]:
+    return target.attribute, _fixed(target.keyword, target.attribute)
+
+
 def _marks(statement: Fact | Observation) -> Iterator[tuple[Attribute, Known]]:
     if isinstance(statement, Fact):
         if isinstance(statement.target, Observed):
-            yield statement.target.attribute, _fixed(statement.target.keyword, statement.target.attribute)
+            yield _mark(statement.target)
         return
     for condition in ex.conjuncts(statement.subject):
         is_every = isinstance(condition, ex.Aggregate) and condition.operator == "all"

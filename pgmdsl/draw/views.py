@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from pgmdsl.arrays import Ints
-from pgmdsl.diagnostics import error, suggest
+from pgmdsl.diagnostics import PgmError, error, suggest
 from pgmdsl.draw.arrange import picture_of
 from pgmdsl.draw.diagram import Diagram, require_drawable
 from pgmdsl.draw.ground import Ask, factor_diagram, network_diagram, posterior_diagram
@@ -40,17 +40,23 @@ def draw_network(
     _require_view(view)
     if radius < 0:
         raise error(None, f"the radius cannot be {radius}", "give 0 or more")
-    grounding, evidence = instance.grounding, instance.evidence
     if view in _OF_TEMPLATE:
         if centre is not None:
             raise error(None, f"the view `{view}` shows the whole template", "leave `--around` out, or draw `network`")
-        return picture_of(template_diagram(grounding.template, view, real_shading(grounding, evidence)))
-    scene = scene_of(grounding, evidence, centre, radius)
+        return picture_of(template_diagram(instance.template, view, _shading(instance)))
+    scene = scene_of(instance.grounding, instance.evidence, centre, radius)
     if view == "junction-tree":
         return picture_of(junction_diagram(scene, settings.memory))
     if view == "posteriors":
         return picture_of(posterior_diagram(scene, settings, ask))
     return picture_of(factor_diagram(scene) if view == "factors" else network_diagram(scene))
+
+
+def _shading(instance: Instance) -> Shading:
+    try:
+        return real_shading(instance.grounding, instance.evidence)
+    except PgmError:  # It is too large to ground.
+        return stated_shading(instance.template, instance.stated or ())
 
 
 def template_diagram(template: Template, view: str, shading: Shading) -> Diagram:
