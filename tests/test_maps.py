@@ -11,6 +11,7 @@ from structure_support import XOR, analysis_of, class_by_enumeration, edges_of, 
 
 import pgmdsl
 from pgmdsl import kernels
+from pgmdsl.analysis.equivalence import extension
 
 
 def refusal(job, *arguments, **options):
@@ -274,3 +275,10 @@ def test_refusals():
     assert "has no graph" in refusal(few.independent, "A; B")
     assert "two places" in refusal(pgmdsl.closure, "A; A")
     assert "more than 100,000" in refusal(pgmdsl.closure, "A; " + ", ".join(f"B{at}" for at in range(40)))
+
+
+def test_a_large_grid_has_no_equivalent_dag():
+    grid = nx.relabel_nodes(nx.grid_2d_graph(60, 60), lambda at: f"X{at[0]}_{at[1]}")
+    assert "no DAG is I-equivalent" in refusal(pgmdsl.analyze(grid).equivalence_class)
+    dag, stuck = extension(graph := pgmdsl.analyze(grid).structure)
+    assert len(stuck) == len(dag.order) == 3600 and dag.adjacent == graph.adjacent

@@ -1,7 +1,7 @@
 """What a context does to the factors near it: the states that it rules out, and the links that it makes spurious."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from math import prod
 from typing import NamedTuple, TypeAlias
@@ -11,6 +11,7 @@ import numpy as np
 from pgmdsl.analysis.potentials import logarithm
 from pgmdsl.analysis.web import CUT, DETACHED, INSIDE, Web
 from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.garbage import without_collecting
 from pgmdsl.network.factors import Factors, Role
 
 States: TypeAlias = "range | tuple[int, ...]"
@@ -42,26 +43,27 @@ class Reducer:
         self._web, self._factors, self._is_opaque, self._is_held = web, factors, is_opaque, is_held
         self._examined = cache(self._examine)
 
-    def reduced(self, context: Mapping[int, int], conditions: Iterable[int]) -> Reduced | None:
+    @without_collecting()
+    def reduced(self, context: Mapping[int, int], conditions: Sequence[int]) -> Reduced | None:
         """None if it is plain that the context cannot hold. `conditions` are factors that are part of it."""
         possible: dict[int, States] = {variable: (state,) for variable, state in context.items()}
         weighted = set(context)
         waiting = deque(dict.fromkeys([*conditions, *(factor for each in context for factor in self._holders(each))]))
-        touched, queued = set(waiting), set(waiting)
+        looks, queued = dict[int, _Look](), set(waiting)
         while waiting:
             queued.remove(factor := waiting.popleft())
-            if (narrowed := self._narrow(factor, possible, weighted)) is None:
+            looks[factor] = self._look(factor, possible)
+            if (narrowed := self._narrow(factor, looks[factor], possible, weighted)) is None:
                 return None
             new = [each for each in dict.fromkeys(f for v in narrowed for f in self._holders(v)) if each not in queued]
             waiting += new
             queued.update(new)
-            touched.update(new)
         web = self._web._replace(link=self._web.link.copy(), is_function=self._web.is_function.copy())
-        looks = [self._look(factor, possible) for factor in touched]
-        passed_up = {scope[-1]: [scope[at] for at in t.weighed] for scope, _, t in looks if t.weighed is not None}
+        looks |= {factor: self._look(factor, possible) for factor in conditions}  # An opaque one is not queued again.
+        passed_up = {own[-1]: [own[at] for at in t.weighed] for own, _, t in looks.values() if t.weighed is not None}
         weighted = weighted.difference(passed_up).union(*(passed_up[each] for each in weighted & passed_up.keys()))
         result = Reduced(web, {each: left[0] for each, left in possible.items() if len(left) == 1}, list(weighted), [])
-        for factor, look in zip(touched, looks):
+        for factor, look in looks.items():
             self._cut(factor, look, possible, result)
         return result
 
@@ -77,12 +79,12 @@ class Reducer:
         table = self._examined(int(factors.role[factor]), int(factors.table_start[factor]), sizes, tuple(states))
         return variables, states, table
 
-    def _narrow(self, factor: int, possible: dict[int, States], weighted: set[int]) -> list[int] | None:
+    def _narrow(self, factor: int, look: _Look, possible: dict[int, States], weighted: set[int]) -> list[int] | None:
         """A CPD narrows its child. It narrows its parents only if something has weighted the child."""
-        variables, states, table = self._look(factor, possible)
+        variables, states, table = look
         if not all(table.supports):
             return None
-        child = None if self._factors.role[factor] == Role.POTENTIAL else variables[-1]
+        child = None if int(self._factors.role[factor]) == Role.POTENTIAL else variables[-1]
         narrowed = []
         for variable, before, after in zip(variables, states, table.supports):
             if len(after) < len(before) and (child is None or variable == child or child in weighted):

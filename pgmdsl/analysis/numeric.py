@@ -95,7 +95,7 @@ class TableOracle(NumericOracle):
         """One likely value of the given variables is enough to show a dependence, and needs no large table."""
         sides, shape = [*left, *right], (-1, self._cells(left), self._cells(right))
         if given and not self._fits([*given, *sides], _MOST_SHARED_CELLS):
-            for values in np.unique(self._samples[list(given)], axis=1).T:
+            for values in sorted(set(map(tuple, self._samples[list(given)].T.tolist()))):
                 states = self._situation.states.copy()
                 states[self._ids(given)] = values
                 if not (found := _departure(self._inferred(sides, states).reshape(shape))).is_independent:
@@ -126,8 +126,8 @@ class TableOracle(NumericOracle):
         key, whole = tuple(sorted(nodes)), next(iter(self._joints), None)
         if whole is None or not set(key) <= set(whole):
             self._joints = {key: self._inferred(key, self._situation.states)}
-        elif key not in self._joints:
-            self._joints[key] = self._joints[whole].sum(tuple(at for at, node in enumerate(whole) if node not in key))
+        elif key not in self._joints:  # From a table with one axis more, so that each costs only its own size.
+            self._joints[key] = self._joint([min(set(whole) - set(key)), *key]).sum(axis=0)
         return self._joints[key].transpose([key.index(node) for node in nodes])
 
     def _inferred(self, nodes: Sequence[int], states: Ints) -> Floats:
