@@ -277,3 +277,18 @@ def test_a_long_block_is_parsed_once_its_brackets_close(monkeypatch):
     lines = ["class P", "skeleton {", *(f"P: `a){n}`  # }}" for n in range(200)), "}", "E(count(true for p: P))"]
     assert Conversation().say("\n".join(lines)).endswith("= 200")
     assert len(parsed) < 30
+
+
+def test_a_picture_of_posteriors_follows_the_method_that_is_set(tmp_path):
+    repl = Conversation(STUDENT, ":set method gibbs", f":draw posteriors {tmp_path}/a.svg")
+    assert "gibbs" in (tmp_path / "a.svg").read_text(encoding="utf-8").lower()
+    assert "does not apply" in repl.say(":set method kalman", f":draw posteriors {tmp_path}/b.svg")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("Grad", "did you mean `Grade`"), ("Grade(", "does not name"), ("Grade) ; P(X", "does not name")],
+)
+def test_an_error_in_the_variables_to_draw_shows_only_what_was_typed(text, words):
+    message = Conversation(STUDENT).say(f":draw {text}")
+    assert words in message and f"| {text}\n" in message
