@@ -7,7 +7,7 @@ from math import isfinite, prod
 
 from pgmdsl.diagnostics import Span, counted, error, listing
 from pgmdsl.formats.flat import label_texts, name_text
-from pgmdsl.formats.net_syntax import COMMENT, Potential
+from pgmdsl.formats.net_syntax import Potential, balanced_text
 from pgmdsl.model.imported import TableNode
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -37,10 +37,7 @@ def declaration(potential: Potential, discrete: Mapping[str, TableNode]) -> str:
 
 
 def _draws(data: Span, parents: list[str]) -> Iterator[str]:
-    text = re.sub(COMMENT, lambda comment: " " * len(comment[0]), data.text)
-    if text.count("(") != text.count(")"):
-        raise error(data, "the parentheses of this list do not balance", "close each `(` with a `)`")
-    for match in _NORMAL.finditer(text):
+    for match in _NORMAL.finditer(balanced_text(data)):
         span = data._replace(start=data.start + match.start(), end=data.start + match.end())
         if match[1] is None:
             raise error(span, "expected `normal(mean, variance)`", _HINT)

@@ -72,12 +72,17 @@ def strings(value: Span) -> Words:
     return words_in(texts, value, _ITEM)
 
 
-def nested_rows(value: Span, family: Family) -> Floats:
-    """The parentheses only group the numbers, so their order is all that counts."""
-    text = re.sub(COMMENT, "", value.text)
+def balanced_text(value: Span) -> str:
+    """With blanks for its comments."""
+    text = re.sub(COMMENT, lambda comment: " " * len(comment[0]), value.text)
     if text.count("(") != text.count(")"):
         raise error(value, "the parentheses of this list do not balance", "close each `(` with a `)`")
-    return read_rows(text.replace("(", " ").replace(")", " "), value, _ITEM, family)
+    return text
+
+
+def nested_rows(value: Span, family: Family) -> Floats:
+    """The parentheses only group the numbers, so their order is all that counts."""
+    return read_rows(balanced_text(value).replace("(", " ").replace(")", " "), value, _ITEM, family)
 
 
 def _is_attribute(scanner: _Scanner) -> bool:

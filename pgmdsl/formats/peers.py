@@ -11,13 +11,12 @@ import numpy as np
 
 from pgmdsl.arrays import Floats
 from pgmdsl.diagnostics import PgmError, Source, Span, error, listing
-from pgmdsl.formats.evidence import without_evidence
 from pgmdsl.formats.families import Family, Variable, declare
 from pgmdsl.formats.probabilities import are_within, checked_rows
 from pgmdsl.formats.weights import is_bayesian, log_of, weight_tables
 from pgmdsl.formats.words import Words, first_repeat
 from pgmdsl.model.imported import TableFactor, TableNetwork, TableNode
-from pgmdsl.model.numbered import NumberedNetwork, joined, numbered
+from pgmdsl.model.numbered import NumberedNetwork, joined, numbered, without_evidence
 from pgmdsl.model.types import label_of
 
 

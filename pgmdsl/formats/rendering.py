@@ -1,7 +1,6 @@
 """Columns of text as lines, and tables as text that reads back to the same bits."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
@@ -11,20 +10,7 @@ from pgmdsl.model.numbered import objects
 
 _MANY_CELLS = 200  # from here it pays to spell each distinct number once
 _ROWS_AT_A_TIME = 4096
-
-
-@dataclass(frozen=True)
-class Listed:
-    """A column with many pieces in each row, which are gathered only a few rows at a time."""
-
-    count: int
-    pieces: Callable[[slice], Array]
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __getitem__(self, rows: slice) -> Array:
-        return self.pieces(rows)
+Listed = Callable[[slice], Array]  # a column with many pieces in each row, gathered a few rows at a time
 
 
 class Names:
@@ -43,17 +29,16 @@ class Names:
             has_any = scopes[rows].max(axis=1, initial=-1) >= 0
             return np.column_stack([optional(has_any, before), names[:, :-1], optional(has_any, after)])
 
-        return Listed(len(scopes), pieces)
+        return pieces
 
 
 def lines(*columns: str | Array | Listed) -> Iterator[str]:
     """The columns' pieces, row after row. Plain text is the same on every row."""
-    count = next(len(column) for column in columns if not isinstance(column, str))
+    count = next(len(column) for column in columns if isinstance(column, np.ndarray))
+    whole = [np.broadcast_to(objects([each]), count) if isinstance(each, str) else each for each in columns]
     for start in range(0, count, _ROWS_AT_A_TIME):
-        rows = slice(start, min(start + _ROWS_AT_A_TIME, count))
-        pieces = [
-            objects([each]).repeat(rows.stop - start) if isinstance(each, str) else each[rows] for each in columns
-        ]
+        rows = slice(start, start + _ROWS_AT_A_TIME)
+        pieces = [each[rows] if isinstance(each, np.ndarray) else each(rows) for each in whole]
         yield "".join(np.column_stack(pieces).ravel().tolist())
 
 

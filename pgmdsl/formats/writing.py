@@ -10,10 +10,9 @@ from pathlib import Path
 from pgmdsl.diagnostics import Diagnostic, counted, error, listing
 from pgmdsl.files import format_of, replacing, unzipped
 from pgmdsl.formats import MODULES, flat, uai, uai_evidence
-from pgmdsl.formats.evidence import without_evidence
 from pgmdsl.formats.weights import uniform_if_free
 from pgmdsl.model.imported import TableNetwork
-from pgmdsl.model.numbered import NumberedNetwork, numbered
+from pgmdsl.model.numbered import NumberedNetwork, numbered, without_evidence
 
 
 def write_network(path: Path, tables: TableNetwork | NumberedNetwork) -> Sequence[Diagnostic]:
@@ -37,11 +36,10 @@ def write_network(path: Path, tables: TableNetwork | NumberedNetwork) -> Sequenc
 
 def _write_directed(path: Path, network: NumberedNetwork) -> list[Diagnostic]:
     ending, factors = format_of(path), network.factors
-    for scope, table in factors._replace(scopes=factors.scopes[:1]).listed(network.names):
-        message = f"a {ending} file holds only a Bayesian network, and this one has "
-        message += counted(len(factors.scopes), "factor") + (
-            f", such as the one over {listing(scope)}" if scope else ""
-        )
+    if first := next(factors._replace(scopes=factors.scopes[:1]).listed(network.names), None):
+        (scope, table), count = first, counted(len(factors.scopes), "factor")
+        message = f"a {ending} file holds only a Bayesian network, and this one has {count}"
+        message += f", such as the one over {listing(scope)}" if scope else ""
         raise error(table.span, message, "write a `.uai` or a flat `.pgm` file, which can hold factors")
     network = network._replace(nodes=network.nodes.changed(uniform_if_free))
     save_texts({path: import_module(f"pgmdsl.formats.{MODULES[ending]}").write(network)})

@@ -47,11 +47,17 @@ def absence(attribute: Attribute, arguments: Sequence[Array], frame: Frame, row:
 
 
 def variables_read(read: ex.Read, frame: Frame, builder: Builder) -> Ints:
+    first = builder.blocks[read.attribute].first
+    return np.add(rows_read(read, frame, builder.now), first, dtype=np.int32, casting="unsafe")
+
+
+def rows_read(read: ex.Read, frame: Frame, now: int | None = None) -> Ints:
+    """Among the attribute's instances. None may lie after the slice in the slot `now`."""
     attribute, arguments = read.attribute, [evaluate(operand, frame) for operand in read.operands]
-    if builder.now is not None and (then := time_of(attribute)):
-        is_past = arguments[attribute.arguments.index(then)] <= frame[builder.now]
+    if now is not None and (then := time_of(attribute)):
+        is_past = arguments[attribute.arguments.index(then)] <= frame[now]
         require(is_past, frame, read.span, f"`{read.span.text}` looks forward in time", "read this slice or earlier")
     rows = instances(attribute, arguments, frame.size, frame.world)
     if rows.min(initial=0) < 0:
         raise Fault(frame, rows < 0, read.span, *absence(attribute, arguments, frame, int(rows.argmin())))
-    return np.add(rows, builder.blocks[attribute].first, dtype=np.int32, casting="unsafe")
+    return rows

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Array, Floats, Ints
-from pgmdsl.diagnostics import Span
+from pgmdsl.diagnostics import Span, counted
 from pgmdsl.model.imported import TableNetwork
 
 States = tuple[str, ...]
@@ -98,3 +98,15 @@ def widened(scopes: Ints, width: int) -> Ints:
 
 def objects(items: Iterable[object]) -> Array:
     return np.fromiter(items, object)
+
+
+def without_evidence(network: NumberedNetwork, keep_findings: bool = False) -> tuple[NumberedNetwork, str]:
+    """The network, and what was left out in words; empty if nothing was."""
+    factors = network.factors.where(lambda table: not table.keyword)
+    findings = network.findings if keep_findings else Findings()
+    counts = {
+        "observation": len(network.findings.variables) - len(findings.variables),
+        "likelihood": len(network.factors.scopes) - len(factors.scopes),
+    }
+    left_out = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    return network._replace(factors=factors, findings=findings), left_out
