@@ -394,6 +394,7 @@ def test_counting_gets_more_time_once_the_junction_tree_does_not_fit(monkeypatch
     expected = lifted(net, "P(X(1))").result
     monkeypatch.setattr(route, "_START_SECONDS", 0)
     monkeypatch.setattr(route, "_ASSIGNMENT_SECONDS", 0)
+    monkeypatch.setattr(route, "_CELL_SECONDS", 0)
     answer = net.query("P(X(1))")
     assert (answer.method, answer.result, net.instance.is_ground) == ("lifted", approx(expected), True)
 
@@ -405,3 +406,11 @@ def test_pairs_that_a_guard_makes_few_are_ground_however_many_objects_there_are(
         plate a: P, b: P where a.x + 1 == b.x { feature X(a) == X(b) }"""
     net = ground(text, P=pl.DataFrame({"id": range(11_000), "x": range(11_000)}))
     assert net.query("logZ()").result == approx(log(2) + 10_999 * log(1 + np.e))
+
+
+def test_many_objects_under_a_parent_of_many_values_are_counted():
+    text = f"""
+        attribute H: 1..400 ~ {[1 / 400] * 400}
+        plate p: 1..200000 {{ attribute X(p): Bool ~ Bernoulli(H / 401) }}"""
+    answer = ground(text).query("P(X(2) | X(1))")
+    assert (answer.method, answer.result["true"]) == ("lifted", approx(801 / 1203))

@@ -13,6 +13,7 @@ from pgmdsl.query.instance import Instance
 from pgmdsl.relational.skeleton import Skeleton
 
 _MANY_PAIRS, _MANY_OBJECTS, _LONG_AGGREGATE = 500, 20_000, 1_000
+_WIDEST_TABLE = 4_096  # A larger one is likely to be ground in pieces.
 _WORTH_A_STATEMENT = 2_000  # assignments that are ground in the time that it takes to check one
 
 
@@ -23,6 +24,7 @@ class Outline:
     terms: Sequence[Term]
     single_assignments: int  # of the plates and aggregates over one object
     pair_assignments: int  # and over two, whatever their guards
+    cells: int  # in the tables of all the terms' assignments, roughly
     largest_plate: int
     has_long_aggregate: bool
 
@@ -47,7 +49,12 @@ def outline_of(template: Template, skeleton: Skeleton) -> Outline | NotLiftable:
     ranges += [(*(term.binders if each.slots or each.has_draws else ()), *each.binders) for term, each in found]
     singles, pairs = (sum(size(each) for each in ranges if len(each) == count) for count in (1, 2))
     longest = max((size(each.binders) for _, each in found), default=0)
-    return Outline(terms, singles, pairs, max(map(size, ranges), default=0), longest >= _LONG_AGGREGATE)
+    cells = sum(size(term.binders) * _table_size(term, skeleton) for term in terms)
+    return Outline(terms, singles, pairs, cells, max(map(size, ranges), default=0), longest >= _LONG_AGGREGATE)
+
+
+def _table_size(term: Term, skeleton: Skeleton) -> int:
+    return min(prod(skeleton.extent(each.type) for each in term.attributes), _WIDEST_TABLE)
 
 
 def is_large_and_countable(instance: Instance) -> bool:

@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 _SEE = "docs/queries.md says which models can be counted"
 _HUGE = 10**7  # assignments of pairs
 _SECONDS_BESIDE_A_TOTAL, _SECONDS_BESIDE_AN_ESTIMATE, _SECONDS_ALONE = 5.0, 60.0, 600.0
-_START_SECONDS, _ASSIGNMENT_SECONDS = 0.4, 3e-7  # of grounding and planning
+_START_SECONDS, _ASSIGNMENT_SECONDS, _CELL_SECONDS = 0.4, 3e-7, 2e-8  # of grounding, planning and a sweep
 
 
 def is_worth_deferring(instance: Instance) -> bool:
@@ -99,7 +99,7 @@ def _is_vast(outline: Outline | NotLiftable) -> bool:
 
 
 def _budget(instance: Instance, settings: Settings, query: Query | None = None) -> Budget:
-    """The first try gets about the time of grounding. If the junction tree then does not fit, there is a second."""
+    """The first try gets about the time of a junction tree. If that then does not fit, there is a second."""
     outline = instance.derived(outline_of)
     if settings.method == "lifted" or _is_vast(outline):
         return Budget(settings.time or _SECONDS_ALONE)
@@ -108,7 +108,8 @@ def _budget(instance: Instance, settings: Settings, query: Query | None = None) 
         return Budget(most)
     has_total = outline.has_long_aggregate or any(map(aggregates, _expressions(instance.stated or (), query)))
     start = _SECONDS_BESIDE_A_TOTAL if has_total else _START_SECONDS
-    return Budget(min(start + (outline.single_assignments + 4 * outline.pair_assignments) * _ASSIGNMENT_SECONDS, most))
+    grounding = (outline.single_assignments + 4 * outline.pair_assignments) * _ASSIGNMENT_SECONDS
+    return Budget(min(start + grounding + outline.cells * _CELL_SECONDS, most))
 
 
 def _expressions(stated: Stated, query: Query | None) -> Iterator[ex.Expr]:
