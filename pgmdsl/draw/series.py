@@ -10,6 +10,7 @@ from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.diagnostics import error
 from pgmdsl.draw.diagram import too_large
 from pgmdsl.ground.grounding import faults_as_errors
+from pgmdsl.ground.variables import rows_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query
@@ -21,7 +22,6 @@ from pgmdsl.relational.frame import Frame, World
 from pgmdsl.relational.joins import expand, plate_frame
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.evidence import known_of
-from pgmdsl.statespace.lowering import rows_read
 from pgmdsl.statespace.sources import Unfit
 from pgmdsl.temporal.slices import times_of
 

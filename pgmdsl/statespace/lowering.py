@@ -6,16 +6,14 @@ from math import inf
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Ints, offsets
+from pgmdsl.arrays import Array, offsets
 from pgmdsl.ground.aggregates import elements_of, has_default_fallback, split_guard
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.lowering import EVERYWHERE, Lowering, Place
-from pgmdsl.ground.variables import absence, instances
+from pgmdsl.ground.variables import rows_read
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL, INT, REAL, TIME, Tensor, Type
-from pgmdsl.relational.evaluate import evaluate
-from pgmdsl.relational.frame import Fault, Frame
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, ranks_within
 
@@ -41,14 +39,6 @@ def lower(source: Source, expr: ex.Expr, source_of: Callable[[Attribute], Source
         link.rows = lowering.frame[slot]
         source.links.append(link)
     return lowering.totals
-
-
-def rows_read(read: ex.Read, frame: Frame) -> Ints:
-    arguments = [evaluate(operand, frame) for operand in read.operands]
-    rows = instances(read.attribute, arguments, frame.size, frame.world)
-    if rows.min(initial=0) < 0:
-        raise Fault(frame, rows < 0, read.span, *absence(read.attribute, arguments, frame, int(rows.argmin())))
-    return rows
 
 
 class _Lowering(Lowering):
