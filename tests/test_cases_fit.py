@@ -9,6 +9,7 @@ from test_cases import blanked, failure
 import pgmdsl
 from pgmdsl.cases import batch
 from pgmdsl.cli.main import main
+from pgmdsl.learn import summed
 
 BODIES = {
     "hidden": (
@@ -161,3 +162,16 @@ def test_a_mistake_among_columns_that_are_read_together_names_its_cell(tmp_path)
     (path := tmp_path / "cases.csv").write_text("X(1),X(2),X(3)\n1,2,3\n3,9,1\n")
     with pytest.raises(pgmdsl.PgmError, match=r"cases.csv:3:3: error: `9` is not a value"):
         pgmdsl.loads("plate i: 1..3 { attribute X(i): 1..3 }").cases(path)
+
+
+def test_worlds_that_are_too_large_together_are_planned_together_only_once(monkeypatch):
+    model = pgmdsl.loads("""class Row; param p: Prob
+        plate r: Row {
+          attribute A(r): 1..30; attribute B(r): 1..30
+          attribute C(r): Bool ~ Bernoulli(if A(r) < B(r) then p else 0.5)
+        }""")
+    worlds = [{"Row": {"id": [1], "C": [at % 3 > 0]}} for at in range(12)]
+    expected, tries, joined = model.fit(cases=worlds), [], summed.joined
+    monkeypatch.setattr(summed, "joined", lambda *given: tries.append(1) or joined(*given))
+    fitted = model.fit(cases=worlds, method="exact", memory=10_000)
+    assert fitted.values == pytest.approx(expected.values) and len(tries) == 1

@@ -36,9 +36,11 @@ class Summed:
 
     @cached_property
     def _joined(self) -> list[Source]:
-        if len(traced := [each for each in self._sources if isinstance(each, Traced)]) < 2:
-            return self._sources
-        return [joined(traced, self.traits), *(each for each in self._sources if not isinstance(each, Traced))]
+        """Trees that fit the memory one at a time may not fit it together."""
+        if len(traced := [each for each in self._sources if isinstance(each, Traced)]) > 1:
+            with suppress(PlanTooLarge):
+                return [joined(traced, self.traits), *(each for each in self._sources if not isinstance(each, Traced))]
+        return self._sources
 
 
 def _in_world(name: str, source: Source, values: Floats, detail: bool) -> Score:
