@@ -18,6 +18,7 @@ from pgmdsl.relational.skeleton import Skeleton
 
 _BOOL_WORDS = {"true", "false", "yes", "no", "t", "f"}
 _FEW = 20
+_QUICKER_TO_COMPARE = 4  # spellings; more are looked up by hash
 _SAMPLE = 2_000  # cells that are likely to show every spelling
 
 
@@ -71,10 +72,18 @@ def _of_text(cells: pl.Series, likely: Sequence[str]) -> tuple[pl.Series, Ints]:
     for known in (cells.head(_SAMPLE), cells):
         distinct = pl.concat([pl.Series(cells.name, likely[:_SAMPLE], pl.String), known.drop_nulls()])
         distinct = distinct.unique(maintain_order=True)
-        of_row = _narrow(converted(cells, pl.Enum(distinct)).to_physical(), len(distinct))
-        if np.count_nonzero(of_row < 0) == cells.null_count():
+        if np.count_nonzero((of_row := _places_among(cells, distinct)) < 0) == cells.null_count():
             break
     return distinct, of_row
+
+
+def _places_among(cells: pl.Series, distinct: pl.Series) -> Ints:
+    if len(distinct) > _QUICKER_TO_COMPARE:
+        return _narrow(converted(cells, pl.Enum(distinct)).to_physical(), len(distinct))
+    places = np.full(len(cells), -1, np.int8)
+    for number, spelling in enumerate(distinct, 1):
+        places += cells.eq_missing(spelling).to_numpy().view(np.int8) * np.int8(number)
+    return places
 
 
 def _narrow(places: pl.Series, count: int) -> Ints:
