@@ -235,3 +235,28 @@ def test_a_huffman_code_stands_beside_the_entropy():
     found = pgmdsl.analyze(pgmdsl.loads(STUDENT)).huffman("Grade | Intelligence = high, Difficulty = hard").result
     assert [len(found["code"][grade]) for grade in "ABC"] == [1, 2, 2]
     assert (found["expected_length"], found["entropy"]) == close((1.5, h(0.5, 0.3, 0.2)))
+
+
+@pytest.mark.parametrize("merges", [False, True])
+def test_rows_that_are_alike_are_summed_once(merges, monkeypatch):
+    """Rows differ in a table, in their evidence or in their wiring. Given G, their entropies add up."""
+    monkeypatch.setattr(merging, "_FEWEST_ROWS", 1 if merges else 2**30)
+    model = pgmdsl.loads("""class Row { p: Real; turned: Bool }; attribute G: Bool ~ Bernoulli(0.4)
+        plate r: Row {
+          attribute A(r): Bool ~ Bernoulli(if G then 0.7 else 0.2); attribute B(r): Bool ~ Bernoulli(0.5)
+          attribute Z(r): Bool ~ Bernoulli(if (if r.turned then A(r) else B(r)) and G then r.p else 0.1)
+          attribute Y(r): Bool ~ Bernoulli(if Z(r) then 0.8 else 0.3)
+          attribute E(r): Bool ~ Bernoulli(if Z(r) then 0.6 else 0.2)
+        }""")
+    kinds = [(p, turned, seen) for p in (0.5, 0.9) for turned in (False, True) for seen in (None, False, True)]
+    rows = [each for copy in range(3) for each in kinds[4 * copy :]]
+
+    def entropy(rows, given):
+        p, turned, seen = map(list, zip(*rows))
+        network = model.ground(Row={"id": range(len(rows)), "p": p, "turned": turned, "E": seen})
+        return network.query(f"entropy(A, B, Y | {given})").result, network
+
+    true, false = (sum(entropy([each], f"G = {state}")[0] for each in rows) for state in ("true", "false"))
+    found, network = entropy(rows, "G")
+    chance = network.query("P(G)").result["true"]
+    assert found == close(chance * true + (1 - chance) * false)

@@ -185,3 +185,20 @@ def test_the_rows_of_a_mixture_are_counted_as_by_a_junction_tree():
     assert counter(factors.cells).value == pytest.approx(log_mass) and counter(factors.cells).counts == pytest.approx(
         counts
     )
+
+
+def test_components_with_the_same_tables_wired_differently_are_told_apart():
+    """Every directed graph on three variables, twice, under each evidence on the first."""
+    graphs = [(seen, chosen) for seen in (None, False, True) for chosen in np.ndindex(*[2] * 6)] * 2
+    pairs = [(a, b) for a in range(3) for b in range(3) if a != b]
+    links = [(3 * at + a, 3 * at + b) for at, (_, own) in enumerate(graphs) for (a, b), on in zip(pairs, own) if on]
+    nodes = {"id": range(3 * len(graphs)), "S": [each for seen, _ in graphs for each in (seen, None, None)]}
+    network = pgmdsl.loads("""class Node; relation Link(Node, Node)
+        plate a: Node { attribute S(a): Bool; feature 0.4 * S(a) }
+        plate a: Node, b: Node where Link(a, b) { feature 1.3 * (S(a) and not S(b)) }""").ground(
+        Node=nodes, Link=dict(zip("ab", map(list, zip(*links))))
+    )
+    factors, states = (situation := network.situation()).factors, situation.states
+    assert distinct_components(factors, states).copies is not None
+    found, (log_mass, counts) = counter_of(factors, states, Settings())(factors.cells), expected_counts(factors, states)
+    assert found.value == pytest.approx(log_mass, abs=1e-8) and found.counts == pytest.approx(counts)

@@ -8,6 +8,7 @@ from pgmdsl.analysis.potentials import group_of, groups_of, potentials_in
 from pgmdsl.arrays import Ints, Mask, offsets, owners
 from pgmdsl.infer.problem import Goal, reduce
 from pgmdsl.infer.relevance import children_of, scopes_of
+from pgmdsl.information.clumps import Copies, distinct_clumps
 from pgmdsl.information.merging import MergingSummer
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, numbered, without
 
@@ -73,10 +74,16 @@ def summed_out(parts: Parted) -> Law:
     (factors, states), hidden = parts.law, parts.hidden
     if not len(hidden):
         return parts.law
-    summer = MergingSummer(factors.sizes.tolist(), MOST_SUMMED_CELLS)
-    tables = list(potentials_in(factors, parts.touching, states, MOST_SUMMED_CELLS))
-    groups = groups_of(summer.without(tables, set(hidden.tolist())))
+    is_hidden = np.bincount(hidden, minlength=len(states)) > 0
+    few, copies = distinct_clumps(factors, states, parts.touching, is_hidden)
+    summer = MergingSummer(few.sizes.tolist(), MOST_SUMMED_CELLS)
+    tables = list(potentials_in(few, np.arange(len(few.role)), states[copies.firsts], MOST_SUMMED_CELLS))
+    groups = groups_of(summer.without(tables, set(np.flatnonzero(is_hidden[copies.firsts]).tolist())))
     groups.append(group_of(Role.FUNCTION, summer.functions))
-    states = states.copy()
-    states[hidden] = 0
-    return Law(without(factors, parts.touching), states).extended(np.array(summer.sizes[len(states) :]), groups)
+    counts = copies.counts.tolist()
+    for scope, _ in summer.functions:  # Each makes a new variable, in the clump of its parents.
+        counts.append(counts[scope[0]])
+    sizes = np.repeat(np.array(summer.sizes), counts)[len(copies.originals) :]
+    copies = Copies(np.array(counts), np.append(copies.originals, len(states) + np.arange(len(sizes))))
+    law = Law(without(factors, parts.touching), np.where(is_hidden, 0, states))
+    return law.extended(sizes, list(map(copies.of, groups)))

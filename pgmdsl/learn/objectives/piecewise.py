@@ -11,13 +11,13 @@ import numpy as np
 from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.objectives.copies import alike_owners
 from pgmdsl.learn.objectives.counters import Counted
 from pgmdsl.learn.objectives.entries import Entries, TableSums, entries_of
 from pgmdsl.learn.objectives.traced import Term
 from pgmdsl.learn.sources import COUNTING
 from pgmdsl.learn.tracing.graph import softmax
 from pgmdsl.network.factors import Factors, Role
+from pgmdsl.relational.fingerprints import alike_owners
 from pgmdsl.relational.keys import group_rows, stable_order
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.learn.objectives.copies import alike_owners
 from pgmdsl.learn.objectives.counters import Counted
 from pgmdsl.learn.objectives.entries import Entries, TableSums
 from pgmdsl.learn.sources import COUNTING
@@ -17,6 +16,7 @@ from pgmdsl.learn.tracing import graph
 from pgmdsl.learn.tracing.graph import Node, Value
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.query.settings import Provenance
+from pgmdsl.relational.fingerprints import alike_owners
 from pgmdsl.relational.keys import group_rows
 
 
