@@ -70,3 +70,15 @@ def test_a_long_sum_with_gaps_lists_only_its_own_values():
     found = network.query("P(sum(2 * Ill(p) for p: Person))", method="exact").result
     assert list(found) == list(map(str, range(0, 521, 2)))
     np.testing.assert_allclose(list(found.values()), counted(home, 0.2), rtol=1e-9, atol=1e-290)
+
+
+def test_a_chain_keeps_the_listed_order_where_only_that_fits():
+    network = pgmdsl.loads("""
+    plate i: 0..199 {
+      attribute Works(i): Bool ~ Bernoulli(0.5)
+      attribute Rain(i): Bool ~ Bernoulli(if i == 0 then 0.1 else if Rain(i - 1) then 0.3 else 0.01)
+    }""").ground()
+    unnoticed = np.array([0.9, 0.05]) @ np.linalg.matrix_power([[0.99, 0.005], [0.7, 0.15]], 199)
+    for method in ("auto", "exact"):
+        found = network.query("P(any(Works(i * 37 % 200) and Rain(i) for i: 0..199))", method=method, memory="1MB")
+        assert found.exact and found.result["false"] == pytest.approx(unnoticed.sum(), rel=1e-9)

@@ -1,8 +1,9 @@
 """Answering one checked query."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -42,12 +43,12 @@ def answer(grounding: Grounding, evidence: Evidence, query: Query, engine: Engin
         evidence = with_evidence(grounding, evidence, map(Statement, query.conditions))
     with faults_as_errors():
         try:
-            return _KINDS[query.kind](_Answering(grounding, evidence, query, engine, known_states=None))
+            return _Answering(grounding, evidence, query, engine, known_states=None).result()
         except TooLarge:
             if not query.targets:
                 raise
         # The query's own expression may be small enough once what is observed counts as known.
-        return _KINDS[query.kind](_Answering(grounding, evidence, query, engine, situate(grounding, evidence).states))
+        return _Answering(grounding, evidence, query, engine, situate(grounding, evidence).states).result()
 
 
 def require_values(world: World) -> None:
@@ -63,17 +64,38 @@ class _Answering:
         self._grounding, self._evidence, self._query, self._engine = grounding, evidence, query, engine
         self._builder = builder_after(grounding, evidence)
         self._builder.known_states = known_states
-        self._builder.ranks = cache(partial(_ranks, grounding, evidence, query))
+        self._is_rearranged = False
         self._frame = Frame(self._builder.world, 1)
         if query.binders:
             self._frame = expand(self._frame, query.binders, ex.conjuncts(query.guard), query.span)
+
+    def result(self) -> Result:
+        """With long aggregates arranged to follow the network, or as they are listed if only that is exact."""
+        self._builder.ranks = lambda: self._ranks
+        return self._engine.chooser.unless_refused(lambda: _KINDS[self._query.kind](self), self._as_listed)
+
+    def _as_listed(self) -> Result | None:
+        if not self._is_rearranged:
+            return None
+        with suppress(TooLarge):
+            plain = _Answering(self._grounding, self._evidence, self._query, self._engine, self._builder.known_states)
+            return self._engine.chooser.unless_refused(lambda: [_KINDS[self._query.kind](plain)], lambda: [None])[0]
+        return None
+
+    @cached_property
+    def _ranks(self) -> Ints:
+        """One order for all of the query's aggregates, so that those over the same objects advance together."""
+        reads = (part for each in self._query.targets if isinstance(each, ex.Expr) for part in each.parts(ex.Read))
+        blocks = [self._grounding.blocks[each] for each in {read.attribute for read in reads}]
+        variables = np.concatenate([np.empty(0, np.int64), *(each.variables for each in blocks)])
+        return self._locality(variables, situate(self._grounding, self._evidence)).rank
 
     def _situation(self) -> Situation:
         require_values(self._builder.world)
         return situate(self._grounding, self._evidence, self._builder.helper_sizes, self._builder.groups)
 
-    def _locality(self, variables: Ints) -> Locality:
-        situation = self._situation()
+    def _locality(self, variables: Ints, situation: Situation | None = None) -> Locality:
+        situation, self._is_rearranged = situation or self._situation(), True
         return locality_of(situation.factors, situation.states, variables)
 
     def _marginals(self, variables: Ints) -> Floats:
@@ -115,12 +137,8 @@ class _Answering:
         """The target, with a long sum worked out beforehand if that is all that is random in it."""
         grounding, total = self._grounding, totals.only_sum_in(target)
         has_hidden_ties = grounding.template.has_reals or grounding.network.components or grounding.outlined
-        if (
-            total is None
-            or self._query.binders
-            or has_hidden_ties
-            or self._engine.chooser.method not in ("auto", "exact")
-        ):
+        may_rearrange = self._builder.ranks is not None and self._engine.chooser.method in ("auto", "exact")
+        if total is None or self._query.binders or has_hidden_ties or not may_rearrange:
             return target, self._frame
         return totals.convolved(target, total, self._frame, self._builder, self._locality, self._marginals)
 
@@ -213,14 +231,6 @@ def _weighted(term: ex.Expr, frame: Frame) -> tuple[ex.Expr, Floats]:
         term, known = sorted(term.operands, key=lambda each: each.is_known)
         weights *= evaluate(ex.Apply(REAL, known.span, (known,), "finite"), frame)
     return term, weights
-
-
-def _ranks(grounding: Grounding, evidence: Evidence, query: Query) -> Ints:
-    """One order for all of a query's aggregates, so that those over the same objects advance together."""
-    parts = (part for target in query.targets if isinstance(target, ex.Expr) for part in target.walk())
-    blocks = [grounding.blocks[each] for each in {part.attribute for part in parts if isinstance(part, ex.Read)}]
-    situation, variables = situate(grounding, evidence), [np.empty(0, np.int64), *(each.variables for each in blocks)]
-    return locality_of(situation.factors, situation.states, np.concatenate(variables)).rank
 
 
 def _unobserved(attribute: Attribute, block: Block, states: Ints) -> tuple[Subject, Instances]:
