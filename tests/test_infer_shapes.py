@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from test_infer import group, log_joint, log_marginal, network, observe, random_case
 
-from pgmdsl import kernels
+from pgmdsl import kernels, progress
 from pgmdsl.infer import batches, exact, plan
 from pgmdsl.infer.errors import ImpossibleEvidence, PlanTooLarge
 from pgmdsl.infer.problem import Goal, reduce
+from pgmdsl.infer.propagate import Propagation
 from pgmdsl.network.factors import Role
 
 SENSOR = np.array([[0.9, 0.1], [0.1, 0.9]])
@@ -136,6 +137,15 @@ def test_only_densely_linked_hubs_are_given_up_without_planning(monkeypatch):
     assert probed(np.column_stack([students, (students + np.tile(np.arange(4), 3000)) % 100])) is None
 
 
+def test_hubs_that_are_linked_by_functions_of_one_cause_are_not_given_up(monkeypatch):
+    monkeypatch.setattr(plan, "_LONG_PLAN", 0)
+    monkeypatch.setattr(plan, "_CROWD", 50)
+    hubs, copies = np.arange(1, 401), np.arange(401, 837)
+    pairs = columns(hubs.repeat(36), (hubs[:, None] + np.arange(400, 436)).ravel())
+    groups = group(Role.FUNCTION, columns(0, copies), [0, 1]), group(Role.POTENTIAL, pairs, np.eye(2))
+    assert exact.explain(network([2] * 837, *groups), observe(837), None, Goal.MASS, memory=10**10).fits
+
+
 def test_barren_targets_are_answered_in_batches(monkeypatch):
     monkeypatch.setattr(batches, "_LEAST_THREADED_WORK", 0)
     factors = university(60, 60, np.indices((60, 60)).reshape(2, -1).T)
@@ -146,7 +156,11 @@ def test_barren_targets_are_answered_in_batches(monkeypatch):
     grades = np.einsum("sa,cb,abg->scg", smart, hard, GRADE)
     grades[0, 0] = 0, 1
     expected = np.concatenate([smart, hard, grades], axis=None)
-    np.testing.assert_allclose(exact.marginals(factors, evidence, None), expected)
+    listeners, both_ways = set(), Propagation.both_ways
+    monkeypatch.setattr(Propagation, "both_ways", lambda x: listeners.add(progress._listener.get()) or both_ways(x))
+    with progress.listening(len):
+        np.testing.assert_allclose(exact.marginals(factors, evidence, None), expected)
+    assert listeners == {len}
 
 
 def test_batches_agree_with_enumeration(monkeypatch):

@@ -4,6 +4,7 @@ A target that is no ancestor of the evidence ties its parents together only in a
 """
 
 import math
+from contextvars import copy_context
 from typing import NamedTuple
 
 import numpy as np
@@ -79,8 +80,9 @@ def posteriors(batches: list[Batch], memory: int | None) -> Floats:
     threads = min(thread_count(), memory_limit(memory) // max(most_bytes, 1))
     if threads < 2 or not _LEAST_THREADED_WORK < most_work < _MOST_THREADED_WORK:
         return np.concatenate(list(map(run, batches)))
+    first, context = run(batches[0]), copy_context()  # The first may compile the kernels.
     with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate([run(batches[0]), *pool.map(run, batches[1:])])  # The first may compile the kernels.
+        return np.concatenate([first, *pool.map(lambda batch: context.copy().run(run, batch), batches[1:])])
 
 
 def _search(whole: _Part, base: Plan, budget: float, memory: int | None) -> list[Batch] | None:

@@ -89,7 +89,7 @@ def probe(graph: Graph, is_counted: Mask | bool = True) -> Plan | None:
     """A hopeless plan, if a large graph has many hubs that are densely linked. `is_counted` leaves out some views.
 
     Each other variable is merged into a hub beside it. Merging never widens a graph, and a graph's width is at least
-    its links for each variable.
+    its links for each variable. A FUNCTION's child costs nothing beside its parents, so it joins only one of those.
     """
     if not is_long(graph):
         return None
@@ -104,9 +104,11 @@ def probe(graph: Graph, is_counted: Mask | bool = True) -> Plan | None:
         return None
     hub_of = np.full(count, -1, np.int32)
     hub_of[hubs] = np.arange(len(hubs))
+    children = np.flatnonzero(graph.definition >= 0)
+    of_children = hub_of[graph.scope[graph.bounds[graph.definition[children]]]]
     for ends, beside in ((one, hub_of[other]), (other, hub_of[one])):
         np.maximum.at(hub_of, ends, beside)
-    hub_of[hubs] = np.arange(len(hubs))
+    hub_of[hubs], hub_of[children] = np.arange(len(hubs)), of_children
     one, other = hub_of[one], hub_of[other]
     low, high = np.minimum(one, other), np.maximum(one, other)
     links = np.sort((low.astype(np.int64) * len(hubs) + high)[(low >= 0) & (low < high)])
