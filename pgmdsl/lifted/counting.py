@@ -19,7 +19,7 @@ from pgmdsl.relational.keys import group_rows
 # A histogram whose log weight is so far below another's adds nothing to a sum; or has a share too small for a float.
 _NEGLIGIBLE, _UNDERFLOW = 80, 800
 _STEP_SECONDS = 1.5e-8
-_STATE_SECONDS = 2e-3
+_STATE_SECONDS = 6e-4
 
 
 class Planned(Exception):
