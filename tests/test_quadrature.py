@@ -157,3 +157,10 @@ def test_a_plain_far_below_the_peak_is_wide_enough_to_count(monkeypatch):
     plain = np.exp(fits[0] - on_grid(fits + stats.norm(0, 1e4).logpdf(m), m)[1])
     (found,) = integrated(BUMP + "const H = 2.8; const S = 0.5", ["P(M)"], **rows)
     assert found["sd"] == approx(1e4 * (plain / (1 + plain)) ** 0.5, rel=0.01)
+
+
+def test_the_cases_of_a_switch_share_the_work_at_a_cliff():
+    model = "attribute H: Bool ~ Bernoulli(0.5); attribute X: Real ~ Normal(H, sd: 1); observe X > 0.3"
+    answer, masses = pgmdsl.loads(model).ground().query("P(H)"), stats.norm([0, 1]).sf(0.3)
+    assert answer.result["true"] == approx(masses[1] / masses.sum(), abs=1e-3)
+    assert answer.diagnostics["points"] < 2_000_000

@@ -62,16 +62,16 @@ class Quadrature:
         self._cost, self._points = simulation.cost, 0
         self._shape = _SHAPES[len(axes)]
 
-    def estimate(self, statistics: Statistics) -> Estimate | None:
-        """None if the posterior cannot be followed, or the grids do not agree."""
+    def estimate(self, statistics: Statistics, effort: float) -> Estimate | None:
+        """None if the posterior cannot be followed, or the grids do not agree. `effort` scales the refinement."""
         depths = [self._shape.depth] * (self._cost < _SHALLOW_COST) + [_SHAPES[MOST_AXES].depth]
         for depth in dict.fromkeys(depths):  # A plateau far below the peak makes a deep region too wide.
             self._shape = self._shape._replace(depth=depth)
             with suppress(Lost, Fault), np.errstate(all="ignore"):  # A fault may lie where no sample would reach.
-                return self._refined(statistics)
+                return self._refined(statistics, effort)
         return None
 
-    def _refined(self, statistics: Statistics) -> Estimate:
+    def _refined(self, statistics: Statistics, effort: float) -> Estimate:
         axes, shape, scanned = len(self._axes), self._shape, min(_SCAN_WORK / self._cost, _SCAN_POINTS)
         each = min(_SEARCH_WORK / self._cost, _SEARCH_POINTS) / shape.cells
         fineness = max(shape.least_fineness, int(each ** (1 / axes)))
@@ -83,7 +83,7 @@ class Quadrature:
             points = self._points - before
             self._require_moments(sums, statistics, points / len(sums))
             found, error = self._combined(sums, statistics)
-            is_last = points * self._cost * 2**axes > _WORK
+            is_last = points * self._cost * 2**axes > effort * _WORK
             if error < (_SAMPLED_ERROR if self._is_sampled else _TOLERABLE_ERROR if is_last else _GOOD_ERROR):
                 return found
             if points * self._cost > 16 * _WORK:

@@ -153,4 +153,5 @@ class Sampling:
         if self._settings.method != "auto" or not 0 < len(axes) <= most or not is_continuous[axes].all():
             return None
         quadrature = Quadrature(simulation, axes, self._rng, self._budget.share(0.5))
-        return quadrature.estimate(Statistics(question, simulation.sizes))
+        effort = 1 if simulation is self._whole else 1 / _MOST_CASES
+        return quadrature.estimate(Statistics(question, simulation.sizes), effort)
