@@ -322,6 +322,7 @@ def test_columns_are_coded_without_a_model():
     assert [each.labels for each in coded.types] == [("9", "10"), ("false", "true"), ("a", "b")]
     assert coded.codes.tolist() == [[1, -1, 0], [1, 0, -1], [1, 0, 1]]
     assert "holds fractions" in failure(read_coded, {"x": [1, 2.5]})
+    assert read_coded({"s": ["a", "N/A"]}).types[0].labels == ("N/A", "a")
 
 
 def test_scores_of_cases_hide_the_label():
