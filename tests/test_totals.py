@@ -82,3 +82,9 @@ def test_a_chain_keeps_the_listed_order_where_only_that_fits():
     for method in ("auto", "exact"):
         found = network.query("P(any(Works(i * 37 % 200) and Rain(i) for i: 0..199))", method=method, memory="1MB")
         assert found.exact and found.result["false"] == pytest.approx(unnoticed.sum(), rel=1e-9)
+
+
+def test_an_aggregate_that_fits_in_neither_order_is_refused():
+    network, _ = homes(40, 0.2)
+    with pytest.raises(pgmdsl.PgmError, match="exact inference needs"):
+        network.query("P(count(Ill(p) for p: Person))", method="exact", memory="1KB")

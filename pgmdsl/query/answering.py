@@ -77,10 +77,11 @@ class _Answering:
     def _as_listed(self) -> Result | None:
         if not self._is_rearranged:
             return None
+        plain = _Answering(self._grounding, self._evidence, self._query, self._engine, self._builder.known_states)
+        found: list[Result] = []  # It stays empty on a second refusal.
         with suppress(TooLarge):
-            plain = _Answering(self._grounding, self._evidence, self._query, self._engine, self._builder.known_states)
-            return self._engine.chooser.unless_refused(lambda: [_KINDS[self._query.kind](plain)], lambda: [None])[0]
-        return None
+            found = self._engine.chooser.unless_refused(lambda: [_KINDS[self._query.kind](plain)], lambda: found)
+        return found[0] if found else None
 
     @cached_property
     def _ranks(self) -> Ints:
