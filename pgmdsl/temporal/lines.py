@@ -27,7 +27,8 @@ def answered_at_once(
     instance: Instance, queries: Sequence[Query], settings: Settings, answer: Callable[[Query, Settings], Answered]
 ) -> dict[int, Answered]:
     """The keys are the places of the queries. One that is left out, as for a mistake, is to be asked alone."""
-    groups, found, top = dict[tuple[str, Attribute], dict[int, _Keys]](), {}, Frame(World(instance.skeleton), 1)
+    groups, found = dict[tuple[str, Attribute], dict[int, _Keys]](), dict[int, Answered]()
+    top = Frame(World(instance.skeleton), 1)
     for place, query in enumerate(queries):
         if asked := _variable_asked(query, top):
             groups.setdefault((query.kind, asked[0]), {})[place] = asked[1]
