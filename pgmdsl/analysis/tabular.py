@@ -13,7 +13,7 @@ from pgmdsl.analysis.potentials import Potential, TooWide, chances_of, logarithm
 from pgmdsl.analysis.summing import Summer
 from pgmdsl.arrays import Ints
 from pgmdsl.diagnostics import Source, Span, counted, error, listing
-from pgmdsl.infer.relevance import scopes_of
+from pgmdsl.infer.indexing import scopes_of
 from pgmdsl.model.imported import TableFactor, TableFinding, TableNetwork, TableNode
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.graph import Graph

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask, offsets, owners, runs, sums_by
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.network.factors import Factors, Role
 
@@ -35,9 +35,9 @@ def shares_of(factors: Factors, states: Ints, targets: Ints, most: int) -> list[
     factors, count = factors._replace(sizes=np.array(factors.sizes, np.int32)), len(states)
     kept, is_needed = factors.role != Role.DELETED, states >= 0
     is_needed[targets] = True
-    barren = relevance.children_of(factors, relevance.drop_barren(factors, kept, is_needed))
+    barren = indexing.children_of(factors, relevance.drop_barren(factors, kept, is_needed))
     chosen = np.flatnonzero(kept)
-    scope, lengths = relevance.scopes_of(factors, chosen)
+    scope, lengths = indexing.scopes_of(factors, chosen)
     label, is_open = relevance.component_labels(factors, kept, states.astype(np.int64)), states[scope] < 0
     component = np.zeros(len(chosen), np.int64)
     component[owners(lengths)[is_open]] = label[scope[is_open]]
@@ -52,9 +52,9 @@ def shares_of(factors: Factors, states: Ints, targets: Ints, most: int) -> list[
 
 
 def _share(factors: Factors, states: Ints, targets: Ints, is_own: Mask, chosen: Ints) -> Share:
-    (scope, lengths), places = relevance.scopes_of(factors, chosen), np.flatnonzero(is_own[targets])
+    (scope, lengths), places = indexing.scopes_of(factors, chosen), np.flatnonzero(is_own[targets])
     is_own[scope] = True
-    (own, number), logs = relevance.narrowed(factors, chosen, is_own), np.log(factors.sizes[scope])
+    (own, number), logs = indexing.narrowed(factors, chosen, is_own), np.log(factors.sizes[scope])
     logs[own.scope_start[1:][own.role == Role.FUNCTION] - 1] = 0
     table_sizes = np.exp(sums_by(owners(lengths), logs, len(chosen))).round().astype(np.int64)
     starts, table_of = np.unique(factors.table_start[chosen], return_inverse=True)

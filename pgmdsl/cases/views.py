@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, sums_by
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.problem import Goal, Graph
 from pgmdsl.network.factors import Factors, Role
 
@@ -90,7 +90,7 @@ def viewed(factors: Factors, shared: Ints, findings: Findings, targets: Ints, go
     known[findings.variables[findings.codes.min(axis=1, initial=0) >= 0]] = 0
     kept, is_needed = factors.role != Role.DELETED, is_target | (shared >= 0) | (column_of >= 0)
     is_used = np.ones(len(shared), np.bool_) if goal is Goal.MASS else is_target.copy()
-    is_used[relevance.children_of(factors, relevance.drop_barren(factors, kept, is_needed))] = False
+    is_used[indexing.children_of(factors, relevance.drop_barren(factors, kept, is_needed))] = False
     if goal is not Goal.MASS:
         relevance.drop_positive(factors, kept, fixed, relevance.cut_off(factors, kept, known, is_target))
         relevance.drop_barren(factors, kept, is_needed)
@@ -105,7 +105,7 @@ def viewed(factors: Factors, shared: Ints, findings: Findings, targets: Ints, go
     bounds = offsets(np.array([len(view.strides) for view in open_views], np.int64))
     graph = Graph(sizes, variables, is_maximised, np.full(len(sizes), -1), bounds, scope)
     free = np.setdiff1d(
-        variables, relevance.children_of(factors, np.flatnonzero(kept & (factors.role <= Role.FUNCTION)))
+        variables, indexing.children_of(factors, np.flatnonzero(kept & (factors.role <= Role.FUNCTION)))
     )
     closed_views = [view for view in views if not view.strides]
     return Viewed(tables, open_views, closed_views, graph, column_of, float(np.log(sizes[free]).sum()))

@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.plan import Plan, best_plan, first_plan, fits, improve, memory_limit
 from pgmdsl.infer.problem import Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
@@ -126,11 +126,11 @@ def _overhead(problem: Problem) -> int:
 
 def _without_barren_targets(problem: Problem) -> Problem:
     factors = problem.factors
-    barren = relevance.drop_barren(factors, factors.role != relevance.DELETED, problem.evidence >= 0)
+    barren = relevance.drop_barren(factors, factors.role != indexing.DELETED, problem.evidence >= 0)
     is_target = problem.is_target.copy()
     # The barren targets' ancestors among the rest stand in for them.
     is_target[problem.graph.variables] = True
-    is_target[relevance.children_of(factors, barren)] = False
+    is_target[indexing.children_of(factors, barren)] = False
     return reduce(factors, problem.evidence, np.flatnonzero(is_target), Goal.MARGINALS)
 
 
@@ -142,11 +142,11 @@ def _divide(part: _Part) -> list[_Part]:
 def _trim(part: _Part) -> _Part:
     """Keep only what bears on the targets, numbered afresh, so that later work is in proportion to that."""
     factors, evidence, targets = part
-    kept, is_target = factors.role != relevance.DELETED, np.zeros(len(evidence), np.bool_)
+    kept, is_target = factors.role != indexing.DELETED, np.zeros(len(evidence), np.bool_)
     is_target[targets] = True
     relevance.drop_barren(factors, kept, is_target | (evidence >= 0))
     chosen = np.flatnonzero(kept & ~relevance.cut_off(factors, kept, evidence.astype(np.int64), is_target))
     is_used = is_target.copy()
-    is_used[relevance.scopes_of(factors, chosen)[0]] = True
-    trimmed, number = relevance.narrowed(factors, chosen, is_used)
+    is_used[indexing.scopes_of(factors, chosen)[0]] = True
+    trimmed, number = indexing.narrowed(factors, chosen, is_used)
     return _Part(trimmed, evidence[is_used], number[targets].astype(np.int64))

@@ -10,10 +10,10 @@ from pgmdsl.arrays import Floats, Ints, Mask, sums_by
 from pgmdsl.infer.batches import Batch
 from pgmdsl.infer.errors import Cost
 from pgmdsl.infer.exact import plan_marginals
+from pgmdsl.infer.indexing import CPD, POTENTIAL, cells_at, children_of
 from pgmdsl.infer.plan import Plan, accepted, best_plan
 from pgmdsl.infer.problem import NO_TARGETS, Goal, Problem, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import CPD, POTENTIAL, cells_at, children_of
 from pgmdsl.network.factors import Factors, cpds_of
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer.relevance import (
+from pgmdsl.infer.indexing import (
     CPD,
     FUNCTION,
     agreeing_cell,

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pgmdsl.infer.indexing import FUNCTION, children_of
 from pgmdsl.infer.problem import Problem
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import FUNCTION, children_of
 from pgmdsl.network.factors import Factors
 
 _MOST_RUNS = 16

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.forcing import fix_forced
-from pgmdsl.infer.relevance import CPD, DELETED, FUNCTION, axes_end, is_zero, locate, required_state
+from pgmdsl.infer.indexing import CPD, DELETED, FUNCTION, axes_end, is_zero, locate, required_state
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
@@ -83,7 +83,7 @@ class Problem(NamedTuple):
 
     def check_constants(self) -> None:
         if len(self.constants) and self.constants[lowest := self.constants.argmin()] == -math.inf:
-            raise self.impossible(relevance.scopes_of(self.factors, np.array([lowest]))[0])
+            raise self.impossible(indexing.scopes_of(self.factors, np.array([lowest]))[0])
 
 
 def in_kernel_form(factors: Factors) -> Factors:
@@ -108,7 +108,7 @@ def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Probl
         relevance.follow_functions(factors, kept, states, is_maximised)
     if goal is Goal.MASS:
         is_used[:] = True
-        is_used[relevance.children_of(factors, barren)] = False
+        is_used[indexing.children_of(factors, barren)] = False
     elif len(targets) < len(states):
         is_aside = relevance.cut_off(factors, kept, states, is_target, with_fixed=False)
         if np.count_nonzero(is_aside):
@@ -119,7 +119,7 @@ def reduce(factors: Factors, evidence: Ints, targets: Ints, goal: Goal) -> Probl
     views = Views(_ints(count + 1), _ints(places), _ints(places), _ints(count))
     source, constants = _ints(count), np.zeros(count)
     variables, definition = _ints(len(states)), _ints(len(states))
-    take_views = _take_views.sized(relevance.job_steps(factors))
+    take_views = _take_views.sized(indexing.job_steps(factors))
     count, used = take_views(factors, kept, states, is_used, views, source, constants, variables, definition)
     bounds = views.bounds[: count + 1]
     graph = Graph(factors.sizes.astype(np.int64), variables[:used], is_maximised, definition, bounds, views.variable)

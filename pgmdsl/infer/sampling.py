@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
+from pgmdsl.infer.indexing import DELETED, FUNCTION
 from pgmdsl.infer.ordering import is_derived
 from pgmdsl.infer.plan import accepted, best_plan
 from pgmdsl.infer.problem import NO_TARGETS, Goal, Graph, Views, in_kernel_form, reduce
 from pgmdsl.infer.propagate import Propagation
-from pgmdsl.infer.relevance import DELETED, FUNCTION
 from pgmdsl.infer.tables import Tables, log_or_minus_infinity
 from pgmdsl.infer.tree import Cliques
 from pgmdsl.kernels import Kernel, helper, unsigned
@@ -94,7 +94,7 @@ def empty_states(factors: Factors, count: int) -> Ints:
 
 def draw_forward(factors: Factors, barren: Ints, states: Ints, rng: np.random.Generator) -> None:
     """Draw the children of the barren factors, which come parents first, into `states` (variable, sample)."""
-    steps, count = 4 + factors.sizes[relevance.children_of(factors, barren)].astype(np.int64), states.shape[1]
+    steps, count = 4 + factors.sizes[indexing.children_of(factors, barren)].astype(np.int64), states.shape[1]
     forward, cells = _forward.sized(3 * count * int(steps.sum())), np.empty(_BLOCK, np.int64)
     for tile in _tiles(steps, count, rng):
         forward(factors, barren, tile, cells, states)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
+from pgmdsl.infer.indexing import CPD, FUNCTION, job_steps, locate, required_state
 from pgmdsl.infer.ordering import is_derived
 from pgmdsl.infer.problem import Graph, Problem, Views
-from pgmdsl.infer.relevance import CPD, FUNCTION, job_steps, locate, required_state
 from pgmdsl.infer.tree import Cliques, Tree
 from pgmdsl.kernels import Kernel, helper, unsigned
 from pgmdsl.network.factors import Factors

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
-from pgmdsl.infer.relevance import component_labels, scopes_of
+from pgmdsl.infer.indexing import scopes_of
+from pgmdsl.infer.relevance import component_labels
 from pgmdsl.network.factors import FactorGroup, Factors
 from pgmdsl.relational.fingerprints import alike_owners, fingerprints
 from pgmdsl.relational.keys import group_rows

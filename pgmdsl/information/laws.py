@@ -6,8 +6,8 @@ import numpy as np
 
 from pgmdsl.analysis.potentials import group_of, groups_of, potentials_in
 from pgmdsl.arrays import Ints, Mask, offsets, owners
+from pgmdsl.infer.indexing import children_of, scopes_of
 from pgmdsl.infer.problem import Goal, reduce
-from pgmdsl.infer.relevance import children_of, scopes_of
 from pgmdsl.information.clumps import Copies, distinct_clumps
 from pgmdsl.information.merging import MergingSummer
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, numbered, without

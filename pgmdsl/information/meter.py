@@ -16,8 +16,8 @@ from pgmdsl.analysis.potentials import TooWide, logarithm
 from pgmdsl.arrays import Floats, Ints, offsets, runs, sums_by
 from pgmdsl.infer.counts import expected_counts
 from pgmdsl.infer.errors import NotConverged, PlanTooLarge
+from pgmdsl.infer.indexing import scopes_of
 from pgmdsl.infer.provenance import Provenance, merged
-from pgmdsl.infer.relevance import scopes_of
 from pgmdsl.information.laws import Law, Parted, padded, parted, summed_out
 from pgmdsl.information.pairing import beside, is_alike, table_roles
 from pgmdsl.information.sampled import sampled_logs

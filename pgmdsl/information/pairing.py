@@ -4,7 +4,8 @@ import numpy as np
 
 from pgmdsl.analysis.potentials import group_of, logarithm, potentials_in
 from pgmdsl.arrays import Ints, offsets
-from pgmdsl.infer.relevance import children_of, drop_barren, scopes_of
+from pgmdsl.infer.indexing import children_of, scopes_of
+from pgmdsl.infer.relevance import drop_barren
 from pgmdsl.information.laws import Law, padded
 from pgmdsl.limits import MOST_CELLS
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append, without

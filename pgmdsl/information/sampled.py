@@ -6,7 +6,7 @@ from pgmdsl.arrays import Floats, Ints, offsets
 from pgmdsl.infer import exact
 from pgmdsl.infer.choose import Chooser
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.infer.relevance import scopes_of
+from pgmdsl.infer.indexing import scopes_of
 from pgmdsl.infer.sampling import sample
 from pgmdsl.information.laws import Law, Parted
 from pgmdsl.network.factors import Factors, Role

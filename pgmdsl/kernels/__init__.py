@@ -71,7 +71,7 @@ class Kernel(Generic[P, R]):
         Compiled code sees no signals, so the kernel must return, with any result, soon after `stop[0]` is set.
         """
         function: Any = self.sized(steps)
-        if function is not self._compiled:
+        if not is_compiled(steps):
             return [function(*arguments) for arguments in calls]
         return _on_threads([partial(function, *arguments) for arguments in calls], stop)
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, sums_by
-from pgmdsl.infer.relevance import cells_at, children_of, component_labels, scopes_of
+from pgmdsl.infer.indexing import cells_at, children_of, scopes_of
+from pgmdsl.infer.relevance import component_labels
 from pgmdsl.network.factors import Factors, Role, cpd_of_each
 from pgmdsl.network.network import Network
 from pgmdsl.relational.keys import Groups, group_rows

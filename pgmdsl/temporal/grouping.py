@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer.relevance import POTENTIAL, component_labels, job_steps
+from pgmdsl.infer.indexing import POTENTIAL, job_steps
+from pgmdsl.infer.relevance import component_labels
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer import exact, relevance
+from pgmdsl.infer import exact, indexing, relevance
 from pgmdsl.infer.plan import memory_limit
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.sizes import format_bytes
@@ -217,5 +217,5 @@ def _tables(factors: Factors, count: int, ones: int) -> Tables:
 def _untouched(factors: Factors, kept: Mask, barren: Ints, states: Ints) -> Ints:
     is_untouched = states < 0
     is_untouched[factors.scope[np.repeat(kept, np.diff(factors.scope_start))]] = False
-    is_untouched[relevance.children_of(factors, barren)] = False
+    is_untouched[indexing.children_of(factors, barren)] = False
     return np.flatnonzero(is_untouched)

@@ -10,7 +10,7 @@ from pgmdsl import progress
 from pgmdsl.arrays import Floats, sums_by
 from pgmdsl.data.dataset import Statement, Values
 from pgmdsl.diagnostics import Span, error
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.template import Query, Template
 from pgmdsl.model.types import TIME, is_unbounded
@@ -114,7 +114,7 @@ class _Chains:
         while np.count_nonzero(is_needed) > count:
             kept, count = factors.role != Role.DELETED, int(np.count_nonzero(is_needed))
             relevance.drop_barren(factors, kept, is_needed)
-            is_needed[relevance.scopes_of(factors, np.flatnonzero(kept))[0]] = True
+            is_needed[indexing.scopes_of(factors, np.flatnonzero(kept))[0]] = True
             old = np.flatnonzero((is_needed & (self.short.states < 0))[: len(self.slices)] & (self.slices < self.last))
             is_needed[self._next[old]] = True
         return old.tolist()

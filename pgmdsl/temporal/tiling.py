@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.ground.grounding import Grounding
-from pgmdsl.infer.relevance import scopes_of
+from pgmdsl.infer.indexing import scopes_of
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.temporal.grouping import NO_DELAYS
 from pgmdsl.temporal.passes import Passes, Trellis, segment_length

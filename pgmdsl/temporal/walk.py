@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Ints, Mask
-from pgmdsl.infer.relevance import FUNCTION, job_steps, locate
+from pgmdsl.infer.indexing import FUNCTION, job_steps, locate
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 from pgmdsl.temporal.grouping import Agenda

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.approximate.residue import Residue
+from pgmdsl.infer.indexing import FUNCTION, POTENTIAL
 from pgmdsl.infer.ordering import Elimination, eliminate_narrow
 from pgmdsl.infer.problem import Graph
-from pgmdsl.infer.relevance import FUNCTION, POTENTIAL, find_leader
+from pgmdsl.infer.relevance import find_leader
 from pgmdsl.kernels import Kernel
 from pgmdsl.network.factors import Factors
 
@@ -55,14 +56,14 @@ def plan_sweep(residue: Residue, strong: float, rng: np.random.Generator) -> Pro
             is_waiting &= ~builder.add_blocks(_forest(residue, is_wide, is_waiting, rng))
     builder.add_singles(residue.is_core & ~is_tied | is_waiting)
     has_zeros = residue.is_core_factor & (residue.spreads[factors.table_start] == np.inf)
-    return builder.finish(not is_wide[relevance.scopes_of(factors, np.flatnonzero(has_zeros))[0]].any())
+    return builder.finish(not is_wide[indexing.scopes_of(factors, np.flatnonzero(has_zeros))[0]].any())
 
 
 class _Builder:
     def __init__(self, residue: Residue, cell_limit: float) -> None:
         self._residue, self._cell_limit, factors = residue, cell_limit, residue.factors
         core = np.flatnonzero(residue.is_core_factor)
-        self._scope, arities = relevance.scopes_of(factors, core)
+        self._scope, arities = indexing.scopes_of(factors, core)
         self._factor = np.repeat(core, arities)
         self._parts: list[tuple[Ints, Ints, Ints, Ints, Ints]] = []  # as `Steps`, with lengths for bounds
         self._separators: list[tuple[Ints, Ints, Ints]] = []  # variables, their number, and the message's first cell
@@ -100,7 +101,7 @@ class _Builder:
         scope, factor = self._scope[places].astype(np.int64), self._factor[places]
         is_first = (np.diff(factor, prepend=-1) != 0) | (np.diff(labels[scope], prepend=-1) != 0)
         bounds, sources = np.append(np.flatnonzero(is_first), len(scope)), factor[is_first]
-        children, definition = relevance.children_of(factors, sources), np.full(len(labels), -1)
+        children, definition = indexing.children_of(factors, sources), np.full(len(labels), -1)
         defining = np.flatnonzero((factors.role[sources] == FUNCTION) & (children == scope[bounds[1:] - 1]))
         definition[children[defining]] = defining
         sizes, never = factors.sizes.astype(np.int64), np.zeros(len(labels), np.bool_)
@@ -135,7 +136,7 @@ class _Builder:
 
     def finish(self, is_complete: bool) -> Program:
         residue, factors, barren = self._residue, self._residue.factors, self._residue.barren
-        self._add(relevance.children_of(factors, barren), np.arange(len(barren)), barren, -1, -1)
+        self._add(indexing.children_of(factors, barren), np.arange(len(barren)), barren, -1, -1)
         variables, lengths, tables, messages, functions = (
             np.concatenate(each).astype(np.int32) for each in zip(*self._parts)
         )
@@ -178,11 +179,11 @@ def _forest(residue: Residue, is_wide: Mask, is_waiting: Mask, rng: np.random.Ge
     core = np.flatnonzero(residue.is_core_factor)
     is_bound = np.zeros(count, np.bool_)
     has_zeros = (factors.role != POTENTIAL) & (residue.spreads[factors.table_start] == np.inf)
-    is_bound[relevance.children_of(factors, np.flatnonzero(has_zeros))] = True
+    is_bound[indexing.children_of(factors, np.flatnonzero(has_zeros))] = True
     order = np.flatnonzero(is_wide)
     is_stuck = is_bound[order] & ~(is_waiting & ~is_bound).any()
     order = order[np.argsort(rng.random(len(order)) - is_waiting[order] - 2 * (is_bound[order] & ~is_stuck))]
-    scope, arities = relevance.scopes_of(factors, core)
+    scope, arities = indexing.scopes_of(factors, core)
     uses = np.repeat(core, arities)[np.argsort(scope, kind="stable")]
     leader, seen, labels = np.arange(len(factors.role)), np.full(len(factors.role), -1), np.full(count, -1)
     _grow_forest.sized(20 * len(scope))(order, offsets(np.bincount(scope, minlength=count)), uses, leader, seen, labels)

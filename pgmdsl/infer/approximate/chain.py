@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pgmdsl.arrays import Floats, Ints
 from pgmdsl.infer.approximate.blocks import Steps
-from pgmdsl.infer.relevance import FUNCTION, axes_end
+from pgmdsl.infer.indexing import FUNCTION, axes_end
 from pgmdsl.kernels import Kernel, helper, unsigned
 from pgmdsl.network.factors import Factors
 

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from pgmdsl.arrays import Floats, Ints
-from pgmdsl.infer.relevance import axes_end
+from pgmdsl.infer.indexing import axes_end
 from pgmdsl.kernels import Kernel, helper, unsigned
 from pgmdsl.network.factors import Factors
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask
 from pgmdsl.infer.approximate.residue import Residue
-from pgmdsl.infer.relevance import FUNCTION, find_leader
+from pgmdsl.infer.indexing import FUNCTION
+from pgmdsl.infer.relevance import find_leader
 from pgmdsl.kernels import Kernel, helper, unsigned
 from pgmdsl.network.factors import Factors
 

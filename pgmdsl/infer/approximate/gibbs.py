@@ -16,7 +16,7 @@ from pgmdsl.infer.approximate.modes import Mixture
 from pgmdsl.infer.approximate.question import Estimate, Question
 from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged
-from pgmdsl.infer.relevance import FUNCTION, cells_at, children_of
+from pgmdsl.infer.indexing import FUNCTION, cells_at, children_of
 
 _STRONG = 5.0  # a ratio of 150 between two cells of a table
 _TARGET_ERROR, _TARGET_R_HAT = 2e-3, 1.01

@@ -13,7 +13,7 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, offsets, sums_by
-from pgmdsl.infer import mixing, relevance, sampling
+from pgmdsl.infer import indexing, mixing, sampling
 from pgmdsl.infer.approximate.budget import Budget
 from pgmdsl.infer.approximate.minibuckets import Conditional, MiniBuckets
 from pgmdsl.infer.approximate.question import Estimate, Question
@@ -135,7 +135,7 @@ def _bounded_proposal(question: Question, budget: Budget) -> _Proposal:
 
 def _core_of(residue: Residue, order: Ints | None) -> tuple[Factors, Ints, Ints | None]:
     """The core numbered afresh, its variables, and the order in the new numbers."""
-    core, number = relevance.narrowed(residue.factors, np.flatnonzero(residue.is_core_factor), residue.is_core)
+    core, number = indexing.narrowed(residue.factors, np.flatnonzero(residue.is_core_factor), residue.is_core)
     return core, np.flatnonzero(residue.is_core), None if order is None else number[order[residue.is_core[order]]]
 
 

@@ -14,14 +14,14 @@ import numpy as np
 
 from pgmdsl import progress
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs, softmax_by, sums_by
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing
 from pgmdsl.infer.approximate import edges, pairs
 from pgmdsl.infer.approximate.budget import Budget, Damping
 from pgmdsl.infer.approximate.edges import Edges, Space, Stretch
 from pgmdsl.infer.approximate.pairs import MILD_SPREAD, Odds, Pairs
 from pgmdsl.infer.approximate.residue import Residue
 from pgmdsl.infer.errors import ImpossibleEvidence
-from pgmdsl.infer.relevance import FUNCTION, axes_end
+from pgmdsl.infer.indexing import FUNCTION, axes_end
 from pgmdsl.kernels import Kernel, thread_count
 from pgmdsl.network.factors import Factors
 
@@ -125,7 +125,7 @@ class Loopy:
             outcomes = edges.sweep_edges.stoppable(self._steps, calls, stop)
             _merge(state.beliefs, copies)
         for empty in (edge for _, edge in outcomes if edge >= 0):
-            raise ImpossibleEvidence(relevance.scopes_of(factors, others.factor[empty : empty + 1])[0])
+            raise ImpossibleEvidence(indexing.scopes_of(factors, others.factor[empty : empty + 1])[0])
         self._settle(state)
         return max(residual, *(change for change, _ in outcomes))
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs, sums_by
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing
 from pgmdsl.infer.approximate.loopy import FixedPoint, Loopy
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.infer.plan import first_plan, fits
@@ -39,7 +39,7 @@ class Neighbourhoods:
         self._loopy, self._point, self._marginals = loopy, point, marginals
         self._residue, factors = loopy.residue, loopy.residue.factors
         first, cpd = offsets(loopy.degrees), np.full(len(factors.sizes), -1, np.int32)
-        cpd[relevance.children_of(factors, self._residue.barren)] = self._residue.barren
+        cpd[indexing.children_of(factors, self._residue.barren)] = self._residue.barren
         self._links = _Links(first, np.empty(first[-1], np.int32), cpd, np.zeros(len(cpd), np.int32))
         _list_edges.sized(len(factors.scope))(factors, loopy.edges.factor, first[:-1].copy(), self._links.edges)
 
@@ -75,7 +75,7 @@ class Neighbourhoods:
         barren = np.concatenate([ball.barren for ball in balls])
         chosen = np.concatenate([edges.factor[inner], barren])
         factor_balls = np.concatenate([edge_balls, owners(np.array([len(ball.barren) for ball in balls]))])
-        scope, arities = relevance.scopes_of(whole, chosen)
+        scope, arities = indexing.scopes_of(whole, chosen)
         scope = np.searchsorted(keys, np.repeat(factor_balls, arities) * count + scope).astype(np.int32)
         sizes, bounds = whole.sizes[originals], offsets(arities)
         factors = Factors(sizes, whole.role[chosen], bounds, scope, whole.table_start[chosen], whole.cells)
@@ -91,7 +91,7 @@ class Neighbourhoods:
         touching = self._links.edges[runs(self._links.first[originals], degrees)]
         pairs = np.sort(np.repeat(ball_of, degrees) * len(edges.factor) + touching)
         balls, near = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], max(len(edges.factor), 1))
-        scope, arities = relevance.scopes_of(factors, edges.factor[near])
+        scope, arities = indexing.scopes_of(factors, edges.factor[near])
         is_outside = ~np.isin(np.repeat(balls, arities) * count + scope, ball_of * count + originals)
         is_inner = sums_by(owners(arities), is_outside, len(near)) == 0
         return balls[is_inner], near[is_inner]

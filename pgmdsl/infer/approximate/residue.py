@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
+from pgmdsl.infer.indexing import CPD, FUNCTION, POTENTIAL, agreeing_cell, required_state
 from pgmdsl.infer.problem import Problem, Views
-from pgmdsl.infer.relevance import CPD, FUNCTION, POTENTIAL, agreeing_cell, required_state
 from pgmdsl.kernels import Kernel, helper
 from pgmdsl.network.factors import Factors
 
@@ -52,7 +52,7 @@ class Residue:
     def is_core(self) -> Mask:
         """(variable,): whether it is not the child of a barren factor."""
         is_core = np.ones(len(self.variables), np.bool_)
-        is_core[relevance.children_of(self.factors, self.barren)] = False
+        is_core[indexing.children_of(self.factors, self.barren)] = False
         return is_core
 
     @cached_property
@@ -105,7 +105,7 @@ def residue_of(problem: Problem, variables: Ints) -> Residue:
     role, scope_start = np.empty(count, np.int8), np.zeros(count + 1, np.int64)
     scope, table_start = np.empty(views.bounds[count], np.int32), np.empty(count, np.int64)
     part = Factors(whole.sizes[variables], role, scope_start, scope, table_start, np.empty(0))
-    steps = relevance.job_steps(whole)
+    steps = indexing.job_steps(whole)
     count, table_count = _list_factors.sized(steps)(whole, problem.states, views, problem.source, number, tables, part)
     bounds = tables.bounds[: table_count + 1].copy()
     cells, origin = np.empty(bounds[-1]), np.empty(bounds[-1], np.int64)
@@ -196,6 +196,6 @@ def _slice(
             cell = whole.table_start[factor] + views.start[view] + agreeing_cell(whole, factor, states, number)
             value = whole.cells[cell]
             if role != tables.role[table]:
-                is_zero = relevance.is_zero(role, value, required)
+                is_zero = indexing.is_zero(role, value, required)
                 value = -math.inf if is_zero else math.log(value) if role == CPD else 0.0
             cells[start + number], origin[start + number] = value, -1 if role == FUNCTION else cell

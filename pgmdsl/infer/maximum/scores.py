@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
+from pgmdsl.infer.indexing import CPD, FUNCTION
 from pgmdsl.infer.problem import Problem
-from pgmdsl.infer.relevance import CPD, FUNCTION
 from pgmdsl.kernels import helper
 
 TABLE, FREE_CHILD = -2, -1

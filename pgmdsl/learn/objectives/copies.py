@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
-from pgmdsl.infer import relevance
+from pgmdsl.infer import indexing, relevance
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.fingerprints import alike_owners, fingerprints
 from pgmdsl.relational.keys import group_rows
@@ -23,9 +23,9 @@ def distinct_components(factors: Factors, states: Ints) -> Distinct:
     """Components are alike if they have the same tables and evidence, on open variables in the same order."""
     factors, states = factors._replace(sizes=np.array(factors.sizes, np.int32)), states.astype(np.int64)
     kept, is_used = factors.role != Role.DELETED, states < 0
-    is_used[relevance.children_of(factors, relevance.drop_barren(factors, kept, states >= 0))] = False
+    is_used[indexing.children_of(factors, relevance.drop_barren(factors, kept, states >= 0))] = False
     chosen, labels = np.flatnonzero(kept), relevance.component_labels(factors, kept, states)
-    scope, lengths = relevance.scopes_of(factors, chosen)
+    scope, lengths = indexing.scopes_of(factors, chosen)
     factor, is_open = owners(lengths), states[scope] < 0
     component = len(states) + np.arange(len(chosen))  # A factor with no open variable is one by itself.
     component[factor[is_open]] = labels[scope[is_open]]
@@ -38,7 +38,7 @@ def distinct_components(factors: Factors, states: Ints) -> Distinct:
     is_first = copies > 0
     is_used[scope] = False
     is_used[scope[is_first[factor]]] = True
-    part = relevance.narrowed(factors, chosen[is_first], is_used)[0]
+    part = indexing.narrowed(factors, chosen[is_first], is_used)[0]
     return Distinct(part, states[is_used], np.flatnonzero(is_used), None if is_first.all() else copies[is_first])
 
 
