@@ -37,6 +37,14 @@ def split_guard(guard: ex.Expr) -> tuple[list[ex.Expr], list[ex.Expr]]:
     return [each for each in conditions if each.is_known], [each for each in conditions if not each.is_known]
 
 
+def guarded(body: ex.Expr, random: list[ex.Expr], neutral: ex.Expr, type_: Type) -> ex.Expr:
+    """An element, or the neutral value where these conditions fail."""
+    if not random:
+        return body
+    guard, is_indicator = ex.all_of(random, neutral.span), ex.is_literal(body, 1) and ex.is_literal(neutral, 0)
+    return guard if is_indicator else ex.Cases(type_, body.span, (guard, body, neutral))
+
+
 def elements_of(expr: ex.Aggregate | ex.Pick, frame: Frame) -> tuple[Frame, Ints, list[ex.Expr]]:
     """The elements that pass the known conditions, how many each row has, and the other conditions."""
     known, random = split_guard(expr.operands[1])

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from pgmdsl.ground.aggregates import elements_of, has_default_fallback
+from pgmdsl.ground.aggregates import elements_of, guarded, has_default_fallback
 from pgmdsl.ground.chains import apply
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, INT, REAL
@@ -91,11 +91,7 @@ def _can_open(expr: ex.Aggregate, scale: ex.Expr | None = None) -> bool:
 
 def _opened(expr: ex.Aggregate, frame: Frame) -> tuple[ex.Expr, Frame]:
     (body, _, neutral), (elements, _, random) = expr.operands, elements_of(expr, frame)
-    if random:
-        guard = ex.all_of(random, expr.span)
-        is_indicator = ex.is_literal(body, 1) and ex.is_literal(neutral, 0)
-        body = guard if is_indicator else ex.Cases(expr.type, body.span, (guard, body, neutral))
-    return body, elements
+    return guarded(body, random, neutral, expr.type), elements
 
 
 def _as_ratio(mean: ex.Aggregate) -> ex.Expr:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pgmdsl.diagnostics import Span
-from pgmdsl.ground.aggregates import has_default_fallback, split_guard
+from pgmdsl.ground.aggregates import guarded, has_default_fallback, split_guard
 from pgmdsl.ground.grounding import log_indicator
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute, Binder
@@ -188,9 +188,5 @@ def _opened(term: Term) -> Term:
     renamed = {old.slot: ex.variable(new, aggregate.span) for old, new in zip(aggregate.binders, binders)}
     body, guard = (ex.substituted(each, renamed) for each in aggregate.operands[:2])
     (known, random), neutral = split_guard(guard), aggregate.operands[2]
-    if random:
-        guard = ex.all_of(random, aggregate.span)
-        is_indicator = ex.is_literal(body, 1) and ex.is_literal(neutral, 0)
-        type_ = BOOL if body.type == BOOL else REAL if aggregate.type == REAL else INT
-        body = guard if is_indicator else ex.Cases(type_, body.span, (guard, body, neutral))
-    return Term((*term.binders, *binders), (*term.guards, *known), body)
+    type_ = BOOL if body.type == BOOL else REAL if aggregate.type == REAL else INT
+    return Term((*term.binders, *binders), (*term.guards, *known), guarded(body, random, neutral, type_))
