@@ -6,7 +6,7 @@ from support import in_a_process
 
 import pgmdsl
 from pgmdsl import kernels
-from pgmdsl.kernels import ahead
+from pgmdsl.kernels import ahead, cache
 
 HELPER = """
 from pgmdsl.kernels import helper
@@ -51,15 +51,15 @@ print("numba" in sys.modules)
 
 
 def test_cache_is_used_until_a_helper_changes_or_it_is_damaged(tmp_path):
-    cache = tmp_path / "cache"
+    folder = tmp_path / "cache"
     write_toy(tmp_path, 1)
-    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "1"]
-    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["1"]
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(folder)) == ["compiling", "1"]
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(folder)) == ["1"]
     write_toy(tmp_path, 2)
-    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache)) == ["compiling", "2"]
-    for path in cache.rglob("*.nb?"):
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(folder)) == ["compiling", "2"]
+    for path in folder.rglob("*.nb?"):
         path.write_bytes(b"")
-    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(cache))[-1] == "2"
+    assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(folder))[-1] == "2"
 
 
 def test_runs_without_a_writable_cache(tmp_path):
@@ -75,6 +75,13 @@ def test_a_kernel_that_a_worker_compiled_is_loaded(tmp_path):
     worker += "compiling.fill_cache(*calls_of(lambda: ask.sized(1)()))"
     in_a_process(worker, tmp_path, XDG_CACHE_HOME=str(tmp_path))
     assert in_a_process(ASK, tmp_path, XDG_CACHE_HOME=str(tmp_path)) == ["1"]
+
+
+def test_a_held_lock_is_not_waited_on_for_ever(tmp_path):
+    with cache.locked(tmp_path, 0) as first, cache.locked(tmp_path, 0.01) as second:
+        assert (first, second) == (True, False)
+    with cache.locked(tmp_path, 0) as again:
+        assert again
 
 
 RING = """

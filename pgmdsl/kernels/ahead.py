@@ -9,6 +9,7 @@ import gc
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -41,7 +42,8 @@ REHEARSALS = {
 def start_workers(function: Callable[..., Any]) -> None:
     """Have the other kernels of this one's package compiled, for as long as this process lasts."""
     if (package := _package_of(function)) in REHEARSALS:
-        _start_once(package)
+        with suppress(OSError):
+            _start_once(package)
 
 
 def rehearsed(package: str) -> list[Call]:

@@ -3,16 +3,14 @@
 import hashlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pgmdsl import files
 from pgmdsl.kernels import helpers
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 
 def folder_of(function: Callable[..., Any]) -> Path | None:
@@ -30,11 +28,16 @@ def is_empty(folder: Path) -> bool:
     return not any(folder.glob("*/*.nbc"))
 
 
-def lock(folder: Path) -> "BaseFileLock":
-    """Held by the process that compiles into the folder."""
+@contextmanager
+def locked(folder: Path, wait_seconds: float) -> Iterator[bool]:
+    """Hold the lock for compiling into the folder, if it can be had in time. It only spares work, so none needs it."""
     from filelock import FileLock
 
-    return FileLock(folder / "lock")
+    with ExitStack() as held:
+        lock = FileLock(folder / "lock")
+        with suppress(OSError):  # a timeout is one
+            held.enter_context(lock.acquire(wait_seconds))
+        yield lock.is_locked
 
 
 def _fingerprint(module: str) -> str:

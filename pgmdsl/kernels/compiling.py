@@ -1,7 +1,7 @@
 """A kernel's compiled form: loaded from the cache, or made by numba."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from pgmdsl.kernels import Call, cache, helpers, simd_code  # noqa: F401  The la
 from pgmdsl.kernels.pipeline import OptimisingOnce
 
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": OptimisingOnce}
+_WAIT_SECONDS = 30  # for another process that compiles the same kernel, and may have been suspended
 _registered: set[Callable[..., Any]] = set()
 
 
@@ -34,16 +35,14 @@ def dispatcher(function: Callable[..., Any]) -> Any:
 
 def fill_cache(call: Call) -> None:
     """Compile for such a call, unless another process has done so or is at it."""
-    from filelock import Timeout
-
     if folder := cache.folder_of(call.function):
-        with suppress(Timeout), cache.lock(folder).acquire(blocking=False):
-            if cache.is_empty(folder):
+        with cache.locked(folder, wait_seconds=0) as is_locked:
+            if is_locked and cache.is_empty(folder):
                 _decorated(call.function, folder).compile(tuple(map(numba.typeof, call.arguments)))
 
 
 def _compile_or_wait(compile_: Callable[[Any], Any], folder: Path | None, signature: Any) -> Any:
-    with cache.lock(folder) if folder else nullcontext(), without_collecting():
+    with cache.locked(folder, _WAIT_SECONDS) if folder else nullcontext(), without_collecting():
         return compile_(signature)
 
 
