@@ -31,6 +31,18 @@ def owners(lengths: Ints) -> Ints:
     return np.repeat(np.arange(len(lengths)), lengths)
 
 
+def places_in_runs(lengths: Ints) -> Ints:
+    """For runs of these lengths end to end, how far each position lies into its run."""
+    return runs(np.zeros_like(lengths), lengths)
+
+
+def ranks_within(keys: Ints) -> Ints:
+    """For each row, how many before it have the same key."""
+    counts, ranks = np.unique(keys, return_counts=True)[1], np.empty(len(keys), np.int64)
+    ranks[np.argsort(keys, kind="stable")] = places_in_runs(counts)
+    return ranks
+
+
 def as_index(places: Ints) -> Ints | slice:
     """A slice in place of many consecutive places, since it is much quicker to index with."""
     is_run = len(places) > 1000 and places[-1] - places[0] == len(places) - 1 and (places[1:] > places[:-1]).all()

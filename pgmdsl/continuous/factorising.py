@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spilu, splu
 
-from pgmdsl.arrays import Floats, Ints, owners, runs
+from pgmdsl.arrays import Floats, Ints, owners, places_in_runs
 from pgmdsl.continuous.inversion import elimination_tree, inverse_entries
 from pgmdsl.diagnostics import error
 from pgmdsl.infer.plan import memory_limit
@@ -140,4 +140,4 @@ def _shared_columns(units: Ints, block_of: Ints) -> Ints:
     """A right-hand side for each unit vector. Those of different blocks share one."""
     wanted = group_rows([units], len(units))
     tally = np.bincount(block_of[units[wanted.first]])
-    return runs(np.zeros_like(tally), tally)[wanted.of_row]
+    return places_in_runs(tally)[wanted.of_row]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, owners, runs
+from pgmdsl.arrays import Floats, Ints, owners, places_in_runs
 from pgmdsl.continuous.weights import normalised, pooled_stack
 from pgmdsl.infer.errors import NotConverged
 from pgmdsl.infer.provenance import Provenance, merged
@@ -63,7 +63,7 @@ class Statistics:
     def __init__(self, question: Question | None, sizes: Ints) -> None:
         question = question or Question()
         self._question, lengths = question, sizes[question.finite]
-        self._finite, self._states = question.finite[owners(lengths)], runs(np.zeros_like(lengths), lengths)
+        self._finite, self._states = question.finite[owners(lengths)], places_in_runs(lengths)
         self._centres, self._is_centred = [np.zeros(group.shape) for group in question.groups], False
         self.plain = len(self._states) + 3 * len(question.signs) + sum(group.size for group in question.groups)
         self.count = self.plain + sum(group.size * group.shape[1] for group in question.groups)

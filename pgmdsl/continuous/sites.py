@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtr
 
-from pgmdsl.arrays import Floats, Ints, Mask, owners, runs
+from pgmdsl.arrays import Floats, Ints, Mask, owners, places_in_runs, runs
 from pgmdsl.ground.formulas import COPY, Formula, Input, Reader, results
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL
@@ -132,7 +132,7 @@ class TableSite:
         self._width = int(factors.sizes[factors.scope[ends[0]]]) if self._role == Role.CPD else 1
         self._parents = np.zeros((self.size, lengths.max()), np.int64)
         sizes = np.ones_like(self._parents)
-        places = (self.reads.first, runs(np.zeros_like(lengths), lengths))
+        places = (self.reads.first, places_in_runs(lengths))
         self._parents[places], sizes[places] = self.reads.second, factors.sizes[self.reads.second]
         self._strides = (np.cumprod(sizes[:, ::-1], axis=1)[:, ::-1] // sizes) * self._width * (sizes > 1)
 

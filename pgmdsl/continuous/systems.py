@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, places_in_runs
 
 _WIDEST, _PARTIAL = 1000, 16  # A residual with more terms is cut into partial sums, of so many each.
 
@@ -48,7 +48,7 @@ def narrowed(system: System) -> System:
         entries, count, height = system.weights.tocoo(), len(system.block_of), len(lengths)
         parts = np.where(lengths > _WIDEST, -(-lengths // _PARTIAL), 0)
         own, added = np.arange(parts.sum()), int(parts.sum())
-        part_of = offsets(parts)[entries.row] + runs(np.zeros_like(lengths), lengths) // _PARTIAL
+        part_of = offsets(parts)[entries.row] + places_in_runs(lengths) // _PARTIAL
         rows = np.concatenate(
             [np.where(parts[entries.row] > 0, height + part_of, entries.row), owners(parts), height + own]
         )

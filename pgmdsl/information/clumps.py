@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, Mask, offsets, owners, runs
+from pgmdsl.arrays import Ints, Mask, offsets, owners, places_in_runs
 from pgmdsl.infer.indexing import scopes_of
 from pgmdsl.infer.relevance import component_labels
 from pgmdsl.network.factors import FactorGroup, Factors
@@ -25,7 +25,7 @@ class Copies(NamedTuple):
     def of(self, group: FactorGroup) -> FactorGroup:
         """Each factor once for each clump of its kind. A constant is kept only once."""
         counts = np.where(group.scopes >= 0, self.counts[group.scopes], 1).max(axis=1, initial=1)
-        factor, copy = owners(counts), runs(np.zeros_like(counts), counts)
+        factor, copy = owners(counts), places_in_runs(counts)
         scopes = group.scopes[factor]
         originals = self.originals.take(offsets(self.counts)[scopes] + copy[:, None], mode="clip")
         scopes = np.where(scopes >= 0, originals, -1).astype(np.int32)
@@ -43,7 +43,7 @@ def distinct_clumps(factors: Factors, states: Ints, chosen: Ints, is_hidden: Mas
     members = group_rows([clump[factor], scope], len(scope))
     owner = clump[factor[members.first]]
     ranks = np.arange(len(owner)) - offsets(np.bincount(owner))[owner]
-    columns = [runs(np.zeros_like(lengths), lengths), ranks[members.of_row], states[scope], is_hidden[scope]]
+    columns = [places_in_runs(lengths), ranks[members.of_row], states[scope], is_hidden[scope]]
     axes = fingerprints([*columns, factors.sizes[scope]], factor, len(chosen))
     kinds = alike_owners([axes, factors.role[chosen], factors.table_start[chosen]], clump, len(firsts))
 

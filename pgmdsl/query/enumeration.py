@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
+from pgmdsl.arrays import Floats, Ints, offsets, owners, places_in_runs, runs
 from pgmdsl.network.factors import FactorGroup, Role
 from pgmdsl.network.graph import Pairs
 
@@ -29,7 +29,7 @@ class Enumeration:
     @cached_property
     def _members(self) -> list[tuple[Ints, Ints]]:
         """For each place of the scopes, the variable and its state in each copy."""
-        found, rest = [], runs(np.zeros_like(self.counts), self.counts).astype(np.int32)
+        found, rest = [], places_in_runs(self.counts).astype(np.int32)
         for variables, sizes in zip(self.scopes.T[::-1], self._sizes.T[::-1]):
             rest, states = np.divmod(rest, np.repeat(sizes.astype(np.int32), self.counts))
             found.append((np.repeat(variables, self.counts), states))

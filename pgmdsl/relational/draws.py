@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets, owners, runs, sums_by
+from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets, owners, places_in_runs, runs, sums_by
 from pgmdsl.diagnostics import Span, error, rounded
 from pgmdsl.limits import MOST_TABLE_CELLS
 from pgmdsl.model import expressions as ex
@@ -199,7 +199,7 @@ def _binomial(expr: ex.Draw, frame: Frame, trials: Floats, chance: Floats) -> Ou
     chance = _probabilities(chance, frame, expr.operands[1].span)
     _check_count((trials + 1).sum(), expr.span)
     lengths = trials.astype(np.int64) + 1
-    rows, hits = owners(lengths), runs(np.zeros_like(lengths), lengths)
+    rows, hits = owners(lengths), places_in_runs(lengths)
     misses = lengths[rows] - 1 - hits
     log_factorial = np.array([math.lgamma(n + 1) for n in range(lengths.max())])
     logs = log_factorial[hits + misses] - log_factorial[hits] - log_factorial[misses]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pgmdsl import progress
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, runs
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, places_in_runs, runs
 from pgmdsl.query.settings import Provenance
 from pgmdsl.relational.frame import Fault
 from pgmdsl.statespace.kalman import filtered, first_beliefs, require_one_gaussian, solved, whole_pass
@@ -40,7 +40,7 @@ def _points(job: Job, lanes: Lanes) -> Floats:
         live = np.flatnonzero(batch.lengths > done)
         lengths = np.minimum(batch.lengths[live] - done, size)
         nodes, bounds = runs(batch.bounds[live] + done, lengths), offsets(lengths)
-        positions = runs(np.zeros_like(lengths), lengths)
+        positions = places_in_runs(lengths)
         points[nodes[bounds[:-1]], : batch.slots] = means[live]
         joints = points[nodes - np.maximum(positions - max(guessed - done - 1, 0), 0)]
         try:

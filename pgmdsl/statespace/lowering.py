@@ -6,7 +6,7 @@ from math import inf
 
 import numpy as np
 
-from pgmdsl.arrays import Array, offsets
+from pgmdsl.arrays import Array, offsets, ranks_within
 from pgmdsl.ground.aggregates import elements_of, has_default_fallback, split_guard
 from pgmdsl.ground.builder import Builder
 from pgmdsl.ground.lowering import EVERYWHERE, Lowering, Place
@@ -15,7 +15,7 @@ from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
 from pgmdsl.model.types import BOOL, INT, REAL, TIME, Tensor, Type
 from pgmdsl.relational.keys import group_rows
-from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, ranks_within
+from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit
 
 MOST_TERMS = 256  # of one aggregate over attributes
 _IS_FIRST, _SO_FAR = 2**39, 2**39 + 1  # slots above those of a model and of its lowering

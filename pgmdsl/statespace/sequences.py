@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Ints, offsets, owners, runs
+from pgmdsl.arrays import Ints, offsets, owners, ranks_within, runs
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import BOOL, element_type
 from pgmdsl.relational.frame import Frame
 from pgmdsl.relational.keys import group_rows, starts_of_runs
 from pgmdsl.statespace.assembling import Asked
-from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, at, links_of, ranks_within
+from pgmdsl.statespace.sources import STATIC, Link, Role, Source, Unfit, at, links_of
 
 _CARRIED = (Role.TAKEN, Role.LEFT)
 

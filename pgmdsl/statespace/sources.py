@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, runs
+from pgmdsl.arrays import Array, Floats, Ints
 from pgmdsl.diagnostics import Span
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.declarations import Attribute
@@ -116,13 +116,6 @@ class Source:
 
 def links_of(sources: Iterable[Source]) -> list[tuple[Source, Link]]:
     return [(source, link) for source in sources for link in source.links]
-
-
-def ranks_within(keys: Ints) -> Ints:
-    """For each row, how many before it have the same key."""
-    counts, ranks = np.unique(keys, return_counts=True)[1], np.empty(len(keys), np.int64)
-    ranks[np.argsort(keys, kind="stable")] = runs(np.zeros_like(counts), counts)
-    return ranks
 
 
 def at(values: Array, rows: Ints) -> Array:

@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pgmdsl.arrays import ranks_within
 from pgmdsl.model import expressions as ex
 from pgmdsl.model.types import REAL, Tensor
 from pgmdsl.relational.keys import group_rows
 from pgmdsl.statespace.conditionals import degree
-from pgmdsl.statespace.sources import Link, Role, Source, ranks_within
+from pgmdsl.statespace.sources import Link, Role, Source
 
 _FIRST_SLOT = 2**40  # above those of a model and of its lowering
 

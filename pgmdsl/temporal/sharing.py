@@ -10,7 +10,19 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, Mask, offsets, owners, runs, softmax_by, sums_by
+from pgmdsl.arrays import (
+    Array,
+    Floats,
+    Ints,
+    Mask,
+    offsets,
+    owners,
+    places_in_runs,
+    ranks_within,
+    runs,
+    softmax_by,
+    sums_by,
+)
 from pgmdsl.infer import relevance
 from pgmdsl.infer.errors import ImpossibleEvidence
 from pgmdsl.network.factors import FactorGroup, Factors, Role
@@ -74,7 +86,7 @@ class Joints(NamedTuple):
         scopes, sizes = np.hstack([self.shared, self.own]), self.sizes[targets]
         is_after = np.arange(scopes.shape[1]) > (scopes == targets[:, None]).argmax(axis=1)[:, None]
         lengths, strides = (joint_sizes(self.sizes, each) for each in (scopes, np.where(is_after, scopes, -1)))
-        probe, cell = owners(lengths), runs(np.zeros_like(lengths), lengths)
+        probe, cell = owners(lengths), places_in_runs(lengths)
         places = offsets(sizes)[probe] + cell // strides[probe] % sizes[probe]
         return sums_by(places, np.exp(self.logs), int(sizes.sum()))
 
@@ -120,7 +132,7 @@ def filtered(situation: Situation, probes: Ints, shared: Ints, budget: Budget, d
     starts = offsets(np.append(np.full(steps, width), lengths))
     log_mass, logs = course.without(np.append(gone, apart.originals)).passes(starts[:-1]).posteriors(starts[-1], True)
     weights, agreement = _of_others(logs[: starts[steps]].reshape(steps, width), apart)
-    probe, cell = owners(lengths), runs(np.zeros_like(lengths), lengths)
+    probe, cell = owners(lengths), places_in_runs(lengths)
     logs = logs[starts[steps] :] + weights[apart.probe_step[probe], cell // inner[probe]]
     logs -= softmax_by(logs, lengths)[1][probe]
     return Joints(factors.sizes, apart.originals[sequences], own, apart.family[sequences], logs, log_mass + agreement)
@@ -162,8 +174,7 @@ def _members(families: Ints, variables: Ints, sizes: Ints, count: int) -> tuple[
 
 def in_rows(rows: Ints, values: Ints, count: int) -> tuple[Ints, Ints]:
     """A matrix with each value in its row, filled with -1; and the column of each."""
-    lengths, columns = np.bincount(rows, minlength=count), np.empty(len(rows), np.int64)
-    columns[np.argsort(rows, kind="stable")] = runs(np.zeros_like(lengths), lengths)
+    lengths, columns = np.bincount(rows, minlength=count), ranks_within(rows)
     matrix = np.full((count, lengths.max(initial=1)), -1)
     matrix[rows, columns] = values
     return matrix, columns

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, runs, sums_by
+from pgmdsl.arrays import Floats, Ints, Mask, offsets, owners, places_in_runs, runs, sums_by
 from pgmdsl.infer.indexing import CPD, FUNCTION
 from pgmdsl.infer.problem import Problem
 from pgmdsl.kernels import helper
@@ -71,7 +71,7 @@ def scores_of(problem: Problem) -> Scores:
     is_unary = (arity == 1) & (form == TABLE)
     places = graph.bounds[:-1][is_unary]
     variables, sizes = number[graph.scope[places]], graph.sizes[graph.scope[places]]
-    states = runs(np.zeros_like(sizes), sizes)
+    states = places_in_runs(sizes)
     logs = cells[np.repeat(start[is_unary], sizes) + states * np.repeat(problem.views.stride[places], sizes)]
     unary = sums_by(np.repeat(first_state[variables], sizes) + states, logs, int(first_state[-1]))
     rest = np.flatnonzero(~is_unary)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
+from pgmdsl.arrays import Floats, Ints, offsets, owners, places_in_runs, ranks_within
 from pgmdsl.infer import indexing, relevance
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.fingerprints import alike_owners, fingerprints
@@ -31,7 +31,7 @@ def distinct_components(factors: Factors, states: Ints) -> Distinct:
     component[factor[is_open]] = labels[scope[is_open]]
     firsts, component = group_rows([component], len(chosen))
 
-    codes, places = np.where(states < 0, -1 - _ranks(labels), states), runs(np.zeros_like(lengths), lengths)
+    codes, places = np.where(states < 0, -1 - ranks_within(labels), states), places_in_runs(lengths)
     axes = fingerprints([places, codes[scope], factors.sizes[scope]], factor, len(chosen))
     kinds = alike_owners([axes, factors.role[chosen], factors.table_start[chosen]], component, len(firsts))
     copies = np.bincount(kinds.first[kinds.of_row], minlength=len(firsts))[component].astype(np.float64)
@@ -58,10 +58,3 @@ def side_by_side(parts: Sequence[tuple[Distinct, int]], cells: Floats) -> Distin
     return Distinct(
         joined, np.concatenate([part.states for part, _ in parts]), np.arange(firsts[-1]), np.concatenate(copies)
     )
-
-
-def _ranks(labels: Ints) -> Ints:
-    """For each place, how many before it have the same label."""
-    order, ranks = np.argsort(labels, kind="stable"), np.empty(len(labels), np.int64)
-    ranks[order] = np.arange(len(labels)) - offsets(np.bincount(labels))[labels[order]]
-    return ranks

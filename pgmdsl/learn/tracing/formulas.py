@@ -8,7 +8,7 @@ from operator import mul
 
 import numpy as np
 
-from pgmdsl.arrays import Floats, Ints, offsets, owners, runs
+from pgmdsl.arrays import Floats, Ints, offsets, owners, places_in_runs
 from pgmdsl.diagnostics import Span, rounded
 from pgmdsl.ground.tape import Tape
 from pgmdsl.learn.tracing import densities, graph
@@ -152,7 +152,7 @@ def _folded(values: Value, counts: Ints, operator: str, span: Span, world: World
     """Each run of values, combined in pairs until one is left."""
     while counts.max(initial=0) > 1:
         starts, pairs, halved = offsets(counts)[:-1], counts // 2, (counts + 1) // 2
-        within, odd = runs(np.zeros_like(pairs), pairs), np.flatnonzero(counts % 2)
+        within, odd = places_in_runs(pairs), np.flatnonzero(counts % 2)
         firsts, bounds = starts[owners(pairs)] + 2 * within, offsets(halved)
         combined = operation(operator, span, Frame(world, len(firsts)), values[firsts], values[firsts + 1])
         left_over = graph.summed(values[(starts + counts - 1)[odd]], bounds[odd + 1] - 1, bounds[-1])

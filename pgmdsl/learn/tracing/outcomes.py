@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pgmdsl.arrays import Array, Floats, Ints, owners, runs
+from pgmdsl.arrays import Array, Floats, Ints, owners, places_in_runs
 from pgmdsl.diagnostics import rounded
 from pgmdsl.learn.roles import is_row_of_dist
 from pgmdsl.learn.tracing import densities, graph
@@ -54,7 +54,7 @@ class TracedArithmetic(Arithmetic):
 def _binomial(expr: ex.Draw, frame: Frame, formulas: Formulas) -> Outcomes:
     trials = graph.now(formulas.value(expr.operands[0], frame))
     lengths = trials.astype(np.int64) + 1
-    rows, hits = owners(lengths), runs(np.zeros_like(lengths), lengths).astype(np.float64)
+    rows, hits = owners(lengths), places_in_runs(lengths).astype(np.float64)
     no, yes = formulas.chances(expr.operands[1], frame)
     chances: Any = graph.exponential(densities.binomial(hits, trials[rows], no[rows], yes[rows]))
     return Outcomes(rows, hits, chances)
