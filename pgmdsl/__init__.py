@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from pgmdsl.api import Answer, Model, Network, from_pgmpy, from_pyagrum, load, loads
     from pgmdsl.api.analysis.entry import analyze, closure
     from pgmdsl.query.marginals import Marginals
+
+    __version__: str
 else:
     _HOMES = {"analyze": "api.analysis.entry", "closure": "api.analysis.entry", "Marginals": "query.marginals"}
 

@@ -9,6 +9,7 @@ import numpy as np
 from pgmdsl.arrays import Ints, Mask, offsets, owners, runs, sums_by
 from pgmdsl.infer import indexing, relevance
 from pgmdsl.infer.errors import ImpossibleEvidence
+from pgmdsl.infer.problem import in_kernel_form
 from pgmdsl.network.factors import Factors, Role
 
 
@@ -32,7 +33,7 @@ def renumbered(variables: Ints) -> Iterator[None]:
 
 def shares_of(factors: Factors, states: Ints, targets: Ints, most: int) -> list[Share]:
     """At most so many, of about equal size. Their masses multiply to that of the whole."""
-    factors, count = factors._replace(sizes=np.array(factors.sizes, np.int32)), len(states)
+    factors, count = in_kernel_form(factors), len(states)
     kept, is_needed = factors.role != Role.DELETED, states >= 0
     is_needed[targets] = True
     barren = indexing.children_of(factors, relevance.drop_barren(factors, kept, is_needed))

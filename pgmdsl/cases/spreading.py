@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+import pgmdsl
 from pgmdsl import progress
 from pgmdsl.diagnostics import PgmError, counted, error, squeezed
 from pgmdsl.infer.errors import ImpossibleEvidence, NotConverged, PlanTooLarge
@@ -35,12 +36,6 @@ def even_slices(count: int, parts: int) -> list[slice]:
 
 def shares(count: int, cluster: "Cluster | None") -> list[slice]:
     return even_slices(count, cluster.tasks if cluster else 1)
-
-
-def _version() -> str:
-    from importlib.metadata import version  # slow to import
-
-    return version("pgmdsl")
 
 
 class Cluster:
@@ -70,7 +65,7 @@ class Cluster:
         workers = cycle(self._threads())
         with self._reporting(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")  # what is scattered dies with its worker
-            parcels = ((cloudpickle.dumps(group), _version()) for group in groups)
+            parcels = ((cloudpickle.dumps(group), pgmdsl.__version__) for group in groups)
             placing = {"pure": False, "allow_other_workers": True}
             return [self._client.submit(_Parcel, *each, workers=[next(workers)], **placing) for each in parcels]
 
@@ -148,8 +143,8 @@ class _Parcel:
     """A group on a worker. If it is moved, it goes as it came, and is prepared again."""
 
     def __init__(self, pickled: bytes, sender_version: str) -> None:
-        if sender_version != _version():
-            raise RuntimeError(f"a worker has pgmdsl {_version()}, not {sender_version}")
+        if sender_version != pgmdsl.__version__:
+            raise RuntimeError(f"a worker has pgmdsl {pgmdsl.__version__}, not {sender_version}")
         self._arguments = pickled, sender_version
 
     def __reduce__(self) -> tuple[Any, ...]:

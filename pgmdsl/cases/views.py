@@ -11,7 +11,7 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, Mask, offsets, sums_by
 from pgmdsl.infer import indexing, relevance
-from pgmdsl.infer.problem import Goal, Graph
+from pgmdsl.infer.problem import Goal, Graph, in_kernel_form
 from pgmdsl.network.factors import Factors, Role
 
 MOST_BATCH_CELLS = 1 << 22  # in all cliques, or in all functions written out as tables
@@ -82,7 +82,7 @@ class Viewed(NamedTuple):
 
 
 def viewed(factors: Factors, shared: Ints, findings: Findings, targets: Ints, goal: Goal) -> Viewed:
-    factors = factors._replace(sizes=np.array(factors.sizes, np.int32))
+    factors = in_kernel_form(factors)
     column_of, is_target = np.full(len(shared), -1), np.zeros(len(shared), np.bool_)
     column_of[findings.variables], is_target[targets] = np.arange(len(findings.variables)), True
     fixed = np.where(factors.sizes == 1, 0, shared).astype(np.int64)

@@ -14,12 +14,18 @@ from pgmdsl.api.analysis.entry import analyze
 from pgmdsl.api.analysis.tasks import Task
 from pgmdsl.api.analysis.whole import Analysis
 from pgmdsl.cli.arguments import JSON, MEMORY, SET, STEPS
-from pgmdsl.cli.options import ground_model, load_model, output_path, print_warnings, terminal_width
+from pgmdsl.cli.options import (
+    MOST_ROWS_ON_A_TERMINAL,
+    ground_model,
+    load_model,
+    output_path,
+    print_warnings,
+    terminal_width,
+)
 from pgmdsl.cli.status import showing_progress
 from pgmdsl.diagnostics import error
 from pgmdsl.files import is_table_file
 
-_MOST_ROWS_ON_A_TERMINAL = 50
 _USAGE = """usage: pgm analyze FILE... TASK [ABOUT] [OPTIONS]
 
 FILE is a model with its data, one table of cases, or a graph such as "A -> B <- C, B -- D".
@@ -46,7 +52,7 @@ def run(words: list[str]) -> int:
     if options.json:
         print(json.dumps(answer.to_dict()))
     else:
-        print(answer.text(_MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None, terminal_width()))
+        print(answer.text(MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() or output else None, terminal_width()))
     sys.stdout.flush()
     return 0
 

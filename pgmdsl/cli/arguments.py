@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import pgmdsl
 from pgmdsl.draw.view_names import VIEWS
 
 
@@ -123,14 +124,12 @@ def parser_of(name: str) -> ArgumentParser:
 
 
 def top_parser() -> ArgumentParser:
-    from importlib.metadata import version
-
     parser = ArgumentParser(
         "pgm",
         description="Compile and query template-based probabilistic graphical models.",
         epilog="`pgm COMMAND --help` lists a command's options.",
     )
-    parser.add_argument("--version", action="version", version=f"pgm {version('pgmdsl')}")
+    parser.add_argument("--version", action="version", version=f"pgm {pgmdsl.__version__}")
     choices = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         choices.add_parser(name, help=command.purpose)

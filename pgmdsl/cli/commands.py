@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pgmdsl import api, progress
 from pgmdsl.cli.options import (
+    MOST_ROWS_ON_A_TERMINAL,
     checked_all,
     ground_model,
     load_model,
@@ -24,8 +25,6 @@ from pgmdsl.query.mentions import require_objects
 from pgmdsl.query.settings import Provenance
 from pgmdsl.text.provenance import render_provenance
 from pgmdsl.text.summary import render_summary
-
-_MOST_ROWS_ON_A_TERMINAL = 50
 
 
 def check(options: Namespace) -> None:
@@ -77,7 +76,7 @@ def query(options: Namespace) -> None:
     if options.json:
         print("[", ",\n".join(each.to_json() for each in answers), "]", sep="\n")
     elif not output:
-        most_rows = _MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
+        most_rows = MOST_ROWS_ON_A_TERMINAL if sys.stdout.isatty() else None
         print(*(each.text(most_rows, terminal_width()) for each in answers), sep="\n\n")
 
 

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+import pgmdsl
 from pgmdsl.diagnostics import Diagnostic, PgmError, Source, error
 from pgmdsl.files import decode, read_bytes, read_source, replacing
 
@@ -51,11 +52,10 @@ def _rewrite(path: Path, text: str) -> None:
 
 
 def lsp(_: Namespace) -> None:
-    from importlib.metadata import version
     from importlib.util import find_spec
 
     if not find_spec("pygls"):
         raise error(None, "the language server needs pygls", 'in the clone, run `pip install ".[lsp]"`')
     from pgmdsl.editor.server import Server
 
-    Server(version("pgmdsl")).start_io()
+    Server(pgmdsl.__version__).start_io()

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pgmdsl.api.cases import CaseSet
 
 T = TypeVar("T")
+MOST_ROWS_ON_A_TERMINAL = 50
 
 
 def output_path(options: Namespace, model: api.Model | None = None) -> Path:

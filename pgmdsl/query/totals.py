@@ -1,7 +1,6 @@
 """The distribution of a long sum over independent components, by convolution. A chain would have n² cells."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
@@ -48,7 +47,8 @@ def convolved(
     builder.groups.append(FactorGroup(Role.CPD, variable[:, None], zero, zero, chances))
     stand_in = ex.Parent(total.type, total.span, (), builder.new_slot(), None)
     builder.widths[stand_in.slot] = len(sums)
-    return _with(target, total, stand_in), frame.extended({stand_in.slot: variable})
+    target = ex.rewritten(target, lambda part: stand_in if part is total else None)
+    return target, frame.extended({stand_in.slot: variable})
 
 
 def _subtotals(
@@ -71,12 +71,6 @@ def _subtotals(
         return None
     in_order = lowering.frame.take(np.lexsort((rank, component)))
     return last_totals("+", element, INT, in_order, counts[counts > 0], builder)
-
-
-def _with(expr: ex.Expr, old: ex.Expr, new: ex.Expr) -> ex.Expr:
-    if expr is old or expr.is_known:
-        return new if expr is old else expr
-    return replace(expr, operands=tuple(_with(each, old, new) for each in expr.operands))
 
 
 def _convolution(parts: list[Floats]) -> Floats:

@@ -11,6 +11,7 @@ import numpy as np
 from pgmdsl.arrays import Ints, Mask
 from pgmdsl.infer import exact, indexing, relevance
 from pgmdsl.infer.plan import memory_limit
+from pgmdsl.infer.problem import in_kernel_form
 from pgmdsl.network.factors import FactorGroup, Factors, Role, append
 from pgmdsl.sizes import format_bytes
 from pgmdsl.temporal.edges import MATRIX, WIDE_STAGE, Kinds, edge_counts, kinds_of
@@ -167,7 +168,7 @@ def plan(
 
 
 def with_probes(factors: Factors, probes: Ints) -> Factors:
-    factors = factors._replace(sizes=np.array(factors.sizes, np.int32))
+    factors = in_kernel_form(factors)
     zero = np.zeros(1, np.int64)
     group = FactorGroup(Role.POTENTIAL, probes.astype(np.int32), np.broadcast_to(zero, len(probes)), zero, np.empty(0))
     return append(factors, np.empty(0, np.int32), [group] if len(probes) else [])

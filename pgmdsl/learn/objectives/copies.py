@@ -7,6 +7,7 @@ import numpy as np
 
 from pgmdsl.arrays import Floats, Ints, offsets, owners, places_in_runs, ranks_within
 from pgmdsl.infer import indexing, relevance
+from pgmdsl.infer.problem import in_kernel_form
 from pgmdsl.network.factors import Factors, Role
 from pgmdsl.relational.fingerprints import alike_owners, fingerprints
 from pgmdsl.relational.keys import group_rows
@@ -21,7 +22,7 @@ class Distinct(NamedTuple):
 
 def distinct_components(factors: Factors, states: Ints) -> Distinct:
     """Components are alike if they have the same tables and evidence, on open variables in the same order."""
-    factors, states = factors._replace(sizes=np.array(factors.sizes, np.int32)), states.astype(np.int64)
+    factors, states = in_kernel_form(factors), states.astype(np.int64)
     kept, is_used = factors.role != Role.DELETED, states < 0
     is_used[indexing.children_of(factors, relevance.drop_barren(factors, kept, states >= 0))] = False
     chosen, labels = np.flatnonzero(kept), relevance.component_labels(factors, kept, states)
