@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -40,15 +41,19 @@ def locked(folder: Path, wait_seconds: float) -> Iterator[bool]:
         yield lock.is_locked
 
 
+@cache
+def _compiler_source() -> bytes:
+    """What shapes the code of every kernel: Python's version, and this package."""
+    return sys.version.encode() + b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
 def _fingerprint(module: str) -> str:
     """A hash of a module's source and constants, and those of the modules in its package that it draws on."""
-    digest = hashlib.sha256(sys.version.encode())
+    digest = hashlib.sha256(_compiler_source())
     package = module.partition(".")[0]
     helper_modules = {helper.__module__ for helper in helpers}
     modules = [module]
     for name in modules:
-        if name == f"{__package__}.simd":
-            digest.update(Path(__file__).with_name("simd_code.py").read_bytes())
         digest.update(Path(sys.modules[name].__file__ or "").read_bytes())
         for key, value in vars(sys.modules[name]).items():
             home = getattr(value, "__module__", None) or ""

@@ -64,15 +64,15 @@ def _load_lightly(compiled: Any) -> None:
 
     This is half the time of a start. It relies on private names, so it does nothing where they are missing.
     """
-    cache = getattr(compiled, "_cache", None)
-    if cache is not None and hasattr(cache, "_load_overload"):
-        usual = cache.load_overload
+    stored = getattr(compiled, "_cache", None)
+    if stored is not None and hasattr(stored, "_load_overload"):
+        usual = stored.load_overload
 
         def load(signature: Any, context: Any) -> Any:
             try:
-                return cache._load_overload(signature, context)
+                return stored._load_overload(signature, context)
             except Exception:
-                cache.flush()  # A damaged cache is written afresh.
+                stored.flush()  # A damaged cache is written afresh.
                 return usual(signature, context)
 
-        cache.load_overload = load
+        stored.load_overload = load
